@@ -1,0 +1,25 @@
+import type { Logger } from 'pino';
+import type { ConnectionSpec, PublicationFlow, SecretRef } from '../crds/index.js';
+import type { RecordFields } from './schema.js';
+
+export type ConnectionKind = keyof ConnectionSpec;
+
+/** What a connection needs in order to be dialled. Each method throws `Stalled`, naming the fix. */
+export interface Resolver {
+  /** The spec of the named IngestionConnection, which must be of one of `kinds`. */
+  connection(ref: { name: string }, ...kinds: ConnectionKind[]): ConnectionSpec;
+  secret(ref: SecretRef): string;
+  /** The absolute form of a `files` or `sqlite` path. In a cluster it must lie inside one of the pod's volumes. */
+  path(path: string): string;
+}
+
+/** What a source or destination is opened with. Any change to it closes both and opens them again. */
+export interface FlowContext extends Resolver {
+  flow: PublicationFlow;
+  /** `namespace/name`. Whatever a flow creates in an outside system is named after it. */
+  flowId: string;
+  recordFields: RecordFields;
+  /** False when micro-batching is off, and each transaction is a message of its own. */
+  microBatching: boolean;
+  log: Logger;
+}

@@ -1,0 +1,56 @@
+import type { Payload } from '../payload.js';
+import type { ObjectSchema } from '../schema.js';
+
+/** Sizes are in bytes before compression. A single record that is larger travels alone. */
+export interface Limits {
+  /** A load fills its messages up to this size. */
+  loadMessageBytes: number;
+  /** No message of changes grows past this size. */
+  changeMessageBytes: number;
+  /** What seals changes: `minMessageSize` or `maxDelay`; `changeMessageBytes` or `maxDelay`; or their arrival. */
+  sealChanges: 'ByParameters' | 'WhenFull' | 'AtOnce';
+}
+
+/** Sealed, and never empty: a retry brings the same bytes under the same id. */
+export interface Message {
+  /** A UUID. */
+  id: string;
+  kind: 'load' | 'changes';
+  schema: ObjectSchema;
+  sealedAt: Date;
+  /** For a load: its id, this message's place in it from 1, and on the last message their number. */
+  batch?: { id: string; sequence: number; size?: number };
+  payload: Payload;
+}
+
+/** Reads an object back, for verification and for finding left-over rows. */
+export interface ReadBack {
+  /** How long after its delivery a record may still be unreadable. */
+  visibilityDelayMs: number;
+  /**
+   * Whole NDJSON lines in any order, holding at least the highest variation of every key, deletes included, with
+   * values as records show them. Memory stays bounded.
+   */
+  records(schema: ObjectSchema, signal: AbortSignal): AsyncIterable<Buffer>;
+  /** True if Sluice created the object for this origin and nothing but this flow is known to have written to it. */
+  isOurs(schema: ObjectSchema, signal: AbortSignal): Promise<boolean>;
+}
+
+/**
+ * Opening a destination dials nothing. Messages arrive concurrently, in any order, and at least once. A destination
+ * knows nothing of batching or retries: it throws `Transient`, `Throttled`, `Stalled` or `Rejected`. Every call has
+ * its own deadline, and ends soon after `signal` aborts.
+ */
+export interface Destination {
+  limits: Limits;
+  /**
+   * Registers or creates the object, or adds the columns it lacks; never removes any. Called before the first message
+   * of each schema, for empty tables too, and again after a restart or a failure. Throws `Stalled` if the object has
+   * another origin, key or variation path.
+   */
+  prepare(schema: ObjectSchema, signal: AbortSignal): Promise<void>;
+  /** Resolves only once the destination has promised to keep every record. */
+  send(message: Message, signal: AbortSignal): Promise<void>;
+  readBack?: ReadBack;
+  close(): Promise<void>;
+}

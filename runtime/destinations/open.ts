@@ -1,0 +1,8 @@
+import type { FlowContext } from '../context.js';
+import { Stalled } from '../errors.js';
+import type { Destination } from './destination.js';
+
+/** Clients are loaded only when a flow uses them. */
+export async function openDestination(context: FlowContext): Promise<Destination> {
+  throw new Stalled('UnknownDestination', `${context.flowId} names no destination`);
+}

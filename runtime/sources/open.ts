@@ -1,0 +1,8 @@
+import type { FlowContext } from '../context.js';
+import { Stalled } from '../errors.js';
+import type { Source } from './source.js';
+
+/** Drivers are loaded only when a flow uses them. */
+export async function openSource(context: FlowContext): Promise<Source> {
+  throw new Stalled('UnknownSource', `${context.flowId} names no source`);
+}

@@ -1,0 +1,71 @@
+import type { Problem } from './errors.js';
+
+/** One-off actions. In a manifest each is the annotation `sluice.dev/<action>`, holding a token. */
+export const ACTIONS = ['publish', 'reload', 'reset', 'verify'] as const;
+export type Action = (typeof ACTIONS)[number];
+
+/** What a pod answers on `GET /status`. It holds no row value and no secret. Times are ISO 8601. */
+export interface PublisherReport {
+  /** `postgres` only once whatever the embedded store held has been carried over. */
+  store: 'embedded' | 'postgres';
+  /** Live pods on this store. Each of them reports every flow. */
+  members: string[];
+  flows: FlowReport[];
+  /** As this pod found them. */
+  connections: ConnectionReport[];
+}
+
+export interface FlowReport {
+  name: string;
+  /** The `metadata.uid` and `metadata.generation` that the rest of this report speaks of. */
+  uid?: string;
+  generation?: number;
+  /**
+   * Starting: no reader has run with this spec yet. Loading: some table is not yet loaded and delivered. Idle: waits
+   * for its schedule or a request. Deleting and Deleted: after `metadata.deletionTimestamp` appeared in the plan.
+   */
+  phase: 'Starting' | 'Loading' | 'Running' | 'Idle' | 'Suspended' | 'Deleting' | 'Deleted';
+  /** The worst thing wrong now: the reader's fault, a refused table, a full outbox, messages in Error or an open gap. */
+  problem?: Problem;
+  warnings: string[];
+  /** The pod that reads this flow. */
+  holder?: string;
+  /** The age of the oldest change not yet delivered. */
+  lagSeconds: number;
+  outbox: { bytes: number; limitBytes: number; full: boolean; pendingMessages: number; errorMessages: number };
+  retainedWalBytes?: number;
+  lastRun?: { trigger: string; startedAt: string; endedAt?: string; outcome: string };
+  nextRunAt?: string;
+  /** The annotation tokens already carried out. */
+  handled: Partial<Record<Action, string>>;
+  tables: TableReport[];
+}
+
+export interface TableReport {
+  name: string;
+  object?: string;
+  /** Pending: waits for its load. Delivering: all read. Sweeping: left-over rows are being deleted. */
+  phase: 'Pending' | 'Loading' | 'Delivering' | 'Sweeping' | 'Live' | 'Refused';
+  load?: { rows: number; estimatedRows?: number };
+  gap?: { reason: string; message: string; since: string };
+  /** Why the table is refused. */
+  problem?: Problem;
+  excludedColumns?: string[];
+  deliveredRecords: number;
+  lastPublishedAt?: string;
+}
+
+export interface ConnectionReport {
+  name: string;
+  generation?: number;
+  checkedAt: string;
+  /** The `sluice.dev/check` token that this check answers. */
+  handledCheck?: string;
+  /** One for each service in use: `Catalog`, `BatchIngestion`, `StreamingIngestion`, `Messaging`, `Database`… */
+  services: ServiceCheck[];
+}
+
+export interface ServiceCheck {
+  service: string;
+  problem?: Problem;
+}

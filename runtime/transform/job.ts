@@ -1,0 +1,55 @@
+import type { Transform } from '../../crds/index.js';
+import type { Piece } from '../payload.js';
+import type { Column, ObjectSchema, RecordFields } from '../schema.js';
+import type { Rows, SourceTable } from '../sources/source.js';
+
+/** How one shape of one table becomes records. Plain data, so that it can cross to a worker thread. */
+export interface TablePlan {
+  /** Equal for equal plans. A worker compiles each plan once. */
+  id: string;
+  table: SourceTable;
+  /** Those of the flow that match this table's object, in order. */
+  transforms: Transform[];
+  recordFields: RecordFields;
+  schema: ObjectSchema;
+}
+
+type WithoutTable<T> = T extends unknown ? Omit<T, 'table'> : never;
+
+export interface Job {
+  plan: TablePlan;
+  rows: WithoutTable<Rows>;
+  /**
+   * A load gives every record this variation, and drops rows that fail the filter. For changes, row i takes
+   * `variation + 2i + 1` and the delete of its old key `variation + 2i`; a keyed row that fails the filter is a delete.
+   */
+  kind: 'load' | 'changes';
+  variation: number;
+  /** Epoch milliseconds: the timestamp of rows that bring none. */
+  readAt: number;
+}
+
+export interface JobResult {
+  /** Each at most `PIECE_BYTES` before compression, unless it is a single record. */
+  pieces: Piece[];
+  /** How many of the records are deletes. */
+  deletes: number;
+  /** Epoch milliseconds of the earliest commit, where rows tell it. */
+  committedAt?: number;
+  /** Columns that `open` rows brought beyond the plan's schema. */
+  addedColumns?: Column[];
+  /** Rows on which an expression failed. */
+  failed?: {
+    /** Under the source's names, without excluded columns, and ending in the record fields. */
+    pieces: Piece[];
+    /** Names the expression and the kind of fault, never a value. */
+    message: string;
+  };
+}
+
+export interface Transformers {
+  readonly threads: number;
+  /** Rejects with a `SluiceError` for rows that cannot be decoded, or that pass the limit on a row's size. */
+  run(jobs: Job[]): Promise<JobResult[]>;
+  close(): Promise<void>;
+}

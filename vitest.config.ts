@@ -1,0 +1,14 @@
+import { defineConfig } from 'vitest/config';
+
+export default defineConfig({
+  test: {
+    include: ['test/**/*.test.ts'],
+    exclude: ['test/cluster/**'],
+    env: { AWS_EC2_METADATA_DISABLED: 'true' },
+    // Tests start real servers and processes; the limits only catch hangs.
+    testTimeout: 120_000,
+    hookTimeout: 180_000,
+    maxWorkers: 2,
+    expect: { poll: { timeout: 60_000, interval: 100 } },
+  },
+});
