@@ -32,13 +32,28 @@ export interface FlowReport {
   holder?: string;
   /** The age of the oldest change not yet delivered. */
   lagSeconds: number;
+  maxDelaySeconds: number;
   outbox: { bytes: number; limitBytes: number; full: boolean; pendingMessages: number; errorMessages: number };
   retainedWalBytes?: number;
   lastRun?: { trigger: string; startedAt: string; endedAt?: string; outcome: string };
   nextRunAt?: string;
+  verification?: VerificationSummary;
   /** The annotation tokens already carried out. */
   handled: Partial<Record<Action, string>>;
   tables: TableReport[];
+}
+
+export interface VerificationSummary {
+  endedAt: string;
+  rows: number;
+  missing: number;
+  different: number;
+  leftOver: number;
+  /** The sum of the three. */
+  differences: number;
+  repaired: number;
+  /** Why it could not be carried out. */
+  problem?: Problem;
 }
 
 export interface TableReport {

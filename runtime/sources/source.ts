@@ -94,6 +94,8 @@ export interface Batch {
   rows?: Rows[];
   /** Where to go on from. Stored in the transaction that stores these rows, and never before earlier ones. Keep it small. */
   checkpoint?: Json;
+  /** Entries for the flow's ledger, stored in the same transaction. Null removes one. */
+  remember?: Record<string, Json>;
   reloads?: Reload[];
 }
 
@@ -118,6 +120,8 @@ export interface Feed {
   afresh: boolean;
   /** The tables of the last stored declaration. */
   known: SourceTable[];
+  /** The stored ledger entries among `keys`. The ledger is for what is too large for a checkpoint, and is emptied with it. */
+  recall(keys: string[]): Promise<Map<string, Json>>;
   /** Resolves once stored. Call it before a table's first rows, and only once its changes are being captured. */
   declare(declaration: Declaration): Promise<void>;
   /** Resolves when there is room for another batch. It may wait for hours while the outbox is full. */

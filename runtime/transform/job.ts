@@ -27,6 +27,8 @@ export interface Job {
   variation: number;
   /** Epoch milliseconds: the timestamp of rows that bring none. */
   readAt: number;
+  /** Cuts pieces smaller than `PIECE_BYTES`, for a destination with a lower limit. */
+  pieceBytes?: number;
 }
 
 export interface JobResult {

@@ -1,0 +1,96 @@
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { FlowReport, PublisherReport } from './status.js';
+
+/** Labels name flows and connections, never tables, so that their number stays bounded. */
+export const registry = new Registry();
+const registers = [registry];
+
+export const records = new Counter({
+  name: 'sluice_records_total',
+  help: 'Records by stage: staged or delivered.',
+  labelNames: ['flow', 'stage'],
+  registers,
+});
+export const recordBytes = new Counter({
+  name: 'sluice_bytes_total',
+  help: 'Bytes of records before compression, by stage: staged or delivered.',
+  labelNames: ['flow', 'stage'],
+  registers,
+});
+export const deliveryLag = new Histogram({
+  name: 'sluice_delivery_lag_seconds',
+  help: 'From the oldest commit in a message of changes to its delivery.',
+  labelNames: ['flow'],
+  buckets: [0.1, 0.5, 1, 2, 5, 15, 60, 300, 660, 1800, 7200],
+  registers,
+});
+export const messageSize = new Histogram({
+  name: 'sluice_message_size_bytes',
+  help: 'Size of delivered messages before compression, by why they were sealed.',
+  labelNames: ['flow', 'sealed_by'],
+  buckets: [1e3, 1e4, 1e5, 1e6, 5e6, 1e7, 5e7],
+  registers,
+});
+export const deliveryFailures = new Counter({
+  name: 'sluice_delivery_failures_total',
+  help: 'Failed attempts to deliver a message.',
+  labelNames: ['flow', 'reason'],
+  registers,
+});
+
+type Reading = (flow: FlowReport) => number | undefined;
+
+const count = (flow: FlowReport, phases: string[]): number =>
+  flow.tables.filter((table) => phases.includes(table.phase)).length;
+const loadTotal = (flow: FlowReport, field: 'rows' | 'estimatedRows'): number =>
+  flow.tables.reduce((sum, table) => sum + (table.load?.[field] ?? 0), 0);
+
+const FLOW_GAUGES: [name: string, help: string, read: Reading][] = [
+  ['flow_stalled', '1 while a flow needs someone to act.', (flow) => Number(flow.problem?.stalled ?? false)],
+  ['flow_lag_seconds', 'Age of the oldest change not yet delivered.', (flow) => flow.lagSeconds],
+  ['outbox_bytes', 'Bytes that a flow holds in the outbox.', (flow) => flow.outbox.bytes],
+  ['outbox_limit_bytes', "A flow's share of the outbox.", (flow) => flow.outbox.limitBytes],
+  ['pending_messages', 'Sealed messages waiting for delivery.', (flow) => flow.outbox.pendingMessages],
+  ['error_messages', 'Messages in Error.', (flow) => flow.outbox.errorMessages],
+  ['retained_wal_bytes', "WAL that the source keeps for a flow's slot.", (flow) => flow.retainedWalBytes],
+  ['open_gaps', 'Tables with an open gap.', (flow) => flow.tables.filter((table) => table.gap).length],
+  ['loading_tables', 'Tables not yet loaded.', (flow) => count(flow, ['Pending', 'Loading', 'Delivering', 'Sweeping'])],
+  ['load_rows', 'Rows read by the loads under way.', (flow) => loadTotal(flow, 'rows')],
+  ['load_estimated_rows', 'Rows expected of the loads under way.', (flow) => loadTotal(flow, 'estimatedRows')],
+  ['verify_differences', 'Rows that differed at the last verification.', (flow) => flow.verification?.differences],
+];
+
+const flowGauges = FLOW_GAUGES.map(([name, help, read]) => ({
+  gauge: new Gauge({ name: `sluice_${name}`, help, labelNames: ['flow'], registers }),
+  read,
+}));
+const maxDelay = new Gauge({
+  name: 'sluice_flow_max_delay_seconds',
+  help: 'The lag that micro-batching is allowed to add.',
+  labelNames: ['flow'],
+  registers,
+});
+const connectionHealthy = new Gauge({
+  name: 'sluice_connection_healthy',
+  help: '1 if the last check of a service passed.',
+  labelNames: ['connection', 'service'],
+  registers,
+});
+
+/** Each pod shows the gauges of the flows it reads, so that sums over pods count a flow once. */
+export function showReport(report: PublisherReport, member: string): void {
+  const held = report.flows.filter((flow) => flow.holder === member);
+  for (const { gauge, read } of flowGauges) {
+    gauge.reset();
+    for (const flow of held) {
+      const value = read(flow);
+      if (value !== undefined) gauge.set({ flow: flow.name }, value);
+    }
+  }
+  maxDelay.reset();
+  for (const flow of held) maxDelay.set({ flow: flow.name }, flow.maxDelaySeconds);
+  connectionHealthy.reset();
+  for (const { name, services } of report.connections) {
+    for (const { service, problem } of services) connectionHealthy.set({ connection: name, service }, problem ? 0 : 1);
+  }
+}
