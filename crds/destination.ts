@@ -1,0 +1,61 @@
+import { z } from 'zod';
+import { connectionRef, httpUrl, identifier, logicalId, quantity, secretRef, topicRef } from './fields.js';
+import { oneOf, withRules } from './rules.js';
+
+const method = z.enum(['DataLakeIngestion', 'IonMessaging']).default('DataLakeIngestion');
+
+const infor = withRules(
+  z.strictObject({
+    connectionRef: connectionRef.describe('An `infor` connection.'),
+    initialLoad: method.describe('How loads travel.'),
+    changes: method.describe('How changes travel. DataLakeIngestion needs the same for `initialLoad`.'),
+    streaming: z
+      .enum(['Auto', 'Always', 'Never'])
+      .default('Auto')
+      .describe('When changes use streaming ingestion. Auto streams a message that would take at most about 10 s.'),
+    loadMessageSize: quantity
+      .optional()
+      .describe("The size of a load's messages before compression. By default, the most that the service takes."),
+  }),
+  {
+    rule: "self.changes != 'DataLakeIngestion' || self.initialLoad == 'DataLakeIngestion'",
+    message: 'changes: DataLakeIngestion needs initialLoad: DataLakeIngestion; set that, or set changes: IonMessaging',
+    fieldPath: '.changes',
+  },
+);
+
+const kinesis = z.strictObject({
+  connectionRef: connectionRef.describe('A `kinesis` connection.'),
+  logicalId: logicalId.describe('The `fromLogicalId` of every document.'),
+  localLogicalId: logicalId.default('lid://default').describe('The `toLogicalId` of every document.'),
+  properties: z
+    .record(z.string(), z.string())
+    .default({})
+    .describe('Further `additionalProperties` of every document, such as `accountingEntity` or `custom_plant`.'),
+});
+
+const files = z.strictObject({
+  connectionRef: connectionRef.describe('A `files` or `s3` connection.'),
+  format: z.enum(['Ndjson', 'Csv', 'Parquet']).default('Ndjson').describe('The format of the files.'),
+  compression: z.enum(['Gzip', 'None']).default('Gzip').describe('How the files are compressed.'),
+});
+
+const database = z.strictObject({
+  connectionRef: connectionRef.describe('A `postgres`, `mysql` or `sqlite` connection.'),
+  schema: identifier.optional().describe("The schema of the tables. By default, the connection's."),
+});
+
+const rest = z.strictObject({
+  tokenSecretRef: secretRef.describe('The bearer token that the subscriber must present.'),
+  notifyUrl: httpUrl.optional().describe('Called when data is ready.'),
+  signingSecretRef: secretRef.optional().describe('The key that signs the calls to `notifyUrl`.'),
+});
+
+export const destination = oneOf({
+  infor: infor.describe('An Infor Data Lake.'),
+  kinesis: kinesis.describe('ION documents in a Kinesis data stream.'),
+  files: files.describe('A file for each message, in a directory or a bucket.'),
+  database: database.describe('A table for each object, holding its current state.'),
+  topic: topicRef.describe('A publication to a topic.'),
+  rest: rest.describe('Rows fetched with `POST /v1/subscriptions/{flow}/data`.'),
+});

@@ -1,0 +1,94 @@
+import { z } from 'zod';
+import { destination } from './destination.js';
+import {
+  MAX_TABLES,
+  columnNames,
+  cron,
+  cronOrManual,
+  duration,
+  identifier,
+  quantity,
+  resourceName,
+  text,
+} from './fields.js';
+import { withRules } from './rules.js';
+import { source } from './source.js';
+
+const transform = z.strictObject({
+  object: identifier.describe('The object to transform, or a pattern such as `*`.'),
+  filter: text.optional().describe('CEL over `row`. Only rows for which it is true are published.'),
+  calculatedFields: z.record(z.string(), text).optional().describe('Columns to add, each with its CEL over `row`.'),
+  excludeColumns: columnNames.optional().describe('Columns that never leave the source.'),
+  rename: z.record(z.string(), identifier).optional().describe('New names of columns, by their old names.'),
+});
+export type Transform = z.output<typeof transform>;
+
+const recordFields = withRules(
+  z.strictObject({
+    variation: identifier.default('_variation').describe('The version of a row. The highest is current.'),
+    timestamp: identifier.default('_timestamp').describe('The commit time where known, else when the row was read.'),
+    deleted: identifier.default('_deleted').describe('True in the record of a delete.'),
+  }),
+  {
+    rule: 'self.variation != self.timestamp && self.variation != self.deleted && self.timestamp != self.deleted',
+    message: 'the three record fields need different names',
+  },
+);
+
+const microBatching = z.strictObject({
+  enabled: z.boolean().optional().describe('Gather changes per table. If false, each transaction is sent by itself.'),
+  maxDelay: duration.optional().describe('A message is sealed once its oldest change has waited this long.'),
+  minMessageSize: quantity.optional().describe('A message is sealed once it is this large, before compression.'),
+});
+
+const verify = z.strictObject({
+  schedule: cron.optional().describe('When to compare the destination with the source, as a cron expression.'),
+  repair: z.boolean().default(false).describe('Publish the differences that are found.'),
+});
+
+export const flowSpec = withRules(
+  z.strictObject({
+    publisherRef: z
+      .strictObject({ name: resourceName.describe('The name of a DataPublisher in this namespace.') })
+      .describe('The publisher that runs this flow.'),
+    suspend: z.boolean().default(false).describe('Pause the flow. It goes on later from where it stopped.'),
+    schedule: cronOrManual
+      .optional()
+      .describe('A cron expression, or `Manual` to run on request. Without it, the flow runs continuously.'),
+    timeZone: z
+      .string()
+      .max(64)
+      .regex(/^[A-Za-z][-+/\w]*$/, 'must be an IANA time zone, such as Europe/Amsterdam')
+      .default('UTC')
+      .describe('The IANA time zone of the schedules.'),
+    microBatching: microBatching.optional().describe("Overrides the publisher's parameters, without a restart."),
+    recordFields: recordFields.prefault({}).describe('The names of the three fields that end every record.'),
+    deletionPolicy: z
+      .enum(['Delete', 'Retain'])
+      .default('Delete')
+      .describe("What becomes of the flow's slot, publication and triggers when it is deleted."),
+    onGap: z
+      .enum(['Stall', 'Reload'])
+      .default('Stall')
+      .describe('After a lost slot or store: wait for `sluice reload`, or read everything again at once.'),
+    verify: verify.optional().describe('Scheduled verification.'),
+    source: source.describe('Where rows come from. Set exactly one key.'),
+    transforms: z.array(transform).max(MAX_TABLES).default([]).describe('Applied in this order.'),
+    destination: destination.describe('Where records go. Set exactly one key.'),
+  }),
+  {
+    rule: '!(has(self.source.topic) && has(self.destination.topic)) || self.source.topic.name != self.destination.topic.name',
+    message: 'a flow cannot publish to the topic that it subscribes to',
+    fieldPath: '.destination',
+  },
+  {
+    rule: '!has(self.verify) || has(self.source.database) && (has(self.destination.infor) || has(self.destination.files) || has(self.destination.database))',
+    message: 'verify needs a database source, and an infor, files or database destination',
+    fieldPath: '.verify',
+  },
+  {
+    rule: '!has(self.source.dataLake) || has(self.destination.database) || self.source.dataLake.objects.all(object, !has(object.adopt) || !object.adopt)',
+    message: 'adopt needs a database destination',
+    fieldPath: '.destination',
+  },
+);
