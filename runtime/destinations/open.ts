@@ -4,5 +4,7 @@ import type { Destination } from './destination.js';
 
 /** Clients are loaded only when a flow uses them. */
 export async function openDestination(context: FlowContext): Promise<Destination> {
+  const { destination } = context.flow.spec;
+  if (destination.files) return (await import('./files/index.js')).openFiles(context);
   throw new Stalled('UnknownDestination', `${context.flowId} names no destination`);
 }

@@ -1,0 +1,11 @@
+import type { ConnectionSpec } from '../../crds/index.js';
+import type { Resolver } from '../context.js';
+import { Directory } from './files.js';
+import type { ObjectStore } from './object-store.js';
+
+/** Opens a `files` or `s3` connection without dialling it. */
+export async function openObjectStore(spec: ConnectionSpec, resolver: Resolver): Promise<ObjectStore> {
+  if (!spec.s3) return new Directory(resolver.path(spec.files!.path));
+  const { Bucket } = await import('./s3.js');
+  return new Bucket(spec.s3, resolver);
+}

@@ -1,0 +1,26 @@
+import type { Format } from './format.js';
+
+export const ndjson: Format = {
+  extension: '.ndjson',
+  gzipped: true,
+
+  async encode({ payload }, compressed) {
+    if (compressed) return payload.gzip();
+    const parts = [];
+    for await (const lines of payload.ndjson()) parts.push(lines);
+    return parts;
+  },
+
+  async *decode(file) {
+    let unfinished: Buffer[] = [];
+    for await (const chunk of file) {
+      const end = chunk.lastIndexOf(0x0a) + 1;
+      if (end > 0) {
+        yield Buffer.concat([...unfinished, chunk.subarray(0, end)]);
+        unfinished = [];
+      }
+      if (end < chunk.length) unfinished.push(chunk.subarray(end));
+    }
+    if (unfinished.length > 0) yield Buffer.concat([...unfinished, Buffer.from('\n')]);
+  },
+};

@@ -1,0 +1,54 @@
+import { Stalled } from '../errors.js';
+import type { ObjectSchema } from '../schema.js';
+
+/** Of everything that Sluice keeps for itself in a directory, a bucket or a destination database. */
+export const FORMAT_VERSION = 1;
+
+/** What a destination remembers of an object, so that a second origin cannot mix its rows in. */
+export interface Claim {
+  formatVersion: number;
+  origin: string;
+  key: string[];
+  variation: string;
+  /** The object held nothing before Sluice wrote to it. */
+  created: boolean;
+}
+
+export function claimOf({ origin, key, recordFields }: ObjectSchema, created: boolean): Claim {
+  return { formatVersion: FORMAT_VERSION, origin, key, variation: recordFields.variation, created };
+}
+
+/** `removal` says how to give the object up, such as "remove its folder". */
+export function assertClaim(text: string, schema: ObjectSchema, place: string, removal: string): Claim {
+  const claim = parseClaim(text);
+  const what = `The object ${schema.object} in ${place}`;
+  if (!claim) throw new Stalled('MarkerDamaged', `${what} has a damaged marker. Restore it, or ${removal}.`);
+  if (claim.formatVersion > FORMAT_VERSION) {
+    throw new Stalled(
+      'NewerFormat',
+      `${what} was written in format ${claim.formatVersion} by a newer Sluice. Upgrade.`,
+    );
+  }
+  const pairs = [
+    ['origin', claim.origin, schema.origin],
+    ['key', JSON.stringify(claim.key), JSON.stringify(schema.key)],
+    ['variation field', claim.variation, schema.recordFields.variation],
+  ];
+  for (const [aspect, found, wanted] of pairs) {
+    if (found === wanted) continue;
+    throw new Stalled(
+      'ObjectConflict',
+      `${what} has the ${aspect} ${found}, not ${wanted}. Set another objectName, or ${removal}.`,
+    );
+  }
+  return claim;
+}
+
+function parseClaim(text: string): Claim | undefined {
+  try {
+    const claim = JSON.parse(text) as Claim;
+    return Number.isInteger(claim.formatVersion) ? claim : undefined;
+  } catch {
+    return undefined;
+  }
+}
