@@ -1,0 +1,62 @@
+import type { DataPublisher, IngestionConnection, PublicationFlow } from '../../crds/index.js';
+import { BadManifests } from './faults.js';
+import { ofKind, readManifests, type Manifest } from './manifests.js';
+
+/** What one publisher runs. All of it is in the publisher's namespace. */
+export interface Plan {
+  publisher: DataPublisher;
+  flows: PublicationFlow[];
+  connections: IngestionConnection[];
+  /** Decoded values, by the Secret's name and then by key. */
+  secrets: Record<string, Record<string, string>>;
+}
+
+/**
+ * Reads files and directories of manifests. `publisherName` chooses among several DataPublishers. A missing connection
+ * or Secret is no fault here: it stalls the flows that need it, and no others.
+ */
+export async function loadPlan(paths: string[], publisherName?: string): Promise<Plan> {
+  const manifests = await readManifests(paths);
+  const publishers = ofKind(manifests, 'DataPublisher').map(({ resource }) => resource);
+  const chosen = publishers.filter(({ metadata }) => (publisherName ?? metadata.name) === metadata.name);
+  if (chosen.length !== 1) {
+    const cause =
+      chosen.length > 1
+        ? `there are several DataPublishers (${chosen.map(({ metadata }) => metadata.name).join(', ')}); choose one with --publisher`
+        : `there is no DataPublisher${publisherName ? ` named ${publisherName}` : ''}; add one, or name its file with -f`;
+    throw new BadManifests([{ file: paths.join(', '), cause }]);
+  }
+
+  const orphans = ofKind(manifests, 'PublicationFlow').filter(
+    ({ resource }) => !publishers.some((publisher) => runs(publisher, resource)),
+  );
+  if (orphans.length > 0) {
+    throw new BadManifests(
+      orphans.map((flow) => {
+        const { metadata, spec } = flow.resource;
+        const cause = `there is no DataPublisher ${spec.publisherRef.name} in namespace ${metadata.namespace}`;
+        return flow.faultAt(['spec', 'publisherRef', 'name'], cause);
+      }),
+    );
+  }
+  return planOf(chosen[0]!, manifests);
+}
+
+export function planOf(publisher: DataPublisher, manifests: Manifest[]): Plan {
+  const near = manifests.filter(({ resource }) => resource.metadata.namespace === publisher.metadata.namespace);
+  const secrets = ofKind(near, 'Secret').map(({ resource }) => resource);
+  return {
+    publisher,
+    flows: ofKind(near, 'PublicationFlow')
+      .map(({ resource }) => resource)
+      .filter((flow) => runs(publisher, flow)),
+    connections: ofKind(near, 'IngestionConnection').map(({ resource }) => resource),
+    secrets: Object.fromEntries(
+      secrets.map(({ metadata, data, stringData }) => [metadata.name, { ...data, ...stringData }]),
+    ),
+  };
+}
+
+function runs({ metadata }: DataPublisher, flow: PublicationFlow): boolean {
+  return flow.metadata.namespace === metadata.namespace && flow.spec.publisherRef.name === metadata.name;
+}
