@@ -1,0 +1,191 @@
+import { readFileSync } from 'node:fs';
+import { connect as dial, type Socket } from 'node:net';
+import { unescape } from 'node:querystring';
+import mysql from 'mysql2/promise';
+import type { ConnectionSpec } from '../../crds/index.js';
+import type { Resolver } from '../context.js';
+import { SluiceError, Stalled, Transient } from '../errors.js';
+import { networkError } from './network.js';
+
+const CONNECT_TIMEOUT_MS = 15_000;
+const QUERY_TIMEOUT_MS = 300_000;
+const SSL_MODES = ['DISABLED', 'PREFERRED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'];
+
+// The driver's escaping relies on backslashes, and a trigger keeps the sql_mode it was created under.
+const SESSION = `SET time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', autocommit = 1,
+  lock_wait_timeout = 1, innodb_lock_wait_timeout = 5, sql_safe_updates = 0, sql_select_limit = 18446744073709551615`;
+
+export interface MysqlTarget {
+  host: string;
+  port: number;
+  user: string;
+  password: string;
+  database: string;
+  sslMode: string;
+  sslCa?: string;
+}
+
+/** Reads `mysql://user:password@host:port/database?ssl-mode=…&ssl-ca=…`, whose options mean what they do to `mysql`. */
+export function mysqlTarget(spec: ConnectionSpec, resolver: Resolver): MysqlTarget {
+  const { urlSecretRef } = spec.mysql!;
+  const invalid = (cause: string): Stalled =>
+    new Stalled('InvalidUrl', `The URL in key ${urlSecretRef.key} of Secret ${urlSecretRef.name} ${cause}.`);
+  const url = URL.parse(resolver.secret(urlSecretRef).trim());
+  if (!url || !/^(mysql|mariadb):$/.test(url.protocol) || !url.hostname || url.pathname.length < 2) {
+    throw invalid('must look like mysql://user:password@host:3306/database, with special characters percent-encoded');
+  }
+  const { 'ssl-ca': sslCa, 'ssl-mode': mode, ...unknown } = Object.fromEntries(url.searchParams);
+  if (Object.keys(unknown).length > 0) throw invalid('may have no options but ssl-mode and ssl-ca');
+  const sslMode = mode?.toUpperCase() ?? (sslCa ? 'VERIFY_CA' : 'PREFERRED');
+  if (!SSL_MODES.includes(sslMode)) throw invalid(`needs an ssl-mode of ${SSL_MODES.join(', ')}`);
+  return {
+    host: url.hostname.replace(/^\[|\]$/g, ''),
+    port: Number(url.port || 3306),
+    user: unescape(url.username),
+    password: unescape(url.password),
+    database: unescape(url.pathname.slice(1)),
+    sslMode,
+    sslCa,
+  };
+}
+
+/** Carries the server's code, such as `ER_DATA_TOO_LONG`, but not its message, which may quote a row. */
+export class MysqlRefusal extends SluiceError {
+  constructor(readonly code: string) {
+    super('StatementFailed', `MySQL refused a statement (${code}).`);
+  }
+}
+
+/** One session in UTC, utf8mb4 and READ COMMITTED, which waits only briefly for locks. Errors are classified. */
+export class MysqlSession {
+  private constructor(
+    private readonly connection: mysql.Connection,
+    private readonly socket: Socket,
+    private readonly target: MysqlTarget,
+  ) {}
+
+  /** Aborting `signal` ends the session and whatever it is doing. */
+  static async open(target: MysqlTarget, signal?: AbortSignal): Promise<MysqlSession> {
+    signal?.throwIfAborted();
+    const { host, port, user, password, database } = target;
+    const ssl = tlsOptions(target);
+    const socket = dial({ host, port, noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 });
+    const abort = (): void => void socket.destroy(new Error('aborted'));
+    signal?.addEventListener('abort', abort);
+    socket.once('close', () => signal?.removeEventListener('abort', abort));
+    try {
+      const connection = await mysql.createConnection({
+        host,
+        port,
+        user,
+        password,
+        database,
+        ssl,
+        stream: socket,
+        charset: 'utf8mb4_general_ci',
+        connectTimeout: CONNECT_TIMEOUT_MS,
+        flags: ['-LOCAL_FILES'],
+        trace: false,
+      });
+      // A fault of an idle session is reported by its next query.
+      connection.on('error', () => socket.destroy());
+      const session = new MysqlSession(connection, socket, target);
+      await session.query(SESSION);
+      await session.query('SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED');
+      return session;
+    } catch (error) {
+      socket.destroy();
+      signal?.throwIfAborted();
+      if (target.sslMode === 'PREFERRED' && (error as DriverError).code === 'HANDSHAKE_NO_SSL_SUPPORT') {
+        return MysqlSession.open({ ...target, sslMode: 'DISABLED' }, signal);
+      }
+      throw mysqlError(error, target);
+    }
+  }
+
+  get closed(): boolean {
+    return this.socket.destroyed;
+  }
+
+  /** Every cell is the server's own text, so select binary values through HEX(). Each `?` takes one of `values`. */
+  async query<Row = (string | null)[]>(sql: string, values?: unknown[]): Promise<Row[]> {
+    try {
+      const [rows] = await this.connection.query({
+        sql: values ? mysql.format(sql, values as mysql.SqlValue[]) : sql,
+        rowsAsArray: true,
+        timeout: QUERY_TIMEOUT_MS,
+        typeCast: (field) => field.string('utf8'),
+      });
+      return Array.isArray(rows) ? (rows as Row[]) : [];
+    } catch (error) {
+      const { fatal, code } = error as DriverError;
+      if (fatal || code === 'PROTOCOL_SEQUENCE_TIMEOUT') this.socket.destroy(new Error('failed'));
+      throw mysqlError(error, this.target);
+    }
+  }
+
+  async close(): Promise<void> {
+    if (this.closed) return;
+    const deadline = setTimeout(() => this.socket.destroy(new Error('no reply')), 1000);
+    await this.connection.end().catch(() => undefined);
+    clearTimeout(deadline);
+  }
+}
+
+export function quoteName(name: string): string {
+  return mysql.escapeId(name, true);
+}
+
+export function quoteText(text: string): string {
+  return mysql.escape(text);
+}
+
+export async function check(spec: ConnectionSpec, resolver: Resolver, signal: AbortSignal): Promise<void> {
+  const session = await MysqlSession.open(mysqlTarget(spec, resolver), signal);
+  await session.close();
+}
+
+function tlsOptions({ sslMode, sslCa }: MysqlTarget): mysql.SslOptions | undefined {
+  if (sslMode === 'DISABLED') return undefined;
+  try {
+    const ca = sslCa && readFileSync(sslCa, 'utf8');
+    return { ca, rejectUnauthorized: sslMode.startsWith('VERIFY'), verifyIdentity: sslMode === 'VERIFY_IDENTITY' };
+  } catch {
+    throw new Stalled('TlsFailed', "The file that the URL's ssl-ca names cannot be read.");
+  }
+}
+
+interface DriverError extends Error {
+  code?: string;
+  errno?: number;
+  fatal?: boolean;
+  sqlState?: string;
+}
+
+function mysqlError(error: unknown, { host, port, database }: MysqlTarget): unknown {
+  if (error instanceof SluiceError) return error;
+  const { errno, code = `error ${errno}`, fatal, sqlState, message } = error as DriverError;
+  const peer = `MySQL at ${host}:${port}`;
+  if (/^HANDSHAKE_.*SSL|^ER_SECURE_TRANSPORT/.test(code)) {
+    return new Stalled('TlsFailed', `TLS with ${peer} failed (${code}). Check ssl-mode, ssl-ca and the certificate.`);
+  }
+  if (/^ER_(ACCESS_DENIED|HOST_NOT_PRIV|NOT_SUPPORTED_AUTH|MUST_CHANGE_PASS|ACCOUNT_HAS_BEEN_LOCKED)/.test(code)) {
+    return new Stalled('AuthenticationFailed', `${peer} refused the credentials (${code}). Check user and password.`);
+  }
+  if (code === 'ER_BAD_DB_ERROR') return new Stalled('DatabaseMissing', `${peer} has no database ${database}.`);
+  // These messages name a right, a user and an object, never a row.
+  if (/^ER_(DB|TABLE|COLUMN|SPECIFIC_|PROC)ACCESS_DENIED/.test(code)) {
+    return new Stalled('PermissionDenied', `${message}. Grant that right.`);
+  }
+  if (/^ER_LOCK_(WAIT_TIMEOUT|DEADLOCK)$/.test(code)) {
+    return new Transient('LockTimeout', `Another session holds a lock in ${peer} (${code}).`);
+  }
+  if (/^ER_(OPTION_PREVENTS_STATEMENT|READ_ONLY_MODE)$/.test(code)) {
+    return new Transient('ReadOnly', `${peer} is read-only. Connect to the primary.`);
+  }
+  if (/^ER_(CON_COUNT|TOO_MANY_USER_CONN|USER_LIMIT|SERVER_SHUTDOWN|QUERY_INTERRUPTED|RECORD_FILE_FULL)/.test(code)) {
+    return new Transient('Unavailable', `${peer} cannot serve the request now (${code}).`);
+  }
+  if (sqlState && !fatal) return new MysqlRefusal(code);
+  return networkError(error, peer) ?? new Transient('ConnectionLost', `The connection to ${peer} was lost.`);
+}
