@@ -14,6 +14,7 @@ const microBatching = z.strictObject({
 
 const state = z.strictObject({
   size: quantity.prefault('10Gi').describe('The size of the volume. The outbox is bounded to fit it.'),
+  storageClassName: resourceName.optional().describe("The class of a new volume. By default, the cluster's."),
   postgres: z
     .strictObject({ urlSecretRef: secretRef.describe('A `postgres://` URL of a database for Sluice to write to.') })
     .optional()

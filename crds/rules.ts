@@ -28,11 +28,14 @@ export function withRules<T extends z.ZodType>(schema: T, ...rules: Rule[]): T {
 export function oneOf<Shape extends z.ZodRawShape>(
   shape: Shape,
 ): z.ZodObject<{ -readonly [Key in keyof Shape]: z.ZodOptional<Shape[Key]> }, z.core.$strict> {
-  const keys = Object.keys(shape);
-  return withRules(z.strictObject(shape).partial(), {
+  return withRules(z.strictObject(shape).partial(), exactlyOne(Object.keys(shape)));
+}
+
+export function exactlyOne(keys: string[]): Rule {
+  return {
     rule: `[${keys.map((key) => `has(self.${key})`).join(', ')}].exists_one(given, given)`,
     message: `set exactly one of ${keys.join(', ')}`,
-  });
+  };
 }
 
 /** A list in which no two items have the same name. */

@@ -8,6 +8,8 @@ export type Action = (typeof ACTIONS)[number];
 export interface PublisherReport {
   /** `postgres` only once whatever the embedded store held has been carried over. */
   store: 'embedded' | 'postgres';
+  /** The `sluice.dev/plan` annotation of the DataPublisher in the plan that this pod last applied. */
+  plan?: string;
   /** Live pods on this store. Each of them reports every flow. */
   members: string[];
   flows: FlowReport[];
