@@ -18,6 +18,8 @@ export interface SourceTable {
   key: string[];
   /** A text column with one value for the whole table (`schemaColumn`). It leads the record and the key. */
   constant?: { name: string; value: string };
+  /** Further columns may turn up later, so transforms may name columns that it lacks. */
+  open?: boolean;
   /** What the source wants to know again when it next starts or loads: OIDs, partitions, column defaults. */
   memo?: Json;
 }

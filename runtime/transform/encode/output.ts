@@ -1,0 +1,66 @@
+/** Constant text, prepared for being written eight bytes at a time. No valid UTF-8 reads as a NaN, so no bit is lost. */
+export class Literal {
+  readonly length: number;
+  readonly words: Float64Array;
+
+  constructor(text: string) {
+    this.length = Buffer.byteLength(text);
+    this.words = new Float64Array(Math.ceil(this.length / 8));
+    Buffer.from(this.words.buffer).write(text);
+  }
+}
+
+/** Writes the JSON for one cell. The caller has reserved `roomFor` its length. */
+export type Encoder = (out: Output, bytes: Buffer, start: number, end: number) => void;
+
+/** The worst case is a control character, which becomes `\u0000`. */
+export const roomFor = (cellBytes: number): number => cellBytes * 6 + 16;
+
+/** A growing buffer that is written in place. */
+export class Output {
+  bytes: Buffer;
+  length = 0;
+  private view: DataView;
+
+  constructor(capacity: number) {
+    this.bytes = Buffer.allocUnsafeSlow(capacity);
+    this.view = new DataView(this.bytes.buffer);
+  }
+
+  reserve(room: number): void {
+    if (this.length + room > this.bytes.length) this.grow(room);
+  }
+
+  literal({ words, length }: Literal): void {
+    this.reserve(length + 8);
+    const { view, length: at } = this;
+    for (let word = 0; word < words.length; word++) view.setFloat64(at + word * 8, words[word]!, true);
+    this.length = at + length;
+  }
+
+  text(text: string): void {
+    this.reserve(text.length * 3);
+    this.length += this.bytes.write(text, this.length);
+  }
+
+  /** A safe integer that is not negative. Its two halves keep the arithmetic within 32 bits. */
+  integer(value: number): void {
+    if (value < 1e15) return this.text(String(value));
+    this.reserve(16);
+    const { bytes, length: at } = this;
+    let high = Math.floor(value / 1e8) | 0;
+    let low = (value - high * 1e8) | 0;
+    for (let digit = 7; digit >= 0; digit--, high = (high / 10) | 0, low = (low / 10) | 0) {
+      bytes[at + digit] = 0x30 + (high % 10);
+      bytes[at + digit + 8] = 0x30 + (low % 10);
+    }
+    this.length = at + 16;
+  }
+
+  private grow(room: number): void {
+    const grown = Buffer.allocUnsafeSlow(this.bytes.length * 2 + room);
+    this.bytes.copy(grown, 0, 0, this.length);
+    this.bytes = grown;
+    this.view = new DataView(grown.buffer);
+  }
+}

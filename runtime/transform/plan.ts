@@ -1,0 +1,38 @@
+import { createHash } from 'node:crypto';
+import picomatch from 'picomatch';
+import type { Transform } from '../../crds/index.js';
+import type { RecordFields } from '../schema.js';
+import type { SourceTable } from '../sources/source.js';
+import type { TablePlan } from './job.js';
+import { layoutOf } from './layout.js';
+
+/** The transforms that apply to an object, in order. */
+export function transformsOf(object: string, transforms: Transform[]): Transform[] {
+  return transforms.filter(
+    ({ object: pattern }) => pattern === object || picomatch.isMatch(object, pattern, { dot: true }),
+  );
+}
+
+/** Checks a flow's transforms against a table, and works out its schema. Throws `Stalled`. */
+export async function planTable(
+  table: SourceTable,
+  flow: { transforms: Transform[]; recordFields: RecordFields },
+): Promise<TablePlan> {
+  const { recordFields } = flow;
+  const transforms = transformsOf(table.object, flow.transforms);
+  const { columns, calculated, key } = await layoutOf({ table, transforms, recordFields });
+  const identity = JSON.stringify([{ ...table, memo: undefined }, transforms, recordFields]);
+  return {
+    id: createHash('sha256').update(identity).digest('base64url'),
+    table,
+    transforms,
+    recordFields,
+    schema: {
+      object: table.object,
+      origin: table.origin,
+      columns: [...columns, ...calculated].map(({ column }) => column),
+      key: key.map(({ column }) => column.name),
+      recordFields,
+    },
+  };
+}

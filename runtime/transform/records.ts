@@ -1,0 +1,148 @@
+import { SluiceError } from '../errors.js';
+import { OPEN_BRACE } from './ascii.js';
+import { NULL_CELL, type Cells, type RowSink } from './decode/cells.js';
+import { encodeJson, quote } from './encode/json.js';
+import { Literal, Output, roomFor } from './encode/output.js';
+import type { Job, JobResult } from './job.js';
+import { CONSTANT_CELL, type CellReader } from './layout.js';
+import { MAX_RECORD_BYTES, rowTooLarge } from './limits.js';
+import { Pieces } from './pieces.js';
+import type { Form, Template } from './template.js';
+
+const NULL = new Literal('null');
+
+/** Turns the rows of one job into records. */
+export class Records implements RowSink {
+  private readonly published: Pieces;
+  private failed?: { pieces: Pieces; message: string };
+  private deletes = 0;
+  private rows = 0;
+  private incomingVariation: string | undefined;
+  private readonly readAt: string;
+  private readonly timestamp = new Output(64);
+  private readonly scratch = new Output(256);
+  private readonly hasExpressions: boolean;
+  private current!: Cells;
+
+  constructor(
+    private readonly job: Job,
+    private readonly template: Template,
+    out: Output,
+  ) {
+    this.published = new Pieces(out, job.pieceBytes);
+    this.readAt = `"${new Date(job.readAt).toISOString().replace('Z', '000Z')}"`;
+    this.setTimestamp(undefined);
+    this.hasExpressions = template.layout.filters.length + template.calculated.length > 0;
+  }
+
+  setTimestamp(json = this.readAt): void {
+    this.timestamp.length = 0;
+    this.timestamp.text(json);
+  }
+
+  setVariation(digits: string | undefined): void {
+    this.incomingVariation = digits;
+  }
+
+  upsert(cells: Cells): void {
+    if (this.hasExpressions) this.transform(cells);
+    else this.endRecord(this.published, this.beginRecord(this.published, this.template.row, cells), false);
+    this.rows++;
+  }
+
+  delete(cells: Cells): void {
+    this.writeDelete(cells, 1);
+    this.rows++;
+  }
+
+  deleteOldKey(cells: Cells): void {
+    this.writeDelete(cells, 0);
+  }
+
+  finish(): JobResult {
+    const failed = this.failed && { pieces: this.failed.pieces.finish(), message: this.failed.message };
+    return { pieces: this.published.finish(), deletes: this.deletes, ...(failed && { failed }) };
+  }
+
+  private transform(cells: Cells): void {
+    const { published, template } = this;
+    const { out } = published;
+    const start = out.length;
+    this.current = cells;
+    try {
+      if (template.layout.filters.every((filter) => filter.evaluate(this.read) === 'true')) {
+        this.beginRecord(published, template.row, cells);
+        for (const { prefix, expression } of template.calculated) {
+          out.literal(prefix);
+          out.text(expression.evaluate(this.read));
+        }
+        this.endRecord(published, start, false);
+      } else if (this.job.kind === 'changes' && template.key) {
+        this.writeDelete(cells, 1);
+      }
+    } catch (error) {
+      if (!(error instanceof SluiceError) || error.reason !== 'ExpressionFailed') throw error;
+      out.length = start;
+      this.failed ??= { pieces: new Pieces(), message: error.message };
+      this.endRecord(this.failed.pieces, this.beginRecord(this.failed.pieces, template.failed, cells), false);
+    }
+  }
+
+  /** Expressions see a cell as records show it, whatever the source. */
+  private readonly read: CellReader = (cell) => {
+    if (cell === CONSTANT_CELL) return quote(this.job.plan.table.constant!.value);
+    const { scratch, current } = this;
+    const start = current.starts[cell]!;
+    if (start === NULL_CELL) return null;
+    const end = current.ends[cell]!;
+    if (end - start > MAX_RECORD_BYTES) throw rowTooLarge(this.job.plan.table.name);
+    scratch.length = 0;
+    scratch.reserve(roomFor(end - start));
+    this.template.encoders[cell]!(scratch, current.bytes, start, end);
+    return scratch.bytes.toString('utf8', 0, scratch.length);
+  };
+
+  private writeDelete(cells: Cells, step: 0 | 1): void {
+    const { published, template } = this;
+    this.endRecord(published, this.beginRecord(published, template.key ?? template.row, cells), true, step);
+    this.deletes++;
+  }
+
+  /** Returns where the record starts. */
+  private beginRecord({ out }: Pieces, { head, slots }: Form, { bytes, starts, ends }: Cells): number {
+    const recordStart = out.length;
+    out.literal(head);
+    for (let slot = 0; slot < slots.length; slot++) {
+      const { prefix, cell, encode } = slots[slot]!;
+      const start = starts[cell]!;
+      const end = ends[cell]!;
+      out.literal(prefix);
+      if (start === NULL_CELL) {
+        out.literal(NULL);
+      } else {
+        // No cell shrinks to less than half, so an oversized one is refused before memory is spent on it.
+        if (out.length - recordStart + (end - start) / 2 > MAX_RECORD_BYTES)
+          throw rowTooLarge(this.job.plan.table.name);
+        out.reserve(roomFor(end - start));
+        encode(out, bytes, start, end);
+      }
+    }
+    return recordStart;
+  }
+
+  private endRecord(pieces: Pieces, start: number, deleted: boolean, step: 0 | 1 = 1): void {
+    const { job, template, timestamp } = this;
+    const { out } = pieces;
+    out.literal(template.variationPrefix);
+    if (this.incomingVariation !== undefined) out.text(this.incomingVariation);
+    else out.integer(job.kind === 'load' ? job.variation : job.variation + 2 * this.rows + step);
+    out.literal(template.timestampPrefix);
+    out.reserve(roomFor(timestamp.length));
+    encodeJson(out, timestamp.bytes, 0, timestamp.length);
+    out.literal(deleted ? template.deleteEnd : template.upsertEnd);
+    // In place of the first property's comma.
+    out.bytes[start] = OPEN_BRACE;
+    if (out.length - start > MAX_RECORD_BYTES) throw rowTooLarge(job.plan.table.name);
+    pieces.endRecord(start);
+  }
+}

@@ -1,0 +1,54 @@
+import { PIECE_BYTES } from '../payload.js';
+import type { Column } from '../schema.js';
+import type { Rows } from '../sources/source.js';
+import { decodeCopy } from './decode/copy.js';
+import { checkJson, decodeJson } from './decode/json.js';
+import { decodePgOutput } from './decode/pgoutput.js';
+import { decodeValues } from './decode/values.js';
+import { Output } from './encode/output.js';
+import type { Job, JobResult, TablePlan } from './job.js';
+import { Records } from './records.js';
+import { templateOf, type Template } from './template.js';
+
+const MAX_TEMPLATES = 2048;
+const OUTPUT_BYTES = 2 * PIECE_BYTES;
+
+const templates = new Map<string, Template>();
+let output = new Output(OUTPUT_BYTES);
+
+async function cachedTemplate(plan: TablePlan, format: Rows['format']): Promise<Template> {
+  const id = `${format} ${plan.id}`;
+  const template = templates.get(id) ?? (await templateOf(plan, format));
+  templates.set(id, template);
+  if (templates.size > MAX_TEMPLATES) templates.delete(templates.keys().next().value!);
+  return template;
+}
+
+/** The plan for a table that has these further columns. */
+function widen(plan: TablePlan, names: string[]): TablePlan {
+  const columns = [...plan.table.columns, ...names.map((name): Column => ({ name, type: 'any' }))];
+  return { ...plan, id: `${plan.id} ${JSON.stringify(names)}`, table: { ...plan.table, columns } };
+}
+
+const bufferOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+
+/** Decodes, transforms, encodes and compresses the rows of a job. It may overwrite their bytes. */
+export async function transform(job: Job): Promise<JobResult> {
+  const { rows } = job;
+  const unknown = rows.format === 'json' ? checkJson(bufferOf(rows.bytes), rows, job.plan.table) : [];
+  const plan = rows.format === 'json' && rows.open && unknown.length > 0 ? widen(job.plan, unknown) : job.plan;
+  const template = await cachedTemplate(plan, rows.format);
+
+  // From here on nothing waits, so jobs can share the output.
+  const records = new Records(job, template, output);
+  let committedAt: number | undefined;
+  if (rows.format === 'copy') decodeCopy(bufferOf(rows.bytes), plan.table, records);
+  else if (rows.format === 'pgoutput') committedAt = decodePgOutput(bufferOf(rows.bytes), plan.table, records);
+  else if (rows.format === 'values') decodeValues(rows, plan.table, records);
+  else decodeJson(bufferOf(rows.bytes), rows, plan.table, records);
+  const result = records.finish();
+  if (output.bytes.length > OUTPUT_BYTES) output = new Output(OUTPUT_BYTES);
+
+  const added = template.layout.columns.filter(({ cell }) => cell >= job.plan.table.columns.length);
+  return { ...result, committedAt, addedColumns: added.length > 0 ? added.map(({ column }) => column) : undefined };
+}
