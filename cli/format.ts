@@ -1,0 +1,53 @@
+import type { OutputOptions } from './options.js';
+
+type Cell = string | number | undefined;
+
+/** Names come from databases and files, and must not be able to steer the terminal. */
+export function printable(text: string): string {
+  return text.replaceAll(/[^\P{Cc}\n]/gu, '\uFFFD');
+}
+
+/** Aligned columns, as kubectl prints them. */
+export function table(header: string[], rows: Cell[][]): string {
+  const lines = [header, ...rows].map((row) =>
+    row.map((cell) => (typeof cell === 'number' ? count(cell) : (cell ?? '-').replaceAll('\n', ' '))),
+  );
+  const widths = header.map((_, column) => lines.reduce((most, line) => Math.max(most, line[column]!.length), 0));
+  return lines
+    .map((line) =>
+      line
+        .map((cell, column) => cell.padEnd(widths[column]!))
+        .join('   ')
+        .trimEnd(),
+    )
+    .join('\n');
+}
+
+/** Prints `value` for scripts, or `text` for people. */
+export function print({ output }: OutputOptions, value: unknown, text: string): void {
+  console.log(output === 'json' ? JSON.stringify(value, undefined, 2) : printable(text));
+}
+
+export function count(value: number, noun?: string): string {
+  const digits = Math.round(value).toLocaleString('en');
+  return noun ? `${digits} ${noun}${value === 1 ? '' : 's'}` : digits;
+}
+
+export function size(bytes: number): string {
+  const power = Math.min(Math.floor(Math.log10(bytes || 1) / 3), 4);
+  return `${(bytes / 1000 ** power).toFixed(power && 1)} ${['B', 'kB', 'MB', 'GB', 'TB'][power]}`;
+}
+
+export function span(seconds: number): string {
+  const whole = Math.max(0, Math.round(seconds));
+  if (whole < 60) return `${whole}s`;
+  if (whole < 3600) return `${Math.floor(whole / 60)}m${whole % 60}s`;
+  if (whole < 172_800) return `${Math.floor(whole / 3600)}h${Math.floor(whole / 60) % 60}m`;
+  return `${Math.floor(whole / 86_400)}d`;
+}
+
+export function relative(time: string | undefined): string | undefined {
+  if (!time) return undefined;
+  const seconds = (Date.now() - Date.parse(time)) / 1000;
+  return seconds < 0 ? `in ${span(-seconds)}` : `${span(seconds)} ago`;
+}

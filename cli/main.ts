@@ -1,0 +1,31 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { Command, CommanderError } from 'commander';
+import { SluiceError, problemOf } from '../runtime/errors.js';
+import { addSetupCommands } from './commands/setup.js';
+import { addRunCommand } from './commands/run.js';
+import { BAD_INPUT, FAILED, exitCodeOf } from './exit.js';
+
+const { description, version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
+  description: string;
+  version: string;
+};
+
+// A command's file only declares it, and imports what does the work when it runs: `--help` loads no driver.
+const program = new Command('sluice').description(description).version(version).exitOverride();
+addSetupCommands(program);
+addRunCommand(program);
+
+// A reader such as `head` may leave before the output ends.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? undefined : FAILED));
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode && BAD_INPUT;
+  } else {
+    console.error(problemOf(error).message);
+    process.exitCode = error instanceof SluiceError ? exitCodeOf(error) : FAILED;
+  }
+}

@@ -1,0 +1,92 @@
+import { MultiBar, type SingleBar } from 'cli-progress';
+import { pino, type Logger } from 'pino';
+import type { PublisherReport } from '../runtime/status.js';
+import { count, printable, span } from './format.js';
+
+export interface Task {
+  name: string;
+  rows: number;
+  estimatedRows?: number;
+}
+
+/** What a long command shows on standard error: bars and plain lines on a terminal, JSON logs elsewhere. */
+export interface Display {
+  log: Logger;
+  /** The tasks now under way. Absent where there are no bars. */
+  show?(tasks: Task[]): void;
+  close(): void;
+}
+
+const MAX_BARS = 10;
+
+export function openDisplay(level = 'info'): Display {
+  const options = {
+    level,
+    base: undefined,
+    timestamp: pino.stdTimeFunctions.isoTime,
+    formatters: { level: (label: string) => ({ level: label }) },
+  };
+  if (!process.stderr.isTTY) return { log: pino(options, pino.destination({ fd: 2, sync: true })), close() {} };
+
+  const screen = new MultiBar({
+    format: '{bar} {text}',
+    barsize: 20,
+    barCompleteChar: '█',
+    barIncompleteChar: '░',
+    clearOnComplete: true,
+    linewrap: null,
+    forceRedraw: true,
+  });
+  const bars = new Map<string, { bar: SingleBar; since: number; rowsThen: number }>();
+  const write = (json: string): void => {
+    if (bars.size > 0) screen.log(plainLine(json));
+    else process.stderr.write(plainLine(json));
+  };
+  const show = (tasks: Task[]): void => {
+    const shown = tasks.slice(0, MAX_BARS);
+    for (const [name, { bar }] of bars) {
+      if (shown.some((task) => task.name === name)) continue;
+      screen.remove(bar);
+      bars.delete(name);
+    }
+    for (const task of shown) {
+      const entry = bars.get(task.name) ?? { bar: screen.create(1, 0), since: performance.now(), rowsThen: task.rows };
+      bars.set(task.name, entry);
+      const rate = ((task.rows - entry.rowsThen) * 1000) / (performance.now() - entry.since);
+      entry.bar.update(task.estimatedRows ? task.rows / task.estimatedRows : 0, { text: progressText(task, rate) });
+    }
+    if (bars.size === 0 && screen.isActive) screen.stop();
+  };
+  return { log: pino(options, { write }), show, close: () => show([]) };
+}
+
+export function loadsOf({ flows }: PublisherReport): Task[] {
+  return flows.flatMap((flow) =>
+    flow.tables.flatMap(({ name, phase, load }) =>
+      phase === 'Loading' && load ? { ...load, name: `${flow.name} ${name}` } : [],
+    ),
+  );
+}
+
+function progressText({ name, rows, estimatedRows = 0 }: Task, rate: number): string {
+  const left = estimatedRows - rows;
+  return [
+    `${printable(name)}: ${count(rows)}${left > 0 ? ` of about ${count(estimatedRows)}` : ''} rows`,
+    rate > 0 && `${count(rate)}/s`,
+    rate > 0 && left > 0 && `${span(left / rate)} left`,
+  ]
+    .filter(Boolean)
+    .join(', ');
+}
+
+function plainLine(json: string): string {
+  const { level, time, flow, msg, ...facts } = JSON.parse(json) as Record<string, string | undefined>;
+  const words = [
+    new Date(time!).toTimeString().slice(0, 8),
+    level !== 'info' && level?.toUpperCase(),
+    flow && `${flow}:`,
+    msg,
+    ...Object.entries(facts).map(([name, value]) => `${name}=${JSON.stringify(value)}`),
+  ];
+  return `${printable(words.filter(Boolean).join(' '))}\n`;
+}

@@ -1,0 +1,34 @@
+import { loadPlan } from '../runtime/plan/plan.js';
+import { runPublisher } from '../runtime/publisher.js';
+import { FAILED, stopSignal } from './exit.js';
+import { allowedPathsOf, type Address, type TargetOptions } from './options.js';
+import { loadsOf, openDisplay } from './progress.js';
+
+interface RunOptions extends TargetOptions {
+  filename: string[];
+  state: string;
+  once?: boolean;
+  listen?: Address;
+  logLevel: string;
+}
+
+export async function run(options: RunOptions): Promise<void> {
+  const display = openDisplay(options.logLevel);
+  try {
+    const undone = await runPublisher({
+      load: () => loadPlan(options.filename, options.publisher),
+      watch: options.filename,
+      stateDir: options.state,
+      once: options.once ?? false,
+      listen: options.listen,
+      allowedPaths: allowedPathsOf(options),
+      log: display.log,
+      signal: stopSignal(),
+      onReport: display.show && ((report) => display.show?.(loadsOf(report))),
+    });
+    for (const fault of undone) display.log.error(fault);
+    if (undone.length > 0) process.exitCode = FAILED;
+  } finally {
+    display.close();
+  }
+}
