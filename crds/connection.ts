@@ -48,6 +48,27 @@ const catalog = z.strictObject({
   ionApiSecretRef: ownIonApi,
 });
 
+const ingestionAuthentication = {
+  ionApiSecretRef: ownIonApi,
+  // The field exists so that the refusal can say why.
+  oauth1: oauth1.describe('Refused: this service needs OAuth 2.0.'),
+};
+
+const onlyOauth2: Rule = {
+  rule: '!has(self.oauth1)',
+  message: 'batch and streaming ingestion need OAuth 2.0: remove oauth1, and set ionApiSecretRef',
+};
+
+const batchIngestion = z.strictObject({
+  url: httpUrl.optional().describe('The Batch Ingestion endpoint. By default, derived from the .ionapi file.'),
+  ...ingestionAuthentication,
+});
+
+const streamingIngestion = z.strictObject({
+  url: webSocketUrl.describe('The WebSocket URL. It cannot be derived.'),
+  ...ingestionAuthentication,
+});
+
 const SERVICES = ['messaging', 'catalog', 'batchIngestion', 'streamingIngestion'];
 const anyServiceHas = (field: string, services: string[]): string =>
   services.map((service) => `has(self.${service}) && has(self.${service}.${field})`).join(' || ');
@@ -68,20 +89,10 @@ const infor = withRules(
       ),
     messaging: withRules(messaging, oneAuthentication).optional().describe('The ION Messaging Service (IMS).'),
     catalog: withRules(catalog, oneAuthentication).optional().describe('The Data Catalog.'),
-    batchIngestion: z
-      .strictObject({
-        url: httpUrl.optional().describe('The Batch Ingestion endpoint. By default, derived from the .ionapi file.'),
-        ionApiSecretRef: ownIonApi,
-      })
+    batchIngestion: withRules(batchIngestion, onlyOauth2).optional().describe('Data Lake Batch Ingestion.'),
+    streamingIngestion: withRules(streamingIngestion, onlyOauth2)
       .optional()
-      .describe('Data Lake Batch Ingestion. It needs OAuth 2.0.'),
-    streamingIngestion: z
-      .strictObject({
-        url: webSocketUrl.describe('The WebSocket URL. It cannot be derived.'),
-        ionApiSecretRef: ownIonApi,
-      })
-      .optional()
-      .describe('Data Lake Streaming Ingestion. It needs OAuth 2.0. Without it, changes use batch ingestion.'),
+      .describe('Data Lake Streaming Ingestion. Without it, changes use batch ingestion.'),
   }),
   {
     rule: [

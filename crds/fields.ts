@@ -20,7 +20,8 @@ export const text = z.string().min(1).max(4096);
 export const duration = z
   .string('must be a duration with a unit, such as 30s, 10m or 7d')
   .max(32)
-  .regex(/^([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h|d))+$/, 'must be a duration with a unit, such as 30s, 10m or 7d');
+  .regex(/^([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h|d))+$/, 'must be a duration with a unit, such as 30s, 10m or 7d')
+  .meta({ title: 'duration' });
 
 export const positiveDuration = z
   .string('must be a duration with a unit, such as 30s, 10m or 7d')
@@ -28,7 +29,8 @@ export const positiveDuration = z
   .regex(
     /^([1-9][0-9]{0,8}(\.[0-9]+)?|0\.0*[1-9][0-9]*)(ms|s|m|h|d)([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h))*$/,
     'must be a duration above zero, such as 30s, 10m or 7d',
-  );
+  )
+  .meta({ title: 'duration' });
 
 const QUANTITY = 'must be a size above zero, such as 500k, 5M or 10Gi';
 export const quantity = z
@@ -39,7 +41,8 @@ export const quantity = z
     ],
     QUANTITY,
   )
-  .transform(String);
+  .transform(String)
+  .meta({ title: 'size' });
 
 const CRON = '@(yearly|annually|monthly|weekly|daily|hourly)|[0-9*?][-0-9*?,/]*( +[-0-9A-Za-z*?,/#]+){4,5}';
 export const cron = text.regex(new RegExp(`^(${CRON})$`), 'must be a cron expression, such as "0 3 * * *"');

@@ -1,4 +1,5 @@
 import { pino } from 'pino';
+import { z } from 'zod';
 import type { FlowContext } from '../../runtime/context.js';
 import { flowContext } from '../../runtime/plan/context.js';
 import { manifestsOf, ofKind } from '../../runtime/plan/manifests.js';
@@ -10,7 +11,7 @@ export function planFrom(manifests: object[]): Plan {
   const parsed = manifestsOf(
     (has(manifests, 'DataPublisher') ? manifests : [publisher(), ...manifests]).map((value) => ({
       value,
-      faultAt: (path, cause) => ({ file: 'manifest', field: path.join('.'), cause }),
+      faultAt: (path, cause) => ({ file: 'manifest', field: z.core.toDotPath(path), cause }),
     })),
   );
   return planOf(ofKind(parsed, 'DataPublisher')[0]!.resource, parsed);

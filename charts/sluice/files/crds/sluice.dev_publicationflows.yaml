@@ -1,0 +1,1037 @@
+# Written by `npm run generate` from the schemas in crds/.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: publicationflows.sluice.dev
+spec:
+  group: sluice.dev
+  scope: Namespaced
+  names:
+    kind: PublicationFlow
+    listKind: PublicationFlowList
+    plural: publicationflows
+    singular: publicationflow
+    shortNames:
+      - pflow
+    categories:
+      - sluice
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Ready
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+        - name: Publisher
+          type: string
+          jsonPath: .spec.publisherRef.name
+        - name: Lag
+          type: string
+          jsonPath: .status.lag
+        - name: Errors
+          type: integer
+          jsonPath: .status.errors
+        - name: Reason
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+        - name: Age
+          type: date
+          jsonPath: .metadata.creationTimestamp
+        - name: Message
+          type: string
+          jsonPath: .status.conditions[?(@.type=="Ready")].message
+          priority: 1
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: One source, published to one destination.
+          required:
+            - spec
+          properties:
+            apiVersion:
+              type: string
+              description: The version of this schema.
+            kind:
+              type: string
+              description: The kind of this resource.
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - publisherRef
+                - source
+                - destination
+              x-kubernetes-validations:
+                - rule: "!(has(self.source.topic) && has(self.destination.topic)) || self.source.topic.name != self.destination.topic.name"
+                  message: a flow cannot publish to the topic that it subscribes to
+                  fieldPath: .destination
+                - rule: "!has(self.verify) || has(self.source.database) && (has(self.destination.infor) || has(self.destination.files) || has(self.destination.database))"
+                  message: verify needs a database source, and an infor, files or database destination
+                  fieldPath: .verify
+                - rule: "!has(self.source.dataLake) || has(self.destination.database) || self.source.dataLake.objects.all(object, !has(object.adopt) || !object.adopt)"
+                  message: adopt needs a database destination
+                  fieldPath: .destination
+              description: What is published, where to, and when.
+              properties:
+                publisherRef:
+                  type: object
+                  required:
+                    - name
+                  description: The publisher that runs this flow.
+                  properties:
+                    name:
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      description: The name of a DataPublisher in this namespace.
+                suspend:
+                  default: false
+                  description: Pause the flow. It goes on later from where it stopped.
+                  type: boolean
+                schedule:
+                  description: A cron expression, or `Manual` to run on request. Without it, the flow runs continuously.
+                  type: string
+                  minLength: 1
+                  maxLength: 4096
+                  pattern: ^(Manual|@(yearly|annually|monthly|weekly|daily|hourly)|[0-9*?][-0-9*?,/]*( +[-0-9A-Za-z*?,/#]+){4,5})$
+                timeZone:
+                  default: UTC
+                  description: The IANA time zone of the schedules.
+                  type: string
+                  maxLength: 64
+                  pattern: ^[A-Za-z][-+/\w]*$
+                microBatching:
+                  description: Overrides the publisher's parameters, without a restart.
+                  type: object
+                  properties:
+                    enabled:
+                      description: Gather changes per table. If false, each transaction is sent by itself.
+                      type: boolean
+                    maxDelay:
+                      description: A message is sealed once its oldest change has waited this long.
+                      type: string
+                      maxLength: 32
+                      pattern: ^([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h|d))+$
+                      title: duration
+                    minMessageSize:
+                      description: A message is sealed once it is this large, before compression.
+                      title: size
+                      minimum: 1
+                      pattern: ^([1-9][0-9]{0,14}(\.[0-9]+)?|0\.0*[1-9][0-9]*)(k|Ki|[MGT]i?)?$
+                      x-kubernetes-int-or-string: true
+                recordFields:
+                  description: The names of the three fields that end every record.
+                  default:
+                    variation: _variation
+                    timestamp: _timestamp
+                    deleted: _deleted
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: self.variation != self.timestamp && self.variation != self.deleted && self.timestamp != self.deleted
+                      message: the three record fields need different names
+                  properties:
+                    variation:
+                      default: _variation
+                      description: The version of a row. The highest is current.
+                      type: string
+                      minLength: 1
+                      maxLength: 512
+                    timestamp:
+                      default: _timestamp
+                      description: The commit time where known, else when the row was read.
+                      type: string
+                      minLength: 1
+                      maxLength: 512
+                    deleted:
+                      default: _deleted
+                      description: True in the record of a delete.
+                      type: string
+                      minLength: 1
+                      maxLength: 512
+                deletionPolicy:
+                  default: Delete
+                  description: What becomes of the flow's slot, publication and triggers when it is deleted.
+                  type: string
+                  enum:
+                    - Delete
+                    - Retain
+                onGap:
+                  default: Stall
+                  description: "After a lost slot or store: wait for `sluice reload`, or read everything again at once."
+                  type: string
+                  enum:
+                    - Stall
+                    - Reload
+                verify:
+                  description: Scheduled verification.
+                  type: object
+                  properties:
+                    schedule:
+                      description: When to compare the destination with the source, as a cron expression.
+                      type: string
+                      minLength: 1
+                      maxLength: 4096
+                      pattern: ^(@(yearly|annually|monthly|weekly|daily|hourly)|[0-9*?][-0-9*?,/]*( +[-0-9A-Za-z*?,/#]+){4,5})$
+                    repair:
+                      default: false
+                      description: Publish the differences that are found.
+                      type: boolean
+                source:
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: "[has(self.database), has(self.dataLake), has(self.files), has(self.topic), has(self.rest)].exists_one(given, given)"
+                      message: set exactly one of database, dataLake, files, topic, rest
+                  description: Where rows come from. Set exactly one key.
+                  properties:
+                    database:
+                      type: object
+                      required:
+                        - connectionRef
+                        - tables
+                      x-kubernetes-validations:
+                        - rule: self.capture == 'Triggers' || self.tables.all(table, !has(table.cursor))
+                          message: "a cursor needs capture: Triggers"
+                          fieldPath: .tables
+                        - rule: self.capture == 'Triggers' || !has(self.uploadLimit)
+                          message: "uploadLimit needs capture: Triggers"
+                          fieldPath: .uploadLimit
+                      description: "Tables of a database: loaded once, then followed."
+                      properties:
+                        connectionRef:
+                          type: object
+                          required:
+                            - name
+                          description: A `postgres`, `mysql` or `sqlite` connection.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of an IngestionConnection in this namespace.
+                        capture:
+                          default: Log
+                          description: Log reads PostgreSQL's write-ahead log. Triggers adds triggers, and works on every database.
+                          type: string
+                          enum:
+                            - Log
+                            - Triggers
+                        tables:
+                          minItems: 1
+                          maxItems: 5000
+                          type: array
+                          x-kubernetes-list-type: map
+                          x-kubernetes-list-map-keys:
+                            - name
+                          description: The tables to publish.
+                          items:
+                            type: object
+                            required:
+                              - name
+                            properties:
+                              name:
+                                type: string
+                                minLength: 1
+                                maxLength: 512
+                                description: The table, with or without its schema. `*` is a wildcard, and matches later tables too.
+                              objectName:
+                                description: The name in the destination. It may use `{table}` and `{schema}`.
+                                type: string
+                                minLength: 1
+                                maxLength: 512
+                              schemaColumn:
+                                description: A column to add that holds the schema's name and joins the key, so that schemas can share an object.
+                                type: string
+                                minLength: 1
+                                maxLength: 512
+                              key:
+                                description: The columns that identify a row. By default, the primary key.
+                                minItems: 1
+                                maxItems: 4096
+                                type: array
+                                items:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 512
+                              cursor:
+                                description: A column that the application moves forward on every write, so that triggers log less. Triggers only.
+                                type: string
+                                minLength: 1
+                                maxLength: 512
+                              includeRelated:
+                                description: Also publish the tables that foreign keys link to this one.
+                                type: boolean
+                        excludeTables:
+                          default: []
+                          description: Names or patterns of tables to leave out.
+                          maxItems: 5000
+                          type: array
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 512
+                        excludeColumnTypes:
+                          default: []
+                          description: Kinds of column to leave out of schemas and records.
+                          type: array
+                          items:
+                            type: string
+                            enum:
+                              - Bit
+                              - Geometry
+                              - LongText
+                              - Binary
+                        uploadLimit:
+                          description: "Records read and staged at a time: by default 1000, or 2000 when streaming. Triggers only."
+                          type: integer
+                          minimum: 1
+                          maximum: 1000000
+                    dataLake:
+                      type: object
+                      required:
+                        - connectionRef
+                        - objects
+                      x-kubernetes-validations:
+                        - rule: self.objects.all(object, has(object.query) == (self.__function__ == 'query'))
+                          message: "with function: query every object needs a query, and with another function none may have one"
+                          fieldPath: .objects
+                        - rule: self.__function__ != 'query' || self.objects.all(object, !has(object.filter))
+                          message: "function: query takes no filter; put a WHERE clause into the query"
+                          fieldPath: .objects
+                        - rule: self.__function__ == 'queryAll' || self.objects.all(object, !has(object.adopt) || !object.adopt)
+                          message: "adopt needs function: queryAll"
+                          fieldPath: .objects
+                      description: Objects of an Infor Data Lake.
+                      properties:
+                        connectionRef:
+                          type: object
+                          required:
+                            - name
+                          description: An `infor` connection.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of an IngestionConnection in this namespace.
+                        function:
+                          default: queryAll
+                          description: "What is read: NDJSON objects, the result of Compass SQL, CSV objects, or the deprecated v1 API."
+                          type: string
+                          enum:
+                            - queryAll
+                            - query
+                            - queryAllCsv
+                            - queryAllOld
+                        variables:
+                          description: Values for `${NAME}` in filters, such as `DATALAKE_HOURS`.
+                          type: object
+                          additionalProperties:
+                            x-kubernetes-int-or-string: true
+                        objects:
+                          minItems: 1
+                          maxItems: 5000
+                          type: array
+                          x-kubernetes-list-type: map
+                          x-kubernetes-list-map-keys:
+                            - name
+                          description: The objects to read.
+                          items:
+                            type: object
+                            required:
+                              - name
+                            properties:
+                              name:
+                                type: string
+                                minLength: 1
+                                maxLength: 512
+                                description: The name of the object.
+                              key:
+                                description: The columns that identify a row. By default, those that the Catalog names.
+                                maxItems: 4096
+                                type: array
+                                items:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 512
+                              columns:
+                                description: Names and types of columns.
+                                maxItems: 4096
+                                type: array
+                                x-kubernetes-list-type: map
+                                x-kubernetes-list-map-keys:
+                                  - name
+                                items:
+                                  type: object
+                                  required:
+                                    - name
+                                  properties:
+                                    name:
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 512
+                                      description: The name of the column.
+                                    type:
+                                      description: A `timestamp` has no zone, an `instant` is UTC, `binary` is Base64, and `any` is any JSON value.
+                                      type: string
+                                      enum:
+                                        - boolean
+                                        - integer
+                                        - decimal
+                                        - float
+                                        - text
+                                        - date
+                                        - timestamp
+                                        - instant
+                                        - binary
+                                        - any
+                                    precision:
+                                      description: The total digits of a decimal.
+                                      type: integer
+                                      minimum: 1
+                                      maximum: 1000
+                                    scale:
+                                      description: The fractional digits of a decimal.
+                                      type: integer
+                                      minimum: 0
+                                      maximum: 1000
+                              filter:
+                                description: A filter on the properties of data objects. Not for `query`.
+                                type: string
+                                minLength: 1
+                                maxLength: 4096
+                              query:
+                                description: Compass SQL. Only for `query`.
+                                type: string
+                                minLength: 1
+                                maxLength: 100000
+                              mode:
+                                description: For `query`. Replace makes the target equal to the result. Incremental reads on from a watermark.
+                                type: string
+                                enum:
+                                  - Replace
+                                  - Incremental
+                              adopt:
+                                description: "For `queryAll`: go on from the highest `dlDocumentDate` of a table that Infor's ETL Client filled."
+                                type: boolean
+                    files:
+                      type: object
+                      required:
+                        - connectionRef
+                        - objects
+                      description: CSV, NDJSON and JSON files, gzipped or not.
+                      properties:
+                        connectionRef:
+                          type: object
+                          required:
+                            - name
+                          description: A `files` or `s3` connection.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of an IngestionConnection in this namespace.
+                        objects:
+                          minItems: 1
+                          maxItems: 5000
+                          type: array
+                          x-kubernetes-list-type: map
+                          x-kubernetes-list-map-keys:
+                            - name
+                          description: The objects to read.
+                          items:
+                            type: object
+                            required:
+                              - name
+                              - pattern
+                            properties:
+                              name:
+                                type: string
+                                minLength: 1
+                                maxLength: 512
+                                description: The name of the object.
+                              key:
+                                description: The columns that identify a row. An object without a key is only appended to.
+                                maxItems: 4096
+                                type: array
+                                items:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 512
+                              columns:
+                                description: Names and types of columns.
+                                maxItems: 4096
+                                type: array
+                                x-kubernetes-list-type: map
+                                x-kubernetes-list-map-keys:
+                                  - name
+                                items:
+                                  type: object
+                                  required:
+                                    - name
+                                  properties:
+                                    name:
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 512
+                                      description: The name of the column.
+                                    type:
+                                      description: A `timestamp` has no zone, an `instant` is UTC, `binary` is Base64, and `any` is any JSON value.
+                                      type: string
+                                      enum:
+                                        - boolean
+                                        - integer
+                                        - decimal
+                                        - float
+                                        - text
+                                        - date
+                                        - timestamp
+                                        - instant
+                                        - binary
+                                        - any
+                                    precision:
+                                      description: The total digits of a decimal.
+                                      type: integer
+                                      minimum: 1
+                                      maximum: 1000
+                                    scale:
+                                      description: The fractional digits of a decimal.
+                                      type: integer
+                                      minimum: 0
+                                      maximum: 1000
+                              pattern:
+                                type: string
+                                minLength: 1
+                                maxLength: 4096
+                                description: The files that hold its rows, such as `invoice*.csv`.
+                    topic:
+                      type: object
+                      required:
+                        - name
+                      description: A subscription to a topic.
+                      properties:
+                        name:
+                          type: string
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          description: One of the publisher's topics.
+                    rest:
+                      type: object
+                      required:
+                        - tokenSecretRef
+                        - objects
+                      description: Rows sent to `POST /v1/publications/{flow}/data`.
+                      properties:
+                        tokenSecretRef:
+                          type: object
+                          required:
+                            - name
+                            - key
+                          description: The bearer token that callers must present.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of a Secret in this namespace.
+                            key:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              description: The key in that Secret.
+                        groupingTime:
+                          default: 0s
+                          description: Requests within this period make one event. With `0s`, each does.
+                          type: string
+                          maxLength: 32
+                          pattern: ^([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h|d))+$
+                          title: duration
+                        objects:
+                          minItems: 1
+                          maxItems: 5000
+                          type: array
+                          x-kubernetes-list-type: map
+                          x-kubernetes-list-map-keys:
+                            - name
+                          description: The objects that callers may publish.
+                          items:
+                            type: object
+                            required:
+                              - name
+                            properties:
+                              name:
+                                type: string
+                                minLength: 1
+                                maxLength: 512
+                                description: The name of the object.
+                              key:
+                                description: The columns that identify a row. An object without a key is only appended to.
+                                maxItems: 4096
+                                type: array
+                                items:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 512
+                              columns:
+                                description: Names and types of columns.
+                                maxItems: 4096
+                                type: array
+                                x-kubernetes-list-type: map
+                                x-kubernetes-list-map-keys:
+                                  - name
+                                items:
+                                  type: object
+                                  required:
+                                    - name
+                                  properties:
+                                    name:
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 512
+                                      description: The name of the column.
+                                    type:
+                                      description: A `timestamp` has no zone, an `instant` is UTC, `binary` is Base64, and `any` is any JSON value.
+                                      type: string
+                                      enum:
+                                        - boolean
+                                        - integer
+                                        - decimal
+                                        - float
+                                        - text
+                                        - date
+                                        - timestamp
+                                        - instant
+                                        - binary
+                                        - any
+                                    precision:
+                                      description: The total digits of a decimal.
+                                      type: integer
+                                      minimum: 1
+                                      maximum: 1000
+                                    scale:
+                                      description: The fractional digits of a decimal.
+                                      type: integer
+                                      minimum: 0
+                                      maximum: 1000
+                transforms:
+                  default: []
+                  description: Applied in this order.
+                  maxItems: 5000
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - object
+                    properties:
+                      object:
+                        type: string
+                        minLength: 1
+                        maxLength: 512
+                        description: The object to transform, or a pattern such as `*`.
+                      filter:
+                        description: CEL over `row`. Only rows for which it is true are published.
+                        type: string
+                        minLength: 1
+                        maxLength: 4096
+                      calculatedFields:
+                        description: Columns to add, each with its CEL over `row`.
+                        type: object
+                        additionalProperties:
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                      excludeColumns:
+                        description: Columns that never leave the source.
+                        maxItems: 4096
+                        type: array
+                        items:
+                          type: string
+                          minLength: 1
+                          maxLength: 512
+                      rename:
+                        description: New names of columns, by their old names.
+                        type: object
+                        additionalProperties:
+                          type: string
+                          minLength: 1
+                          maxLength: 512
+                destination:
+                  type: object
+                  x-kubernetes-validations:
+                    - rule: "[has(self.infor), has(self.kinesis), has(self.files), has(self.database), has(self.topic), has(self.rest)].exists_one(given, given)"
+                      message: set exactly one of infor, kinesis, files, database, topic, rest
+                  description: Where records go. Set exactly one key.
+                  properties:
+                    infor:
+                      type: object
+                      required:
+                        - connectionRef
+                      x-kubernetes-validations:
+                        - rule: self.changes != 'DataLakeIngestion' || self.initialLoad == 'DataLakeIngestion'
+                          message: "changes: DataLakeIngestion needs initialLoad: DataLakeIngestion; set that, or set changes: IonMessaging"
+                          fieldPath: .changes
+                      description: An Infor Data Lake.
+                      properties:
+                        connectionRef:
+                          type: object
+                          required:
+                            - name
+                          description: An `infor` connection.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of an IngestionConnection in this namespace.
+                        initialLoad:
+                          default: DataLakeIngestion
+                          description: How loads travel.
+                          type: string
+                          enum:
+                            - DataLakeIngestion
+                            - IonMessaging
+                        changes:
+                          default: DataLakeIngestion
+                          description: How changes travel. DataLakeIngestion needs the same for `initialLoad`.
+                          type: string
+                          enum:
+                            - DataLakeIngestion
+                            - IonMessaging
+                        streaming:
+                          default: Auto
+                          description: When changes use streaming ingestion. Auto streams a message that would take at most about 10 s.
+                          type: string
+                          enum:
+                            - Auto
+                            - Always
+                            - Never
+                        loadMessageSize:
+                          description: The size of a load's messages before compression. By default, the most that the service takes.
+                          title: size
+                          minimum: 1
+                          pattern: ^([1-9][0-9]{0,14}(\.[0-9]+)?|0\.0*[1-9][0-9]*)(k|Ki|[MGT]i?)?$
+                          x-kubernetes-int-or-string: true
+                    kinesis:
+                      type: object
+                      required:
+                        - connectionRef
+                        - logicalId
+                      description: ION documents in a Kinesis data stream.
+                      properties:
+                        connectionRef:
+                          type: object
+                          required:
+                            - name
+                          description: A `kinesis` connection.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of an IngestionConnection in this namespace.
+                        logicalId:
+                          type: string
+                          maxLength: 250
+                          pattern: ^lid:\/\/[a-z0-9._:/-]+$
+                          description: The `fromLogicalId` of every document.
+                        localLogicalId:
+                          default: lid://default
+                          description: The `toLogicalId` of every document.
+                          type: string
+                          maxLength: 250
+                          pattern: ^lid:\/\/[a-z0-9._:/-]+$
+                        properties:
+                          default: {}
+                          description: Further `additionalProperties` of every document, such as `accountingEntity` or `custom_plant`.
+                          type: object
+                          additionalProperties:
+                            type: string
+                    files:
+                      type: object
+                      required:
+                        - connectionRef
+                      description: A file for each message, in a directory or a bucket.
+                      properties:
+                        connectionRef:
+                          type: object
+                          required:
+                            - name
+                          description: A `files` or `s3` connection.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of an IngestionConnection in this namespace.
+                        format:
+                          default: Ndjson
+                          description: The format of the files.
+                          type: string
+                          enum:
+                            - Ndjson
+                            - Csv
+                            - Parquet
+                        compression:
+                          default: Gzip
+                          description: How the files are compressed.
+                          type: string
+                          enum:
+                            - Gzip
+                            - None
+                    database:
+                      type: object
+                      required:
+                        - connectionRef
+                      description: A table for each object, holding its current state.
+                      properties:
+                        connectionRef:
+                          type: object
+                          required:
+                            - name
+                          description: A `postgres`, `mysql` or `sqlite` connection.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of an IngestionConnection in this namespace.
+                        schema:
+                          description: The schema of the tables. By default, the connection's.
+                          type: string
+                          minLength: 1
+                          maxLength: 512
+                    topic:
+                      type: object
+                      required:
+                        - name
+                      description: A publication to a topic.
+                      properties:
+                        name:
+                          type: string
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          description: One of the publisher's topics.
+                    rest:
+                      type: object
+                      required:
+                        - tokenSecretRef
+                      description: Rows fetched with `POST /v1/subscriptions/{flow}/data`.
+                      properties:
+                        tokenSecretRef:
+                          type: object
+                          required:
+                            - name
+                            - key
+                          description: The bearer token that the subscriber must present.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of a Secret in this namespace.
+                            key:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              description: The key in that Secret.
+                        notifyUrl:
+                          description: Called when data is ready.
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                          pattern: ^https?:\/\/[^ /]+[^ ]*$
+                        signingSecretRef:
+                          description: The key that signs the calls to `notifyUrl`.
+                          type: object
+                          required:
+                            - name
+                            - key
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of a Secret in this namespace.
+                            key:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              description: The key in that Secret.
+            status:
+              description: What the operator last saw.
+              type: object
+              properties:
+                observedGeneration:
+                  description: The generation that this status speaks of.
+                  type: integer
+                conditions:
+                  description: Ready, and Reconciling or Stalled while they hold. A connection has one more for each service in use.
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                      - reason
+                      - message
+                      - lastTransitionTime
+                    properties:
+                      type:
+                        type: string
+                        description: What the condition is about, such as Ready.
+                      status:
+                        type: string
+                        enum:
+                          - "True"
+                          - "False"
+                          - Unknown
+                        description: Whether it holds.
+                      reason:
+                        type: string
+                        description: The cause, in one word.
+                      message:
+                        type: string
+                        description: The cause and the fix.
+                      lastTransitionTime:
+                        type: string
+                        description: When the status last changed.
+                      observedGeneration:
+                        description: The generation that the condition speaks of.
+                        type: integer
+                lag:
+                  description: The age of the oldest change not yet delivered, rounded down.
+                  type: string
+                errors:
+                  description: Messages in Error.
+                  type: integer
+                phase:
+                  description: Starting, Loading, Running, Idle, Suspended or Deleting.
+                  type: string
+                holder:
+                  description: The pod that reads this flow.
+                  type: string
+                warnings:
+                  description: What deserves a look and holds up nothing.
+                  type: array
+                  items:
+                    type: string
+                handled:
+                  description: The tokens of the `publish`, `reload`, `reset` and `verify` annotations that were carried out.
+                  type: object
+                  additionalProperties:
+                    type: string
+                lastRun:
+                  description: The last run of a scheduled flow.
+                  type: object
+                  required:
+                    - trigger
+                    - startedAt
+                    - outcome
+                  properties:
+                    trigger:
+                      type: string
+                      description: What started it.
+                    startedAt:
+                      type: string
+                      description: When it started.
+                    endedAt:
+                      description: When it ended.
+                      type: string
+                    outcome:
+                      type: string
+                      description: How it ended.
+                nextRunAt:
+                  description: When a scheduled flow runs next.
+                  type: string
+                verification:
+                  description: The last comparison of destination and source.
+                  type: object
+                  required:
+                    - endedAt
+                  properties:
+                    endedAt:
+                      type: string
+                      description: When it ended.
+                    rows:
+                      description: Rows compared.
+                      type: integer
+                    missing:
+                      description: Rows that the destination lacks.
+                      type: integer
+                    different:
+                      description: Rows with other values in the destination.
+                      type: integer
+                    leftOver:
+                      description: Rows that only the destination has.
+                      type: integer
+                    differences:
+                      description: The sum of the three.
+                      type: integer
+                    repaired:
+                      description: Rows published to mend them.
+                      type: integer
+                    problem:
+                      description: Why it could not be carried out.
+                      type: string
+                tableCounts:
+                  description: The number of tables in each phase.
+                  type: object
+                  additionalProperties:
+                    type: integer
+                openGaps:
+                  description: The number of tables with an open gap.
+                  type: integer
+                tables:
+                  description: Up to 100 tables, those that need attention first.
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - phase
+                    properties:
+                      name:
+                        type: string
+                        description: The name in the source.
+                      object:
+                        description: The name in the destination.
+                        type: string
+                      phase:
+                        type: string
+                        description: Pending, Loading, Delivering, Sweeping, Live or Refused.
+                      loadedRows:
+                        description: Rows read by the load under way.
+                        type: integer
+                      estimatedRows:
+                        description: Rows expected of the load under way.
+                        type: integer
+                      gap:
+                        description: Changes may have gone unseen. A reload or repair closes it.
+                        type: object
+                        required:
+                          - reason
+                          - message
+                          - since
+                        properties:
+                          reason:
+                            type: string
+                            description: The cause, in one word.
+                          message:
+                            type: string
+                            description: The cause and the fix.
+                          since:
+                            type: string
+                            description: When it was found.
+                      problem:
+                        description: Why the table is refused.
+                        type: string
+                      lastPublishedAt:
+                        description: When a message of this table was last delivered.
+                        type: string
+                omittedTables:
+                  description: The number of tables that `tables` leaves out. `sluice status` shows them all.
+                  type: integer
