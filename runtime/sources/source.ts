@@ -184,6 +184,8 @@ export interface Source {
   loader?: Loader;
   /** Everything that would keep the flow or one of its tables from being published. Changes nothing. */
   check(signal: AbortSignal): Promise<SluiceError[]>;
+  /** For a database: the tables that would be published and refused, whatever the server still lacks. Changes nothing. */
+  survey?(signal: AbortSignal): Promise<Declaration>;
   /** Removes what this flow created in the source. Needs no store, and can be repeated. */
   drop?(signal: AbortSignal): Promise<void>;
   close(): Promise<void>;
