@@ -1,0 +1,79 @@
+import { bytes } from '../../../crds/index.js';
+import type { FlowContext } from '../../context.js';
+import { Rejected, Stalled } from '../../errors.js';
+import { BATCH_INGESTION, MESSAGING, STREAMING } from '../../infor/protocol.js';
+import type { StreamingIngestion } from '../../infor/streaming-ingestion.js';
+import { Tenant } from '../../infor/tenant.js';
+import { linesOf } from '../../payload.js';
+import type { Destination, Limits, Message } from '../destination.js';
+import { readBackOf } from './read-back.js';
+import { Registrar } from './registrar.js';
+import { type InforDestinationSpec, routesOf } from './routes.js';
+
+/** A message that streaming could not carry in this time goes through batch ingestion. */
+const LONGEST_STREAM_MS = 10_000;
+
+export function openInfor(context: FlowContext): Destination {
+  const spec = context.flow.spec.destination.infor!;
+  if (!context.microBatching && spec.changes === 'DataLakeIngestion') {
+    throw new Stalled(
+      'MicroBatchingRequired',
+      'changes: DataLakeIngestion needs micro-batching. Set microBatching.enabled: true, or changes: IonMessaging.',
+    );
+  }
+  const tenant = new Tenant(context.connection(spec.connectionRef, 'infor').infor!, context);
+  const routes = routesOf(spec, tenant.spec);
+  const batch = routes.batch ? tenant.batchIngestion() : undefined;
+  const streaming = routes.streaming ? tenant.streamingIngestion() : undefined;
+  const messaging = routes.messaging ? tenant.messaging() : undefined;
+  const registrar = new Registrar(tenant.catalog(), context.flowId);
+
+  return {
+    limits: limitsOf(spec, context.microBatching),
+    prepare: (schema, signal) => registrar.register(schema, signal),
+    async send(message, signal) {
+      const isLoad = message.kind === 'load';
+      if ((isLoad ? spec.initialLoad : spec.changes) === 'IonMessaging') return messaging!.send(message, signal);
+      if (!isLoad && streaming && (await stream(streaming, message, spec.streaming === 'Always', signal))) return;
+      await batch!.send(message, signal);
+    },
+    // Where ION routes a message is not ours to know.
+    readBack: messaging ? undefined : readBackOf(tenant, registrar, routes.streaming),
+    close: async () => streaming?.close(),
+  };
+}
+
+function limitsOf({ initialLoad, changes, loadMessageSize }: InforDestinationSpec, microBatching: boolean): Limits {
+  const most = { DataLakeIngestion: BATCH_INGESTION.messageBytes, IonMessaging: MESSAGING.messageBytes };
+  const sealChanges = changes === 'IonMessaging' ? 'WhenFull' : 'ByParameters';
+  return {
+    loadMessageBytes: Math.min(most[initialLoad], loadMessageSize ? bytes(loadMessageSize) : Infinity),
+    changeMessageBytes: most[changes],
+    sealChanges: microBatching ? sealChanges : 'AtOnce',
+  };
+}
+
+/** Returns false, having sent nothing, for a message that batch ingestion should carry. */
+async function stream(
+  streaming: StreamingIngestion,
+  { schema, payload }: Message,
+  always: boolean,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const tooSlow = (): boolean => !always && streaming.millisFor(payload.records) > LONGEST_STREAM_MS;
+  if (tooSlow()) return false;
+  const pieces: Buffer[] = [];
+  for await (const piece of payload.ndjson()) pieces.push(piece);
+  const records = pieces.flatMap((piece) => [...linesOf(piece)]);
+  const tooLarge = records.some((record) => record.length > STREAMING.recordBytes);
+  if (tooLarge && always) {
+    throw new Rejected(
+      'RecordTooLarge',
+      'A record is larger than the 4.5 MB that can be streamed. Set streaming: Auto.',
+    );
+  }
+  // Others may have joined the queue while this one was inflated.
+  if (tooLarge || tooSlow()) return false;
+  await streaming.send(schema.object, records, signal);
+  return true;
+}

@@ -1,0 +1,33 @@
+import { millis } from '../../../crds/index.js';
+import { blocksOf } from '../../infor/lines.js';
+import { RETRIEVAL, STREAMING } from '../../infor/protocol.js';
+import { named } from '../../infor/retrieval.js';
+import type { Tenant } from '../../infor/tenant.js';
+import type { ReadBack } from '../destination.js';
+import type { Registrar } from './registrar.js';
+
+export function readBackOf(tenant: Tenant, registrar: Registrar, streams: boolean): ReadBack {
+  const { visibilityDelay, logicalId } = tenant.spec;
+  const retrieval = tenant.retrieval();
+  const usualDelayMs = RETRIEVAL.indexLagMs + (streams ? STREAMING.visibilityDelayMs : 0);
+  return {
+    visibilityDelayMs: visibilityDelay === undefined ? usualDelayMs : millis(visibilityDelay),
+
+    async *records({ object }, signal) {
+      for await (const page of retrieval.list([named(object)], 0, signal)) {
+        // The lake hides corrupt objects from queries, so their rows count as missing.
+        for (const { id } of page.filter(({ corrupt }) => !corrupt)) {
+          yield* blocksOf(retrieval.read(id, signal), `The data object ${id}`);
+        }
+      }
+    },
+
+    async isOurs(schema, signal) {
+      if (!(await registrar.isSoleWriter(schema, signal))) return false;
+      for await (const page of retrieval.list([named(schema.object)], 0, signal)) {
+        if (page.some((object) => object.logicalId !== logicalId)) return false;
+      }
+      return true;
+    },
+  };
+}

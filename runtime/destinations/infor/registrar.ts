@@ -1,0 +1,70 @@
+import { stringify } from 'lossless-json';
+import { Stalled, Transient } from '../../errors.js';
+import type { Catalog, CatalogObject } from '../../infor/catalog.js';
+import { noteOf } from '../../infor/columns.js';
+import { Gate, ONE_AT_A_TIME } from '../../infor/gate.js';
+import { sharedBy } from '../../infor/shared.js';
+import type { ObjectSchema } from '../../schema.js';
+import { assertNames, registrationOf } from './registration.js';
+
+const LISTING_MS = 60_000;
+
+const locks = sharedBy<Gate>();
+
+/** Keeps the Catalog in step with the schemas that a flow publishes. */
+export class Registrar {
+  /** A flow of 2,000 new tables must not list the Catalog 2,000 times. */
+  private listing?: { names: Map<string, string>; until: number };
+
+  constructor(
+    private readonly catalog: Catalog,
+    private readonly flowId: string,
+  ) {}
+
+  async register(schema: ObjectSchema, signal: AbortSignal): Promise<void> {
+    assertNames(schema);
+    const { url } = this.catalog.service.endpoint;
+    await locks([url, schema.object.toLowerCase()], () => new Gate(ONE_AT_A_TIME)).pass(signal, async () => {
+      const found = await this.catalog.get(schema.object, signal);
+      await this.assertSpelling(schema.object, found, signal);
+      if (found && this.covers(found, schema)) return;
+      await this.catalog.put(registrationOf(schema, this.flowId, found), signal);
+      this.listing?.names.set(schema.object.toLowerCase(), schema.object);
+      // The Catalog has no conditional write, so another pod may have written at the same moment.
+      const stored = await this.catalog.get(schema.object, signal);
+      if (stored && this.covers(stored, schema)) return;
+      throw new Transient('RegistrationLost', `The Data Catalog does not show ${schema.object} as it was registered.`);
+    });
+  }
+
+  /** Whether this flow created the object, and no other flow has registered for it since. */
+  async isSoleWriter({ object, origin }: ObjectSchema, signal: AbortSignal): Promise<boolean> {
+    const found = await this.catalog.get(object, signal);
+    const note = found && noteOf(found, object);
+    return !!note?.created && note.origin === origin && note.flows.every((flow) => flow === this.flowId);
+  }
+
+  private covers(found: CatalogObject, schema: ObjectSchema): boolean {
+    const wanted = registrationOf(schema, this.flowId, found);
+    const essence = (object: CatalogObject): unknown =>
+      stringify([Object.keys(object.schema.properties), noteOf(object, schema.object)]);
+    return essence(wanted) === essence(found);
+  }
+
+  private async assertSpelling(object: string, found: CatalogObject | undefined, signal: AbortSignal): Promise<void> {
+    const spelling = found ? found.name : (await this.names(signal)).get(object.toLowerCase());
+    if (spelling === undefined || spelling === object) return;
+    throw new Stalled(
+      'ObjectConflict',
+      `The Data Catalog has ${spelling}, which the Data Lake cannot tell from ${object}. Set another objectName.`,
+    );
+  }
+
+  private async names(signal: AbortSignal): Promise<Map<string, string>> {
+    if (!this.listing || performance.now() > this.listing.until) {
+      const names = new Map((await this.catalog.names(signal)).map((name) => [name.toLowerCase(), name]));
+      this.listing = { names, until: performance.now() + LISTING_MS };
+    }
+    return this.listing.names;
+  }
+}
