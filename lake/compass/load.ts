@@ -1,0 +1,133 @@
+import { createWriteStream } from 'node:fs';
+import { rm } from 'node:fs/promises';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import type { DuckDBConnection } from '@duckdb/node-api';
+import { stepsOf } from '../names.js';
+import { propertiesOf, type Catalog, type Definition, type Property } from '../store/catalog.js';
+import type { DataObject, Objects } from '../store/objects.js';
+import { markedRecords } from './records.js';
+import { viewName, type Reference } from './rewrite.js';
+import { folded, identifier, literal } from './sql.js';
+import { typingOf } from './types.js';
+import { viewOf } from './views.js';
+
+export interface LakeData {
+  catalog: Catalog;
+  objects: Objects;
+}
+
+export interface Workspace {
+  connection: DuckDBConnection;
+  directory: string;
+  signal: AbortSignal;
+}
+
+/** By folded column name, the fewest fractional digits that its values were written with. */
+export type Fractions = Map<string, number>;
+
+interface Snapshot {
+  definition: Definition;
+  dataObjects: DataObject[];
+}
+
+/** Creates the views that a query refers to, over the lake as it is at this moment. */
+export async function load(workspace: Workspace, lake: LakeData, references: Reference[]): Promise<Fractions> {
+  const snapshots = new Map(references.map(({ object }) => [folded(object), snapshotOf(lake, object)]));
+  const fractions: Fractions = new Map();
+  await workspace.connection.run('CREATE SCHEMA lake');
+  for (const [object, snapshot] of snapshots) {
+    const table = identifier(`variations('${object}')`);
+    const columns = columnsOf(snapshot.definition);
+    await loadMarked(workspace, lake.objects, snapshot, columns);
+    const typed: string[] = [];
+    for (const [index, column] of columns.entries()) {
+      workspace.signal.throwIfAborted();
+      const { sql, fraction } = await typingOf(workspace.connection, 'marked', `c${index}`, column);
+      typed.push(`${sql} AS c${index}`);
+      const name = folded(column.name);
+      if (fraction !== undefined) fractions.set(name, Math.min(fraction, fractions.get(name) ?? fraction));
+    }
+    await workspace.connection.run(`
+      CREATE TABLE ${table} AS SELECT ${typed.join()}, arrival, modified, archived FROM marked;
+      DROP TABLE marked`);
+    for (const reference of references.filter((each) => folded(each.object) === object)) {
+      const select = viewOf(reference, table, snapshot.definition, columns);
+      await workspace.connection.run(`CREATE VIEW lake.${identifier(viewName(reference))} AS ${select}`);
+    }
+  }
+  return fractions;
+}
+
+function snapshotOf({ catalog, objects }: LakeData, name: string): Snapshot {
+  const definition = catalog.get(name);
+  if (!definition) throw new Error(`Unknown object ${name}: it is not in the Data Catalog`);
+  if (!['JSON', 'DSV'].includes(definition.type))
+    throw new Error(`${name} is neither JSON nor DSV, so it cannot be queried`);
+  return { definition, dataObjects: objects.list({ sql: 'dl_document_name = ? AND NOT dl_corrupt', values: [name] }) };
+}
+
+/** The schema's properties, then any others that the key, the variation or an indicator lies in. */
+function columnsOf({ name, schema, properties }: Definition): Property[] {
+  const declared = propertiesOf(schema);
+  if (declared.length === 0) throw new Error(`The schema of ${name} has no properties`);
+  const { IdentifierPaths = [], VariationPath, DeleteIndicator, ArchiveIndicator } = properties;
+  const paths = [...IdentifierPaths, VariationPath, DeleteIndicator?.path, ArchiveIndicator?.path];
+  const roots = new Set(paths.flatMap((path) => stepsOf(path ?? '').slice(0, 1)));
+  declared.forEach((property) => roots.delete(property.name));
+  const columns = [...declared, ...[...roots].map((root) => ({ name: root, types: [] }))];
+  const names = columns.map((column) => folded(column.name));
+  const twin = names.find((each, index) => names.indexOf(each) !== index);
+  if (twin) throw new Error(`${name} has two properties named ${twin}, which differ only by case`);
+  return columns;
+}
+
+/** Fills the table `marked`, whose columns are named by position. */
+async function loadMarked(
+  workspace: Workspace,
+  objects: Objects,
+  snapshot: Snapshot,
+  columns: Property[],
+): Promise<void> {
+  const { connection, directory, signal } = workspace;
+  const { definition, dataObjects } = snapshot;
+  let longestChunk = 0;
+  async function* records(): AsyncGenerator<Buffer | string> {
+    for (const [index, { dl_id }] of dataObjects.entries()) {
+      try {
+        const payload = objects.payload(dl_id);
+        for await (const chunk of payload ? markedRecords(payload, index, definition) : []) {
+          longestChunk = Math.max(longestChunk, Buffer.byteLength(chunk));
+          yield chunk;
+        }
+      } catch (error) {
+        const cause = (error as Error).message;
+        throw new Error(
+          `Data object ${dl_id} of ${definition.name} cannot be read: ${cause}. Mark it corrupt or purge it`,
+        );
+      }
+    }
+  }
+  const file = join(directory, 'records.ndjson');
+  await pipeline(records, createWriteStream(file, { highWaterMark: 1 << 20 }), { signal });
+
+  await connection.run('CREATE OR REPLACE TABLE arrivals (arrival INTEGER, millis BIGINT, archived BOOLEAN)');
+  const appender = await connection.createAppender('arrivals');
+  for (const [index, object] of dataObjects.entries()) {
+    appender.appendInteger(index);
+    appender.appendBigInt(BigInt(Date.parse(object.dl_document_indexed_date)));
+    appender.appendBoolean(object.dl_archived);
+    appender.endRow();
+  }
+  appender.closeSync();
+
+  const record = `STRUCT(${columns.map(({ name }) => `${identifier(name)} VARCHAR`).join()})`;
+  await connection.run(`
+    CREATE TABLE marked AS
+    SELECT ${columns.map(({ name }, index) => `r.${identifier(name)} AS c${index}`).join()},
+      arrival, make_timestamptz(millis * 1000) AS modified, archived
+    FROM read_ndjson(${literal(file)}, columns = {o: 'INTEGER', r: ${literal(record)}}, hive_partitioning = false,
+      maximum_object_size = ${Math.max(longestChunk, 1 << 22)})
+    JOIN arrivals ON arrival = o`);
+  await rm(file);
+}

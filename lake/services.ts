@@ -1,0 +1,19 @@
+import type { Credentials } from './auth/credentials.js';
+import type { Tokens } from './auth/tokens.js';
+import type { Jobs } from './compass/jobs.js';
+import type { Rates } from './rates.js';
+import type { Catalog } from './store/catalog.js';
+import type { Objects } from './store/objects.js';
+import type { Streamed } from './store/streamed.js';
+
+/** What the routes share. */
+export interface Services {
+  credentials: Credentials;
+  tokens: Tokens;
+  tokenLifetimeMs: number;
+  rates: Rates;
+  catalog: Catalog;
+  objects: Objects;
+  streamed: Streamed;
+  jobs: Jobs;
+}
