@@ -36,8 +36,11 @@ export class Records implements RowSink {
   }
 
   setTimestamp(json = this.readAt): void {
-    this.timestamp.length = 0;
-    this.timestamp.text(json);
+    const { scratch, timestamp } = this;
+    scratch.length = timestamp.length = 0;
+    scratch.text(json);
+    timestamp.reserve(roomFor(scratch.length));
+    encodeJson(timestamp, scratch, 0, scratch.length);
   }
 
   setVariation(digits: string | undefined): void {
@@ -98,7 +101,7 @@ export class Records implements RowSink {
     if (end - start > MAX_RECORD_BYTES) throw rowTooLarge(this.job.plan.table.name);
     scratch.length = 0;
     scratch.reserve(roomFor(end - start));
-    this.template.encoders[cell]!(scratch, current.bytes, start, end);
+    this.template.encoders[cell]!(scratch, current.input, start, end);
     return scratch.bytes.toString('utf8', 0, scratch.length);
   };
 
@@ -109,7 +112,7 @@ export class Records implements RowSink {
   }
 
   /** Returns where the record starts. */
-  private beginRecord({ out }: Pieces, { head, slots }: Form, { bytes, starts, ends }: Cells): number {
+  private beginRecord({ out }: Pieces, { head, slots }: Form, { input, starts, ends }: Cells): number {
     const recordStart = out.length;
     out.literal(head);
     for (let slot = 0; slot < slots.length; slot++) {
@@ -124,7 +127,7 @@ export class Records implements RowSink {
         if (out.length - recordStart + (end - start) / 2 > MAX_RECORD_BYTES)
           throw rowTooLarge(this.job.plan.table.name);
         out.reserve(roomFor(end - start));
-        encode(out, bytes, start, end);
+        encode(out, input, start, end);
       }
     }
     return recordStart;
@@ -137,8 +140,8 @@ export class Records implements RowSink {
     if (this.incomingVariation !== undefined) out.text(this.incomingVariation);
     else out.integer(job.kind === 'load' ? job.variation : job.variation + 2 * this.rows + step);
     out.literal(template.timestampPrefix);
-    out.reserve(roomFor(timestamp.length));
-    encodeJson(out, timestamp.bytes, 0, timestamp.length);
+    out.reserve(timestamp.length);
+    out.copy(timestamp, 0, timestamp.length);
     out.literal(deleted ? template.deleteEnd : template.upsertEnd);
     // In place of the first property's comma.
     out.bytes[start] = OPEN_BRACE;

@@ -1,5 +1,6 @@
 import { Stalled } from '../../errors.js';
 import type { SourceTable } from '../../sources/source.js';
+import type { Input } from '../encode/output.js';
 
 export const NULL_CELL = -1;
 
@@ -10,7 +11,7 @@ export class Cells {
   readonly ends: Int32Array;
 
   constructor(
-    public bytes: Buffer,
+    readonly input: Input,
     readonly count: number,
   ) {
     this.starts = new Int32Array(count);
@@ -26,7 +27,7 @@ export class Cells {
     const start = this.starts[cell]!;
     const otherStart = other.starts[cell]!;
     if (start === NULL_CELL || otherStart === NULL_CELL) return start === otherStart;
-    return this.bytes.compare(other.bytes, otherStart, other.ends[cell], start, this.ends[cell]) === 0;
+    return this.input.bytes.compare(other.input.bytes, otherStart, other.ends[cell], start, this.ends[cell]) === 0;
   }
 }
 

@@ -1,5 +1,6 @@
 import type { SourceTable } from '../../sources/source.js';
 import { BACKSLASH, codeOf, NEWLINE, TAB } from '../ascii.js';
+import { inputOf, type Input } from '../encode/output.js';
 import { Cells, NULL_CELL, undecodable, wrongCellCount, type RowSink } from './cells.js';
 
 const NULL_MARK = codeOf('N');
@@ -16,35 +17,40 @@ function unescape(bytes: Buffer, start: number, end: number): number {
   return to;
 }
 
-/** Finds the cells of the line that begins at `from`, and returns where the next line begins. */
-function splitLine(cells: Cells, from: number, table: SourceTable): number {
-  const { bytes } = cells;
-  let cell = 0;
-  let start = from;
-  let escaped = false;
+/** Finds the next tab or newline, four bytes at a time as far as no byte is that low. */
+function endOfCell({ bytes, view }: Input, from: number): number {
   for (let at = from; at < bytes.length; at++) {
-    const byte = bytes[at]!;
-    if (byte > NEWLINE) {
-      if (byte === BACKSLASH) escaped = true;
-    } else if (byte === TAB || byte === NEWLINE) {
-      if (!escaped) cells.set(cell, start, at);
-      else if (bytes[start] === BACKSLASH && bytes[start + 1] === NULL_MARK) cells.set(cell, NULL_CELL, NULL_CELL);
-      else cells.set(cell, start, unescape(bytes, start, at));
-      cell++;
-      start = at + 1;
-      escaped = false;
-      if (byte === TAB) continue;
-      if (cell !== cells.count) throw wrongCellCount(table, cell);
-      return start;
+    for (const lastWord = bytes.length - 4; at <= lastWord; at += 4) {
+      const word = view.getInt32(at, true);
+      const lowBytes = (word - 0x0b0b0b0b) & ~word & 0x80808080;
+      if (lowBytes === 0) continue;
+      at += (31 - Math.clz32(lowBytes & -lowBytes)) >> 3;
+      break;
     }
+    if (bytes[at] === TAB || bytes[at] === NEWLINE) return at;
   }
-  throw undecodable(table, 'is cut short');
+  return bytes.length;
 }
 
 export function decodeCopy(bytes: Buffer, table: SourceTable, sink: RowSink): void {
-  const cells = new Cells(bytes, table.columns.length);
-  for (let at = 0; at < bytes.length;) {
-    at = splitLine(cells, at, table);
-    sink.upsert(cells);
+  if (bytes.length > 0 && bytes.at(-1) !== NEWLINE) throw undecodable(table, 'is cut short');
+  const input = inputOf(bytes);
+  const cells = new Cells(input, table.columns.length);
+  let backslash = bytes.indexOf(BACKSLASH);
+  for (let start = 0, cell = 0; start < bytes.length;) {
+    const end = endOfCell(input, start);
+    if (backslash === -1 || backslash > end) {
+      cells.set(cell++, start, end);
+    } else {
+      if (backslash === start && bytes[start + 1] === NULL_MARK) cells.set(cell++, NULL_CELL, NULL_CELL);
+      else cells.set(cell++, start, unescape(bytes, backslash, end));
+      backslash = bytes.indexOf(BACKSLASH, end);
+    }
+    start = end + 1;
+    if (bytes[end] === NEWLINE) {
+      if (cell !== cells.count) throw wrongCellCount(table, cell);
+      sink.upsert(cells);
+      cell = 0;
+    }
   }
 }

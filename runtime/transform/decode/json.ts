@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { linesOf } from '../../payload.js';
 import type { JsonRows, SourceTable } from '../../sources/source.js';
 import { BACKSLASH, CLOSE_BRACE, CLOSE_BRACKET, COMMA, OPEN_BRACE, OPEN_BRACKET, QUOTE, SPACE } from '../ascii.js';
+import { inputOf } from '../encode/output.js';
 import { microsOf } from '../instants.js';
 import { MAX_RECORD_BYTES, rowTooLarge } from '../limits.js';
 import { Cells, NULL_CELL, undecodable, type RowSink } from './cells.js';
@@ -61,7 +62,7 @@ const unquote = (json: string): string => (json.includes('\\') ? (JSON.parse(jso
 
 /** Sets the cells that the object at `from` has properties for, and returns where it ends. */
 function readObject(cells: Cells, from: number, cellOf: Map<string, number>): number {
-  const { bytes } = cells;
+  const { bytes } = cells.input;
   let at = skipSpace(bytes, from + 1);
   while (bytes[at] === QUOTE) {
     const nameEnd = endOfString(bytes, at);
@@ -100,7 +101,7 @@ export function decodeJson(
   // The added values are one more object in the same buffer, which is read over each row.
   const addedPairs = Object.entries(added).map(([name, json]) => `${JSON.stringify(name)}:${json}`);
   const bytes = Buffer.concat([lines, Buffer.from(`{${addedPairs.join()}}`)]);
-  const cells = new Cells(bytes, names.length);
+  const cells = new Cells(inputOf(bytes), names.length);
 
   const jsonOf = (name: string): string | undefined => {
     const cell = cellOf.get(name)!;

@@ -1,5 +1,6 @@
 import type { SourceTable } from '../../sources/source.js';
 import { codeOf } from '../ascii.js';
+import { inputOf } from '../encode/output.js';
 import { Cells, NULL_CELL, undecodable, wrongCellCount, type RowSink } from './cells.js';
 
 const [DELETE, NEW_TUPLE, TEXT, NULL, UNCHANGED] = [codeOf('D'), codeOf('N'), codeOf('t'), codeOf('n'), codeOf('u')];
@@ -46,9 +47,10 @@ function readTuple(view: DataView, from: number, table: SourceTable, cells: Cell
 
 /** Returns the first commit time, in epoch milliseconds. */
 export function decodePgOutput(bytes: Buffer, table: SourceTable, sink: RowSink): number | undefined {
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  const oldRow = new Cells(bytes, table.columns.length);
-  const newRow = new Cells(bytes, table.columns.length);
+  const input = inputOf(bytes);
+  const { view } = input;
+  const oldRow = new Cells(input, table.columns.length);
+  const newRow = new Cells(input, table.columns.length);
   const keyCells = table.columns.flatMap(({ name }, cell) => (table.key.includes(name) ? [cell] : []));
   const isUnchanged = (cell: number): boolean => oldRow.sameAs(newRow, cell);
   let commitTime = Number.NaN;

@@ -4,7 +4,7 @@ import { Cells, NULL_CELL, wrongCellCount, type RowSink } from './cells.js';
 
 export function decodeValues(values: Pick<ValueRows, 'rows' | 'deletes'>, table: SourceTable, sink: RowSink): void {
   const line = new Output(4096);
-  const cells = new Cells(line.bytes, table.columns.length);
+  const cells = new Cells(line, table.columns.length);
   const deletes = new Set(values.deletes);
   for (const [index, row] of values.rows.entries()) {
     if (row.length !== cells.count && !deletes.has(index)) throw wrongCellCount(table, row.length);
@@ -15,7 +15,6 @@ export function decodeValues(values: Pick<ValueRows, 'rows' | 'deletes'>, table:
       if (text !== null) line.text(text);
       cells.set(cell, start, line.length);
     }
-    cells.bytes = line.bytes;
     if (deletes.has(index)) sink.delete(cells);
     else sink.upsert(cells);
   }

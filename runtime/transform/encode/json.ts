@@ -1,5 +1,5 @@
 import { QUOTE, SPACE } from '../ascii.js';
-import { Literal, type Encoder } from './output.js';
+import { Literal, type Encoder, type Output } from './output.js';
 
 const ESCAPES = Array.from(
   { length: 128 },
@@ -10,45 +10,54 @@ const ESCAPES = Array.from(
 const SEPARATOR_LEAD = 0xe2;
 const SEPARATORS = [new Literal('\\u2028'), new Literal('\\u2029')];
 
-const IS_PLAIN = Uint8Array.from({ length: 256 }, (_, byte) =>
-  Number(byte < 128 ? ESCAPES[byte]!.length === 1 : byte !== SEPARATOR_LEAD),
-);
-
 function separatorAt(bytes: Buffer, at: number): Literal | undefined {
   return bytes[at] === SEPARATOR_LEAD && bytes[at + 1] === 0x80 ? SEPARATORS[bytes[at + 2]! - 0xa8] : undefined;
 }
 
+/** Four bytes, with a letter in place of each that lies beyond `end`. */
+function wordAt(view: DataView, at: number, end: number): number {
+  const word = view.getInt32(at, true);
+  if (end - at >= 4) return word;
+  const beyond = -1 << ((end - at) * 8);
+  return (word & ~beyond) | (0x61616161 & beyond);
+}
+
+/** Tests four bytes at once for a control character, a quote, a backslash or anything beyond ASCII. */
+function isPlainWord(word: number): boolean {
+  const borrows = (word - 0x20202020) | ((word ^ 0x22222222) - 0x01010101) | ((word ^ 0x5c5c5c5c) - 0x01010101);
+  return ((borrows | word) & 0x80808080) === 0;
+}
+
+/** Writes one byte of a string, or the three of a separator, and returns where the next is. */
+function escapeAt(out: Output, bytes: Buffer, at: number): number {
+  const escape = bytes[at]! < 128 ? ESCAPES[bytes[at]!] : separatorAt(bytes, at);
+  if (escape === undefined) out.bytes[out.length++] = bytes[at]!;
+  else out.literal(escape);
+  return escape !== undefined && bytes[at] === SEPARATOR_LEAD ? at + 3 : at + 1;
+}
+
 /** UTF-8 text as a JSON string. */
-export const encodeString: Encoder = (out, bytes, start, end) => {
-  const target = out.bytes;
-  let to = out.length;
-  target[to++] = QUOTE;
-  for (let at = start; at < end; at++) {
-    const byte = bytes[at]!;
-    const escape = IS_PLAIN[byte] === 1 ? undefined : (ESCAPES[byte] ?? separatorAt(bytes, at));
-    if (escape === undefined) {
-      target[to++] = byte;
-    } else {
-      out.length = to;
-      out.literal(escape);
-      to = out.length;
-      if (byte === SEPARATOR_LEAD) at += 2;
+export const encodeString: Encoder = (out, { bytes, view }, start, end) => {
+  out.bytes[out.length++] = QUOTE;
+  // A word may reach past the cell, though not past the input. What it writes too much is overwritten.
+  const lastWord = Math.min(end - 1, bytes.length - 4);
+  for (let at = start; at < end;) {
+    const target = out.view;
+    const shift = out.length - at;
+    for (let word; at <= lastWord && isPlainWord((word = wordAt(view, at, end))); at += 4) {
+      target.setInt32(at + shift, word, true);
     }
+    out.length = Math.min(at, end) + shift;
+    if (at < end) at = escapeAt(out, bytes, at);
   }
-  target[to++] = QUOTE;
-  out.length = to;
+  out.bytes[out.length++] = QUOTE;
 };
 
 /** Valid JSON as it is, but for whatever could be taken for a line end. */
-export const encodeJson: Encoder = (out, bytes, start, end) => {
-  for (let at = start; at < end; at++) {
-    const separator = separatorAt(bytes, at);
-    if (separator === undefined) {
-      out.bytes[out.length++] = Math.max(bytes[at]!, SPACE);
-    } else {
-      out.literal(separator);
-      at += 2;
-    }
+export const encodeJson: Encoder = (out, { bytes }, start, end) => {
+  for (let at = start; at < end;) {
+    if (bytes[at] === SEPARATOR_LEAD) at = escapeAt(out, bytes, at);
+    else out.bytes[out.length++] = Math.max(bytes[at++]!, SPACE);
   }
 };
 

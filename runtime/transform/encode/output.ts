@@ -10,8 +10,18 @@ export class Literal {
   }
 }
 
+/** The same memory, to be read by the byte or by the word. */
+export interface Input {
+  readonly bytes: Buffer;
+  readonly view: DataView;
+}
+
+export function inputOf(bytes: Buffer): Input {
+  return { bytes, view: new DataView(bytes.buffer, bytes.byteOffset, bytes.length) };
+}
+
 /** Writes the JSON for one cell. The caller has reserved `roomFor` its length. */
-export type Encoder = (out: Output, bytes: Buffer, start: number, end: number) => void;
+export type Encoder = (out: Output, input: Input, start: number, end: number) => void;
 
 /** The worst case is a control character, which becomes `\u0000`. */
 export const roomFor = (cellBytes: number): number => cellBytes * 6 + 16;
@@ -20,7 +30,7 @@ export const roomFor = (cellBytes: number): number => cellBytes * 6 + 16;
 export class Output {
   bytes: Buffer;
   length = 0;
-  private view: DataView;
+  view: DataView;
 
   constructor(capacity: number) {
     this.bytes = Buffer.allocUnsafeSlow(capacity);
@@ -36,6 +46,19 @@ export class Output {
     const { view, length: at } = this;
     for (let word = 0; word < words.length; word++) view.setFloat64(at + word * 8, words[word]!, true);
     this.length = at + length;
+  }
+
+  /** Into room that is reserved. The last word may overlap the one before. */
+  copy({ bytes, view }: Input, start: number, end: number): void {
+    const shift = this.length - start;
+    if (end - start < 4) {
+      for (let at = start; at < end; at++) this.bytes[at + shift] = bytes[at]!;
+    } else {
+      const target = this.view;
+      for (let at = start; at < end - 4; at += 4) target.setInt32(at + shift, view.getInt32(at, true), true);
+      target.setInt32(end - 4 + shift, view.getInt32(end - 4, true), true);
+    }
+    this.length = end + shift;
   }
 
   text(text: string): void {

@@ -31,20 +31,20 @@ function jsonTimestamp(text: string, zone: 'Z' | ''): string | undefined {
 }
 
 function converting(toJson: (text: string) => string | undefined): Encoder {
-  return (out, bytes, start, end) => {
-    const json = toJson(bytes.toString('latin1', start, end));
-    if (json === undefined) encodeString(out, bytes, start, end);
+  return (out, input, start, end) => {
+    const json = toJson(input.bytes.toString('latin1', start, end));
+    if (json === undefined) encodeString(out, input, start, end);
     else out.text(json);
   };
 }
 
-const encodeAny: Encoder = (out, bytes, start, end) => {
+const encodeAny: Encoder = (out, input, start, end) => {
   try {
-    JSON.parse(bytes.toString('utf8', start, end));
+    JSON.parse(input.bytes.toString('utf8', start, end));
   } catch {
-    return encodeString(out, bytes, start, end);
+    return encodeString(out, input, start, end);
   }
-  encodeJson(out, bytes, start, end);
+  encodeJson(out, input, start, end);
 };
 
 const SCALARS: Record<ColumnType, Encoder> = {

@@ -9,7 +9,6 @@ import {
   NINE,
   OPEN_BRACE,
   OPEN_BRACKET,
-  PLUS,
   QUOTE,
   SPACE,
 } from '../ascii.js';
@@ -20,27 +19,20 @@ import { jsonNumber } from './portable.js';
 const TRUE = new Literal('true');
 const FALSE = new Literal('false');
 const NULL = new Literal('null');
-const [LOWER_E, LOWER_T, UPPER_T, UPPER_Z] = [codeOf('e'), codeOf('t'), codeOf('T'), codeOf('Z')];
+const [LOWER_T, UPPER_T] = [codeOf('t'), codeOf('T')];
 const DATE_LENGTH = 'YYYY-MM-DD'.length;
-const UTC_OFFSET_LENGTH = '+00'.length;
 
-const encodeBoolean: Encoder = (out, bytes, start) => out.literal(bytes[start] === LOWER_T ? TRUE : FALSE);
+const encodeBoolean: Encoder = (out, { bytes }, start) => out.literal(bytes[start] === LOWER_T ? TRUE : FALSE);
 
-/** NaN and the infinities become strings. */
-const encodeNumber: Encoder = (out, bytes, start, end) => {
-  const target = out.bytes;
-  let to = out.length;
-  for (let at = start; at < end; at++) {
-    const byte = bytes[at]!;
-    if (byte < PLUS || (byte > NINE && byte !== LOWER_E)) return encodeString(out, bytes, start, end);
-    target[to++] = byte;
-  }
-  out.length = to;
+/** NaN and the infinities end in a letter, and become strings. */
+const encodeNumber: Encoder = (out, input, start, end) => {
+  if (input.bytes[end - 1]! <= NINE) out.copy(input, start, end);
+  else encodeString(out, input, start, end);
 };
 
 /** The C locale shows two decimals whatever the currency: `-$12.34` is -1234 yen. */
 function moneyEncoder(scale: number): Encoder {
-  return (out, bytes, start, end) => {
+  return (out, { bytes }, start, end) => {
     const digits = bytes.toString('latin1', start, end).replaceAll(/\D/g, '').padStart(scale, '0');
     const point = digits.length - scale;
     out.text(jsonNumber(`${bytes[start] === MINUS ? '-' : ''}${digits.slice(0, point)}.${digits.slice(point)}`)!);
@@ -52,23 +44,22 @@ function fitsIso(bytes: Buffer, start: number, end: number): boolean {
   return bytes[start + 4] === MINUS && bytes[start + DATE_LENGTH] === SPACE && bytes[end - 1]! <= NINE;
 }
 
-const encodeTimestamp: Encoder = (out, bytes, start, end) => {
-  const separator = out.length + 1 + DATE_LENGTH;
-  encodeString(out, bytes, start, end);
-  if (fitsIso(bytes, start, end)) out.bytes[separator] = UPPER_T;
-};
-
-const encodeInstant: Encoder = (out, bytes, start, end) => {
-  if (!fitsIso(bytes, start, end)) return encodeString(out, bytes, start, end);
-  encodeTimestamp(out, bytes, start, end - UTC_OFFSET_LENGTH);
-  out.bytes[out.length - 1] = UPPER_Z;
-  out.bytes[out.length++] = QUOTE;
-};
+function timestampEncoder(offset: '+00' | '', zone: 'Z' | ''): Encoder {
+  const ending = new Literal(`${zone}"`);
+  return (out, input, start, end) => {
+    if (!fitsIso(input.bytes, start, end)) return encodeString(out, input, start, end);
+    out.bytes[out.length++] = QUOTE;
+    const separator = out.length + DATE_LENGTH;
+    out.copy(input, start, end - offset.length);
+    out.bytes[separator] = UPPER_T;
+    out.literal(ending);
+  };
+}
 
 /** Three bytes make four of Base64, so slices of a multiple of six hex digits can be converted apart. */
 const HEX_SLICE = 6 * 8192;
 
-const encodeBytea: Encoder = (out, bytes, start, end) => {
+const encodeBytea: Encoder = (out, { bytes }, start, end) => {
   out.bytes[out.length++] = QUOTE;
   for (let at = start + '\\x'.length; at < end; at += HEX_SLICE) {
     out.text(Buffer.from(bytes.toString('latin1', at, Math.min(at + HEX_SLICE, end)), 'hex').toString('base64'));
@@ -83,8 +74,8 @@ const SCALARS: Record<ColumnType, Encoder> = {
   float: encodeNumber,
   text: encodeString,
   date: encodeString,
-  timestamp: encodeTimestamp,
-  instant: encodeInstant,
+  timestamp: timestampEncoder('', ''),
+  instant: timestampEncoder('+00', 'Z'),
   binary: encodeBytea,
   any: encodeJson,
 };
@@ -106,10 +97,11 @@ function isNullElement(bytes: Buffer, start: number, end: number): boolean {
 
 function arrayEncoder(encodeElement: Encoder): Encoder {
   const element = new Output(64);
-  return (out, bytes, start, end) => {
+  return (out, input, start, end) => {
+    const { bytes } = input;
     // Like PostgreSQL's own JSON, this drops unusual bounds: `[0:1]={a,b}`.
     let at = bytes[start] === OPEN_BRACKET ? bytes.indexOf(OPEN_BRACE, start) : start;
-    if (bytes[at] !== OPEN_BRACE) return encodeString(out, bytes, start, end);
+    if (bytes[at] !== OPEN_BRACE) return encodeString(out, input, start, end);
     while (at < end) {
       const byte = bytes[at];
       if (byte === OPEN_BRACE || byte === CLOSE_BRACE || byte === COMMA) {
@@ -117,12 +109,12 @@ function arrayEncoder(encodeElement: Encoder): Encoder {
         at++;
       } else if (byte === QUOTE) {
         at = unquote(element, bytes, at, end);
-        encodeElement(out, element.bytes, 0, element.length);
+        encodeElement(out, element, 0, element.length);
       } else {
         const from = at;
         while (at < end && bytes[at] !== COMMA && bytes[at] !== CLOSE_BRACE) at++;
         if (isNullElement(bytes, from, at)) out.literal(NULL);
-        else encodeElement(out, bytes, from, at);
+        else encodeElement(out, input, from, at);
       }
     }
   };
