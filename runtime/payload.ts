@@ -1,5 +1,6 @@
 import { promisify } from 'node:util';
 import zlib from 'node:zlib';
+import { release } from './release.js';
 
 /** Whole NDJSON lines, deflated once and ended by a sync flush, so that pieces can be joined without recompressing. */
 export interface Piece {
@@ -21,16 +22,16 @@ const FINAL_BLOCK = Buffer.from([3, 0]);
 const inflateRaw = promisify(zlib.inflateRaw);
 
 export function pieceOf(ndjson: Uint8Array, records: number): Piece {
-  const chunkSize = ndjson.length + 1024;
+  // Large enough to be the only chunk, and to stay out of Buffer's shared pool.
+  const chunkSize = ndjson.length + Buffer.poolSize;
   // Node offers no Adler-32, but an uncompressed zlib stream ends in one.
   const stored = zlib.deflateSync(ndjson, { level: 0, chunkSize });
-  return {
-    data: new Uint8Array(zlib.deflateRawSync(ndjson, { level: 1, chunkSize, ...SYNC_FLUSH })),
-    records,
-    bytes: ndjson.length,
-    crc32: zlib.crc32(ndjson),
-    adler32: stored.readUInt32BE(stored.length - 4),
-  };
+  const adler32 = stored.readUInt32BE(stored.length - 4);
+  release(stored);
+  const deflated = zlib.deflateRawSync(ndjson, { level: 1, chunkSize, ...SYNC_FLUSH });
+  const data = new Uint8Array(deflated);
+  release(deflated);
+  return { data, records, bytes: ndjson.length, crc32: zlib.crc32(ndjson), adler32 };
 }
 
 /** Splits on the newline byte alone. Each line keeps its newline. */

@@ -1,5 +1,6 @@
 import { move, transferableSymbol, valueSymbol } from 'piscina';
 import { problemOf, type Problem } from '../errors.js';
+import { release } from '../release.js';
 import type { Job, JobResult } from './job.js';
 import { transform } from './transform.js';
 
@@ -10,7 +11,10 @@ export type Reply = { results: JobResult[] } | { problem: Problem };
 export default async function runJobs(jobs: Job[]): Promise<unknown> {
   const results: JobResult[] = [];
   try {
-    for (const job of jobs) results.push(await transform(job));
+    for (const job of jobs) {
+      results.push(await transform(job));
+      if (job.rows.format !== 'values') release(job.rows.bytes);
+    }
   } catch (error) {
     return { problem: problemOf(error) } satisfies Reply;
   }
