@@ -48,7 +48,7 @@ export class Payload {
   readonly records: number;
   readonly bytes: number;
 
-  constructor(private readonly pieces: Piece[]) {
+  constructor(readonly pieces: Piece[]) {
     this.records = pieces.reduce((sum, piece) => sum + piece.records, 0);
     this.bytes = pieces.reduce((sum, piece) => sum + piece.bytes, 0);
   }

@@ -20,6 +20,8 @@ export interface SourceTable {
   constant?: { name: string; value: string };
   /** Further columns may turn up later, so transforms may name columns that it lacks. */
   open?: boolean;
+  /** Capture brings all its rows, though the source has a `Loader` for other tables. */
+  captureOnly?: boolean;
   /** What the source wants to know again when it next starts or loads: OIDs, partitions, column defaults. */
   memo?: Json;
 }
@@ -90,6 +92,8 @@ export interface Reload {
   message: string;
   /** Changes may have gone unseen. Status shows a gap until the table is reloaded and its left-over rows are deleted. */
   gap: boolean;
+  /** A refresh, which is skipped while the table's last load is still under way. */
+  routine?: boolean;
 }
 
 export interface Batch {
@@ -147,7 +151,7 @@ export interface SourceFacts {
 
 /** A flow's one reader. A continuous flow keeps it; a scheduled flow has one for each run. */
 export interface Reader {
-  /** Resolves once everything committed before the call is staged. Calls never overlap. */
+  /** Resolves once everything committed before the call is staged. A run makes several calls, which never overlap. */
   catchUp(): Promise<void>;
   /** A continuous flow calls `catchUp` this often. Unset for a reader that stages changes as they come. */
   pollIntervalMs?: number;

@@ -1,0 +1,40 @@
+import type { IngestionConnection } from '../../crds/index.js';
+import { problemOf } from '../errors.js';
+import { referencesOf, resolverOf } from '../plan/context.js';
+import type { Plan } from '../plan/plan.js';
+import type { ServiceCheck } from '../status.js';
+
+const CHECKS = {
+  postgres: ['Database', () => import('./postgres.js')],
+  mysql: ['Database', () => import('./mysql.js')],
+  sqlite: ['Database', () => import('./sqlite.js')],
+  files: ['Directory', () => import('./files.js')],
+  s3: ['Bucket', () => import('./s3.js')],
+  kinesis: ['Stream', () => import('./kinesis.js')],
+} as const;
+
+export function flowsUsing(plan: Plan, { metadata }: IngestionConnection): Plan['flows'] {
+  return plan.flows.filter(({ spec }) => referencesOf(spec).connections.includes(metadata.name));
+}
+
+/** Really dials each service of a connection that the plan's flows use. */
+export async function checkConnection(
+  plan: Plan,
+  connection: IngestionConnection,
+  { allowedPaths, signal }: { allowedPaths?: string[]; signal: AbortSignal },
+): Promise<ServiceCheck[]> {
+  const { spec } = connection;
+  const resolver = resolverOf(plan, allowedPaths);
+  const [service, load] = CHECKS[Object.keys(spec)[0] as keyof typeof CHECKS] ?? ['Gateway'];
+  try {
+    if (load) return await (await load()).check(spec, resolver, signal).then(() => [{ service }]);
+    const flows = flowsUsing(plan, connection).map((flow) => ({
+      flow,
+      microBatching: flow.spec.microBatching?.enabled ?? plan.publisher.spec.microBatching.enabled,
+    }));
+    return await (await import('./infor.js')).check(spec, resolver, signal, flows);
+  } catch (error) {
+    signal.throwIfAborted();
+    return [{ service, problem: problemOf(error) }];
+  }
+}

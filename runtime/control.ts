@@ -1,0 +1,188 @@
+import type { Logger } from 'pino';
+import type { PublicationFlow } from '../crds/index.js';
+import { reportStore } from './engine/publisher.js';
+import { Bell } from './engine/waiting.js';
+import { type Problem, Stalled } from './errors.js';
+import { flowContext } from './plan/context.js';
+import type { Plan } from './plan/plan.js';
+import { openSource } from './sources/open.js';
+import type { PublisherReport } from './status.js';
+import { discardMessage, resetErrors } from './store/deliveries.js';
+import { isDirectoryHeld } from './store/embedded.js';
+import {
+  addRequest,
+  forgetFlow,
+  type Observation,
+  readFlow,
+  registerFlows,
+  reloadFlow,
+  updateFlow,
+} from './store/flows.js';
+import { iso, readHistory, type Run } from './store/history.js';
+import { liveMembers } from './store/members.js';
+import { openStore } from './store/open.js';
+import { releaseObjects } from './store/origins.js';
+import { readPayload } from './store/outbox.js';
+import { type Db, type MessageRow, parsed } from './store/rows.js';
+import type { Store } from './store/store.js';
+
+export type { Run };
+
+export interface MessageInError extends Pick<MessageRow, 'id' | 'table' | 'kind' | 'records' | 'bytes' | 'attempts'> {
+  sealedAt?: string;
+  problem: Problem;
+  /** Such as a Confirm BOD. */
+  detail?: string;
+}
+
+export interface ActionOptions {
+  log: Logger;
+  signal: AbortSignal;
+  allowedPaths?: string[];
+}
+
+export async function openControl(plan: Plan, stateDir: string): Promise<Control> {
+  return new Control(plan, stateDir, await openStore(plan, stateDir));
+}
+
+/** What commands do. It all goes through the store, so it works the same beside a running publisher and without one. */
+export class Control {
+  constructor(
+    private readonly plan: Plan,
+    private readonly stateDir: string,
+    private readonly store: Store,
+  ) {}
+
+  /** `members` is empty when no publisher is running, and `connections` always is. */
+  async status(): Promise<PublisherReport> {
+    return reportStore(this.store, this.plan, await this.members());
+  }
+
+  async isRunning(): Promise<boolean> {
+    return (await this.members()).length > 0;
+  }
+
+  /** Newest first. */
+  history(flow: string, limit?: number): Promise<Run[]> {
+    return readHistory(this.store.db, flow, limit);
+  }
+
+  async errors(flow: string): Promise<MessageInError[]> {
+    const query = this.store.db.selectFrom('messages').selectAll().where('state', '=', 'Error');
+    const rows = await query.where('flow', '=', flow).orderBy('id').execute();
+    return rows.map(({ id, table, kind, records, bytes, attempts, sealedAt, problem, detail }) => ({
+      ...{ id, table, kind, records, bytes, attempts, sealedAt: iso(sealedAt) },
+      problem: parsed<Problem>(problem)!,
+      detail: detail ?? undefined,
+    }));
+  }
+
+  /** The NDJSON of a message in Error. */
+  async *payload(flow: string, id: string): AsyncGenerator<Buffer> {
+    await assertInError(this.store.db, flow, id);
+    yield* (await readPayload(this.store.db, id)).ndjson();
+  }
+
+  /** Removes a message in Error for good, and leaves a gap on its table. */
+  discard(flow: string, id: string): Promise<void> {
+    return this.write(flow, async (tx) => {
+      await assertInError(tx, flow, id);
+      await discardMessage(tx, flow, id);
+    });
+  }
+
+  /** Returns how many messages went back to Pending. */
+  reset(flow: string): Promise<number> {
+    return this.write(flow, (tx) => resetErrors(tx, flow));
+  }
+
+  reload(flow: string, tables?: string[]): Promise<void> {
+    return this.write(flow, (tx) => reloadFlow(tx, flow, tables));
+  }
+
+  /** Asks for a run, or for a continuous flow to send what it has now. Returns an id for `answer`. */
+  publish(flow: string): Promise<string> {
+    return this.write(flow, (tx) => addRequest(tx, { flow, action: 'publish' }));
+  }
+
+  /** Waits for a running publisher to carry out a request. */
+  answer<T = { outcome: 'Complete' | 'Error' }>(
+    id: string,
+    signal: AbortSignal,
+    onProgress?: (progress: never) => void,
+  ): Promise<T> {
+    const look = async (): Promise<T | undefined> => {
+      const request = await this.store.db
+        .selectFrom('requests')
+        .selectAll()
+        .where('id', '=', id)
+        .executeTakeFirstOrThrow();
+      if (request.progress) onProgress?.(JSON.parse(request.progress) as never);
+      if (request.result !== null || (await this.isRunning())) return parsed<T>(request.result);
+      throw new Stalled('NotRunning', 'No publisher is running. The next `sluice run` carries out the request.');
+    };
+    return new Bell().until(look, signal, 200);
+  }
+
+  /** Beside `spec.suspend`: a flow runs only while neither is set. */
+  setSuspended(flow: string, suspended: boolean): Promise<void> {
+    return this.write(flow, (tx) => updateFlow(tx, flow, { suspended: Number(suspended) }));
+  }
+
+  /**
+   * Removes what the flow created in its source, and forgets its position. Undelivered messages stay. A flow that a
+   * publisher is running is left suspended, or it would create everything again. Returns whether it was.
+   */
+  async drop(flow: string, options: ActionOptions): Promise<{ suspended: boolean }> {
+    const context = flowContext(this.plan, this.manifestOf(flow), options);
+    const suspended = await this.isRunning();
+    if (suspended) {
+      await this.setSuspended(flow, true);
+      const stopped = async (): Promise<boolean> =>
+        parsed<Observation>((await readFlow(this.store.db, flow)).observation)?.phase === 'Suspended' ||
+        !(await this.isRunning());
+      await new Bell().until(stopped, options.signal, 200);
+    }
+    const source = await openSource(context);
+    try {
+      await source.drop?.(options.signal);
+    } finally {
+      await source.close();
+    }
+    await this.write(flow, async (tx) => {
+      await forgetFlow(tx, flow);
+      await releaseObjects(tx, flow);
+      if (!suspended) await updateFlow(tx, flow, { observation: null });
+    });
+    return { suspended };
+  }
+
+  close(): Promise<void> {
+    return this.store.close();
+  }
+
+  private async members(): Promise<{ id: string; name: string }[]> {
+    return this.store.shared || isDirectoryHeld(this.stateDir) ? liveMembers(this.store) : [];
+  }
+
+  private manifestOf(flow: string): PublicationFlow {
+    const manifest = this.plan.flows.find(({ metadata }) => metadata.name === flow);
+    if (manifest) return manifest;
+    const names = this.plan.flows.map(({ metadata }) => metadata.name).join(', ');
+    throw new Stalled('UnknownFlow', `There is no flow ${flow}. The manifests have: ${names || 'none'}.`);
+  }
+
+  private async write<T>(flow: string, work: (tx: Db) => Promise<T>): Promise<T> {
+    await this.store.transaction((tx) => registerFlows(tx, [this.manifestOf(flow)]));
+    return this.store.write({ flow }, work);
+  }
+}
+
+async function assertInError(db: Db, flow: string, id: string): Promise<void> {
+  const query = db.selectFrom('messages').select('id').where('id', '=', id).where('flow', '=', flow);
+  if (await query.where('state', '=', 'Error').executeTakeFirst()) return;
+  throw new Stalled(
+    'UnknownMessage',
+    `Flow ${flow} has no message ${id} in Error. List them with: sluice errors ${flow}`,
+  );
+}

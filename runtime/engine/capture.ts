@@ -1,0 +1,63 @@
+import pLimit from 'p-limit';
+import type { Reader } from '../sources/source.js';
+import { backlog } from '../store/deliveries.js';
+import { sealOpen } from '../store/outbox.js';
+import type { Db, FlowRow } from '../store/rows.js';
+import type { FlowFeed } from './feed.js';
+import type { Flow } from './flow.js';
+import { abortable } from './waiting.js';
+
+/** A running reader, with the steps that order loads and repairs against the changes it captures. */
+export class Capture {
+  readonly signal: AbortSignal;
+  private readonly inTurn = pLimit(1);
+
+  constructor(
+    readonly flow: Flow,
+    readonly lease: number,
+    readonly feed: FlowFeed,
+    private readonly reader: Reader,
+  ) {
+    this.signal = feed.signal;
+  }
+
+  write<T>(work: (tx: Db, row: FlowRow) => Promise<T>): Promise<T> {
+    this.signal.throwIfAborted();
+    return this.flow.write(work, this.lease);
+  }
+
+  catchUp(): Promise<void> {
+    return this.inTurn(() => {
+      this.signal.throwIfAborted();
+      return abortable(this.reader.catchUp(), this.signal);
+    });
+  }
+
+  /**
+   * Variations for rows that are read from now on. Such a read sees every change that ranks lower, and whatever it
+   * misses arrives with a higher variation.
+   */
+  async reserveForReading(count = 1): Promise<number> {
+    await this.catchUp();
+    const variation = await this.feed.reserve(count);
+    await abortable(this.reader.awaitVisible?.() ?? Promise.resolve(), this.signal);
+    return variation;
+  }
+
+  /** Sends everything committed so far on its way. False if some of it ends in Error. */
+  async settle(): Promise<boolean> {
+    await this.catchUp();
+    return flush(this.flow, this.signal, await this.feed.reserve());
+  }
+}
+
+/** Seals the open batches of changes, and waits until every message up to a variation is delivered or in Error. */
+export async function flush(flow: Flow, signal: AbortSignal, upTo?: number): Promise<boolean> {
+  await flow.write((tx) => sealOpen(tx, flow.name, 'Flush', { kind: 'changes' }));
+  flow.pod.sealed.ring();
+  const left = await flow.progress.until(async () => {
+    const counts = await backlog(flow.db, flow.name, upTo);
+    return counts.Pending === 0 && counts;
+  }, signal);
+  return left.Error === 0;
+}

@@ -1,0 +1,84 @@
+import { digest } from '../digest.js';
+import { type Problem, problemOf, Stalled } from '../errors.js';
+import type { ObjectSchema } from '../schema.js';
+import type { Declaration } from '../sources/source.js';
+import { claimObjects } from '../store/origins.js';
+import { saveSchemas } from '../store/outbox.js';
+import type { Db, FlowRow } from '../store/rows.js';
+import { declareTables, requestReload } from '../store/tables.js';
+import type { TablePlan } from '../transform/job.js';
+import type { Flow } from './flow.js';
+import { addressOf } from './settings.js';
+import { schemaIdOf } from './staging.js';
+
+export interface Judged {
+  refused: Map<string, Problem>;
+  store(tx: Db, row: FlowRow): Promise<void>;
+}
+
+/** Plans each declared table, and refuses those whose transforms do not fit or whose object has another origin. */
+export async function judge(flow: Flow, declaration: Declaration): Promise<Judged> {
+  const loadable = (await flow.source()).loader !== undefined;
+  const refused = new Map(declaration.refused?.map(({ table, error }) => [table, problemOf(error)]));
+  const refuse = (table: { name: string; captureOnly?: boolean }, error: unknown): void => {
+    // The rows of a refused table are dropped, which is safe only if a load can bring them back.
+    if (!loadable || table.captureOnly || !(error instanceof Stalled)) throw error;
+    refused.set(table.name, problemOf(error));
+  };
+
+  const plans: TablePlan[] = [];
+  for (const table of declaration.tables) {
+    await flow.plan(table).then(
+      (plan) => plans.push(plan),
+      (error: unknown) => refuse(table, error),
+    );
+  }
+  const taken = await claim(flow, plans);
+  for (const { table, schema } of plans) {
+    const other = taken.get(schema.object.toLowerCase());
+    if (other === undefined) continue;
+    const message = `Flow ${other} already fills the object ${schema.object} from another origin. Set another objectName.`;
+    refuse(table, new Stalled('ObjectConflict', message));
+  }
+
+  const schemas = new Map<string, ObjectSchema>();
+  const accepted = plans
+    .filter(({ table }) => !refused.has(table.name))
+    .map((plan) => {
+      schemas.set(schemaIdOf(plan.schema), plan.schema);
+      return { table: plan.table, fingerprint: fingerprint(flow, plan), schemaId: schemaIdOf(plan.schema) };
+    });
+  return {
+    refused,
+    async store(tx, row) {
+      await saveSchemas(tx, schemas);
+      await declareTables(tx, row, { accepted, refused, loadable });
+      for (const reload of declaration.reloads ?? []) await requestReload(tx, flow.name, reload);
+    },
+  };
+}
+
+async function claim(flow: Flow, plans: TablePlan[]): Promise<Map<string, string>> {
+  if (flow.manifest.spec.destination.topic) return new Map();
+  const { plan } = flow.pod;
+  const claims = {
+    flow: flow.name,
+    address: addressOf(plan, flow.manifest),
+    origins: new Map(
+      plans.map(({ schema, table }) => [schema.object.toLowerCase(), digest(schema.origin, table.server)]),
+    ),
+    planned: plan.flows.map(({ metadata }) => metadata.name),
+  };
+  return flow.write((tx) => claimObjects(tx, claims));
+}
+
+function fingerprint(flow: Flow, { table, schema, transforms }: TablePlan): string {
+  const { source, destination } = flow.manifest.spec;
+  return digest(
+    [schema.object, schema.key, schema.recordFields, table.constant],
+    transforms.map(({ object: _, ...steps }) => steps),
+    source.database?.excludeColumnTypes.toSorted(),
+    addressOf(flow.pod.plan, flow.manifest),
+    destination.files?.format,
+  );
+}

@@ -1,0 +1,117 @@
+import { Rejected, Throttled } from '../errors.js';
+import * as metrics from '../metrics.js';
+import { linesOf, type Payload, type Piece, pieceOf } from '../payload.js';
+import type { ObjectSchema } from '../schema.js';
+import { countErrors, LONGEST_PAUSE_MS, markDelivered, markFailed, replaceMessage } from '../store/deliveries.js';
+import { readPayload, readSchema } from '../store/outbox.js';
+import type { MessageRow } from '../store/rows.js';
+import type { Flow } from './flow.js';
+import { abortable, backoff } from './waiting.js';
+
+/** With the backoff between them, these span about 8 s. */
+const QUICK_ATTEMPTS = 6;
+/** Being asked to slow down is no fault, so it takes longer to count as one. */
+const THROTTLED_ATTEMPTS = 30;
+/** A table whose every row is rejected must not become a message for each. Isolation goes on after the next reset. */
+const MOST_ISOLATED = 1000;
+
+/** Delivers one flow's messages, one attempt at a time. */
+export class Courier {
+  /** On the monotonic clock. */
+  pausedUntil = 0;
+  private readonly prepared = new Map<string, Promise<ObjectSchema>>();
+
+  constructor(
+    readonly flow: Flow,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async deliver(message: MessageRow): Promise<void> {
+    const { flow, signal } = this;
+    const payload = await readPayload(flow.db, message.id);
+    // Another pod has delivered it since it was claimed here.
+    if (payload.records !== message.records) return;
+    let schema: ObjectSchema | undefined;
+    try {
+      schema = await this.prepare(message.schemaId);
+      if (message.records > 0) await this.send(message, schema, payload);
+    } catch (error) {
+      if (signal.aborted) return;
+      return this.fail(message, error, schema && payload);
+    }
+    await flow.write((tx) => markDelivered(tx, message.id));
+    if (message.records > 0) count(message);
+    if (message.kind === 'load') flow.work.ring();
+  }
+
+  private async send(message: MessageRow, schema: ObjectSchema, payload: Payload): Promise<void> {
+    const { id, variation, sequence, batchSize } = message;
+    const batch = sequence === null ? undefined : { id: String(variation), sequence, size: batchSize ?? undefined };
+    const kind = message.kind === 'load' ? 'load' : 'changes';
+    const sealedAt = new Date(message.sealedAt as number);
+    const destination = await this.flow.destination();
+    await abortable(destination.send({ id, kind, schema, sealedAt, batch, payload }, this.signal), this.signal);
+  }
+
+  private prepare(schemaId: string): Promise<ObjectSchema> {
+    const prepare = async (): Promise<ObjectSchema> => {
+      const schema = await readSchema(this.flow.db, schemaId);
+      await abortable((await this.flow.destination()).prepare(schema, this.signal), this.signal);
+      return schema;
+    };
+    if (!this.prepared.has(schemaId)) this.prepared.set(schemaId, prepare());
+    return this.prepared.get(schemaId)!;
+  }
+
+  /** `sent` is unset if the failure came before any record was offered. */
+  private async fail(message: MessageRow, error: unknown, sent: Payload | undefined): Promise<void> {
+    const { flow } = this;
+    const problem = flow.problemOf(error);
+    metrics.deliveryFailures.inc({ flow: flow.name, reason: problem.reason });
+    const rejected = error instanceof Rejected;
+    if (!sent || !(rejected || error instanceof Throttled)) this.prepared.delete(message.schemaId);
+    if (
+      rejected &&
+      sent &&
+      sent.records > 1 &&
+      (await countErrors(flow.db, flow.name, message.table)) < MOST_ISOLATED
+    ) {
+      const parts = await halves(sent);
+      return flow.write((tx) => replaceMessage(tx, message.id, parts));
+    }
+
+    const retryInMs = retryDelay(error, problem.stalled, message.attempts + 1);
+    if (error instanceof Throttled) this.pausedUntil = performance.now() + error.retryAfterMs;
+    await flow.write((tx) =>
+      markFailed(tx, message.id, { problem, retryInMs, detail: rejected ? error.detail : undefined }),
+    );
+    const facts = { table: message.table, message: message.id, reason: problem.reason };
+    if (retryInMs === undefined) return flow.log.error(facts, problem.message);
+    flow.log.debug(facts, problem.message);
+    setTimeout(() => flow.pod.sealed.ring(), retryInMs + 5).unref();
+  }
+}
+
+function retryDelay(error: unknown, stalled: boolean, attempts: number): number | undefined {
+  if (error instanceof Throttled) {
+    const pause = Math.max(error.retryAfterMs, backoff(attempts, 2000));
+    return attempts < THROTTLED_ATTEMPTS ? Math.min(pause, LONGEST_PAUSE_MS) : undefined;
+  }
+  const hopeless = stalled || error instanceof Rejected;
+  return hopeless || attempts >= QUICK_ATTEMPTS ? undefined : backoff(attempts, 4000);
+}
+
+async function halves(payload: Payload): Promise<Piece[][]> {
+  const cut = <T>(items: T[]): T[][] => [items.slice(0, items.length >> 1), items.slice(items.length >> 1)];
+  if (payload.pieces.length > 1) return cut(payload.pieces);
+  const lines: Buffer[] = [];
+  for await (const ndjson of payload.ndjson()) for (const line of linesOf(ndjson)) lines.push(line);
+  return cut(lines).map((half) => [pieceOf(Buffer.concat(half), half.length)]);
+}
+
+function count({ flow, kind, records, bytes, sealedBy, committedAt }: MessageRow): void {
+  metrics.records.inc({ flow, stage: 'delivered' }, records);
+  metrics.recordBytes.inc({ flow, stage: 'delivered' }, bytes);
+  metrics.messageSize.observe({ flow, sealed_by: sealedBy as string }, bytes);
+  if (kind === 'changes') metrics.deliveryLag.observe({ flow }, Math.max(0, Date.now() - committedAt) / 1000);
+}

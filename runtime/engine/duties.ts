@@ -1,0 +1,65 @@
+import { answerRequest, openRequests } from '../store/flows.js';
+import { tablesOf } from '../store/tables.js';
+import { Auditor } from '../verify/auditor.js';
+import type { Capture } from './capture.js';
+import { hasChunks } from './chunks.js';
+import { retryFailedRows } from './failed-rows.js';
+import { beginLoads, Setbacks } from './loads.js';
+import { sleep, together } from './waiting.js';
+
+/** The member's tick rings a flow that has work in the store, so its own timer is only a safety net. */
+export const WHEN_RUNG = 60_000;
+
+/** What a continuous flow does beside capturing. It never ends. */
+export function keepUp(capture: Capture, pollIntervalMs: number | undefined): Promise<void> {
+  const { flow } = capture;
+  const setbacks = new Setbacks(capture);
+  const auditor = new Auditor(capture, setbacks);
+  const loads = async (): Promise<void> => {
+    await beginLoads(capture, setbacks);
+    await retryFailedRows(capture);
+  };
+  const poll = async (signal: AbortSignal): Promise<never> => {
+    for (;;) {
+      await sleep(pollIntervalMs ?? Infinity, signal);
+      await capture.catchUp();
+    }
+  };
+  // Failing the feed stops the other duties even in the middle of a step.
+  const duty = (work: (signal: AbortSignal) => Promise<unknown>) => (signal: AbortSignal) =>
+    work(signal).catch((error: unknown) => {
+      capture.feed.fail(error);
+      throw error;
+    });
+  const whenRung = (work: () => Promise<unknown>) => (signal: AbortSignal) => flow.work.repeat(work, signal, WHEN_RUNG);
+  const duties = [poll, whenRung(loads), whenRung(() => publishNow(capture)), whenRung(() => auditor.audit())];
+  return together(capture.signal, duties.map(duty));
+}
+
+async function publishNow(capture: Capture): Promise<void> {
+  const requests = await openRequests(capture.flow.db, capture.flow.name, 'publish');
+  if (requests.length === 0) return;
+  const outcome = (await capture.settle()) ? 'Complete' : 'Error';
+  await capture.write(async (tx) => {
+    for (const request of requests) await answerRequest(tx, request, { outcome });
+  });
+}
+
+/** What a run that ends does after its first catch-up: every load, sweep and verification that can be finished. */
+export async function finishUp(capture: Capture): Promise<void> {
+  const { flow, signal } = capture;
+  const setbacks = new Setbacks(capture);
+  const auditor = new Auditor(capture, setbacks);
+  await retryFailedRows(capture);
+  let delivered = true;
+  while ((await tablesOf(flow.db, flow.name, 'Pending', 'Loading', 'Delivering', 'Sweeping')).length > 0 && delivered) {
+    await beginLoads(capture, setbacks);
+    await flow.progress.until(async () => !(await hasChunks(flow)), signal);
+    delivered = await capture.settle();
+    await auditor.sweepAll();
+    const waiting = await tablesOf(flow.db, flow.name, 'Pending', 'Sweeping');
+    if (waiting.every((table) => setbacks.hasGivenUp(table))) break;
+    if (!waiting.some((table) => setbacks.isDue(table))) await sleep(250, signal);
+  }
+  await auditor.verifyAll();
+}

@@ -1,0 +1,131 @@
+import pLimit from 'p-limit';
+import type { Json } from '../schema.js';
+import type { Batch, Declaration, Feed, Rows, SourceFacts, SourceTable } from '../sources/source.js';
+import { recall, remember, updateFlow } from '../store/flows.js';
+import { type Db, type FlowRow, parsed } from '../store/rows.js';
+import { requestReload } from '../store/tables.js';
+import { judge } from './declaration.js';
+import type { Flow } from './flow.js';
+import { Pipeline } from './pipeline.js';
+import { bytesInFlight, stage, type Stamped, transform, type Transformed, weightOf } from './staging.js';
+
+interface Step extends Pick<Batch, 'checkpoint' | 'remember'> {
+  outputs: Transformed[];
+  /** A change to the flow's tables. */
+  store?: (tx: Db, row: FlowRow) => Promise<void>;
+}
+
+export interface FeedOptions {
+  lease: number;
+  row: FlowRow;
+  known: SourceTable[];
+  scope: AbortController;
+  onFacts(facts: SourceFacts): void;
+  onRows(): void;
+}
+
+/** Gives a reader's rows their variations in the order read, has them transformed, and stages them in that order. */
+export class FlowFeed implements Feed {
+  readonly signal: AbortSignal;
+  readonly storeId: string;
+  readonly checkpoint: Json | undefined;
+  readonly afresh: boolean;
+  readonly known: SourceTable[];
+  private readonly pipeline: Pipeline<Step>;
+  private readonly inTurn = pLimit(1);
+  private variation: number;
+  private refused: ReadonlyMap<string, unknown> = new Map();
+
+  constructor(
+    private readonly flow: Flow,
+    private readonly options: FeedOptions,
+  ) {
+    const { row, scope, known } = options;
+    this.signal = scope.signal;
+    this.storeId = flow.pod.store.id;
+    this.checkpoint = parsed(row.checkpoint);
+    this.afresh = row.afresh === 1;
+    this.known = known;
+    this.variation = row.variation;
+    this.pipeline = new Pipeline((group) => this.commit(group), bytesInFlight(flow), scope);
+  }
+
+  declare(declaration: Declaration): Promise<void> {
+    return this.pipeline.push(
+      this.inTurn(async () => {
+        const judged = await judge(this.flow, declaration);
+        this.refused = judged.refused;
+        return { outputs: [], store: (tx: Db, row: FlowRow) => judged.store(tx, row) };
+      }),
+    );
+  }
+
+  stage({ rows = [], reloads = [], ...position }: Batch): Promise<void> {
+    const store = async (tx: Db): Promise<void> => {
+      for (const reload of reloads) await requestReload(tx, this.flow.name, reload);
+    };
+    const step = this.inTurn(() => this.stamp(rows))
+      .then((stamped) => transform(this.flow, 'changes', stamped))
+      .then((outputs) => ({ ...position, outputs, store: reloads.length > 0 ? store : undefined }));
+    return this.pipeline.push(step, weightOf(rows));
+  }
+
+  /** The first of `count` variations that rank above all rows given so far and below all later ones. */
+  async reserve(count = 1): Promise<number> {
+    const first = this.inTurn(() => this.take(count));
+    await this.pipeline.push(first.then(() => ({ outputs: [] })));
+    return first;
+  }
+
+  ready(): Promise<void> {
+    return this.pipeline.ready();
+  }
+
+  recall(keys: string[]): Promise<Map<string, Json>> {
+    return recall(this.flow.db, this.flow.name, keys);
+  }
+
+  report(facts: SourceFacts): void {
+    this.options.onFacts(facts);
+  }
+
+  fail(error: unknown): void {
+    this.options.scope.abort(error);
+  }
+
+  private async stamp(batch: Rows[]): Promise<Stamped[]> {
+    const stamped: Stamped[] = [];
+    for (const rows of batch) {
+      if (rows.count === 0 || this.refused.has(rows.table.name)) continue;
+      stamped.push({ rows, plan: await this.flow.plan(rows.table), variation: this.take(2 * rows.count) });
+    }
+    return stamped;
+  }
+
+  private take(count: number): number {
+    const first = nextVariation(this.variation);
+    this.variation = first + count - 1;
+    return first;
+  }
+
+  private async commit(group: Step[]): Promise<void> {
+    const outputs = group.flatMap((step) => step.outputs);
+    const checkpoint = group.findLast((step) => step.checkpoint !== undefined)?.checkpoint;
+    const after = async (tx: Db, row: FlowRow): Promise<void> => {
+      await updateFlow(tx, row.name, {
+        variation: Math.max(row.variation, this.variation),
+        ...(checkpoint !== undefined && { checkpoint: JSON.stringify(checkpoint), afresh: 0 }),
+      });
+      await remember(tx, row.name, new Map(group.flatMap((step) => Object.entries(step.remember ?? {}))));
+      for (const step of group) await step.store?.(tx, row);
+    };
+    await stage(this.flow, { outputs, lease: this.options.lease, after }, this.signal);
+    if (group.some((step) => step.store)) this.flow.work.ring();
+    if (outputs.length > 0) this.options.onRows();
+  }
+}
+
+/** Never below the clock in microseconds, so that it outranks earlier data even after the store was replaced. */
+export function nextVariation(last: number): number {
+  return Math.max(last + 1, Date.now() * 1000);
+}

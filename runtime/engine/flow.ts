@@ -1,0 +1,95 @@
+import type { Logger } from 'pino';
+import type { PublicationFlow } from '../../crds/index.js';
+import type { FlowContext } from '../context.js';
+import type { Destination } from '../destinations/destination.js';
+import { openDestination } from '../destinations/open.js';
+import { type Problem, problemOf } from '../errors.js';
+import { flowContext } from '../plan/context.js';
+import type { Plan } from '../plan/plan.js';
+import { openSource } from '../sources/open.js';
+import type { Source, SourceTable } from '../sources/source.js';
+import type { Db, FlowRow } from '../store/rows.js';
+import type { Store } from '../store/store.js';
+import type { TablePlan, Transformers } from '../transform/job.js';
+import { planTable } from '../transform/plan.js';
+import { type Settings, settingsOf } from './settings.js';
+import { Bell } from './waiting.js';
+
+/** What the flows in one process share. */
+export interface Pod {
+  store: Store;
+  member: string;
+  plan: Plan;
+  transformers: Transformers;
+  /** Rung when a message was opened, so that its deadline is watched. */
+  opened: Bell;
+  /** Rung when a message may have become due for delivery. */
+  sealed: Bell;
+  once: boolean;
+  allowedPaths?: string[];
+  log: Logger;
+}
+
+/** One version of a flow's spec, as one pod runs it. */
+export class Flow {
+  readonly name: string;
+  readonly context: FlowContext;
+  readonly log: Logger;
+  /** Rung when the store may hold something to do: a load, a chunk, a request. */
+  readonly work = new Bell();
+  /** Rung when a message or a chunk is done with. */
+  readonly progress = new Bell();
+  readonly source = lazily(() => openSource(this.context));
+  readonly destination = lazily(() => openDestination(this.context));
+  private readonly plans = new WeakMap<SourceTable, Promise<TablePlan>>();
+
+  constructor(
+    readonly pod: Pod,
+    /** Replaced in place when only its annotations change. */
+    public manifest: PublicationFlow,
+  ) {
+    this.name = manifest.metadata.name;
+    this.context = flowContext(pod.plan, manifest, pod);
+    this.log = this.context.log;
+  }
+
+  get db(): Db {
+    return this.pod.store.db;
+  }
+
+  get settings(): Settings {
+    return settingsOf(this.pod.plan, this.manifest);
+  }
+
+  /** With `lease`, the write succeeds only while this pod is the flow's reader. */
+  write<T>(work: (tx: Db, row: FlowRow) => Promise<T>, lease?: number): Promise<T> {
+    return this.pod.store.write({ flow: this.name, member: this.pod.member, lease }, work);
+  }
+
+  plan(table: SourceTable): Promise<TablePlan> {
+    const plan = this.plans.get(table) ?? planTable(table, this.manifest.spec);
+    this.plans.set(table, plan);
+    return plan;
+  }
+
+  problemOf(error: unknown): Problem {
+    return problemOf(this.pod.store.classify(error));
+  }
+
+  async close(): Promise<void> {
+    await Promise.allSettled([this.source.close(), this.destination.close()]);
+  }
+}
+
+type Lazy<T> = (() => Promise<T>) & { close(): Promise<void> };
+
+/** Opens on first use, and again after opening has failed. */
+function lazily<T extends Source | Destination>(open: () => Promise<T>): Lazy<T> {
+  let opening: Promise<T> | undefined;
+  const get = (): Promise<T> =>
+    (opening ??= open().catch((error: unknown) => {
+      opening = undefined;
+      throw error;
+    }));
+  return Object.assign(get, { close: async () => (await opening)?.close() });
+}

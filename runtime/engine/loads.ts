@@ -1,0 +1,66 @@
+import type { Loader, SourceTable } from '../sources/source.js';
+import { beginLoad, CHUNK_ATTEMPTS } from '../store/loads.js';
+import type { TableRow } from '../store/rows.js';
+import { readTable, tablesOf, updateTable } from '../store/tables.js';
+import type { Capture } from './capture.js';
+import { backoff } from './waiting.js';
+
+export function definitionOf(table: TableRow): SourceTable {
+  return JSON.parse(table.definition as string) as SourceTable;
+}
+
+/** Work on a table that failed, and is put off so that it holds up no other table. */
+export class Setbacks {
+  private readonly tables = new Map<string, { attempts: number; until: number }>();
+
+  constructor(private readonly capture: Capture) {}
+
+  isDue({ name }: TableRow): boolean {
+    return (this.tables.get(name)?.until ?? 0) <= performance.now();
+  }
+
+  hasGivenUp({ name }: TableRow): boolean {
+    return (this.tables.get(name)?.attempts ?? 0) >= CHUNK_ATTEMPTS;
+  }
+
+  async attempt({ name, phase }: TableRow, work: () => Promise<void>): Promise<void> {
+    const { flow, signal } = this.capture;
+    try {
+      await work();
+      this.tables.delete(name);
+    } catch (error) {
+      signal.throwIfAborted();
+      const problem = flow.problemOf(error);
+      const attempts = Math.max((this.tables.get(name)?.attempts ?? 0) + 1, problem.stalled ? CHUNK_ATTEMPTS : 0);
+      this.tables.set(name, { attempts, until: performance.now() + backoff(attempts, 30_000) });
+      flow.log.warn({ table: name, reason: problem.reason }, problem.message);
+      await this.capture.write((tx) =>
+        updateTable(tx, flow.name, name)
+          .set({ problem: JSON.stringify(problem) })
+          .where('phase', '=', phase)
+          .execute(),
+      );
+    }
+  }
+}
+
+/** Cuts each table that waits for a load into chunks, which any pod may then read. */
+export async function beginLoads(capture: Capture, setbacks: Setbacks): Promise<void> {
+  const { flow, signal } = capture;
+  const waiting = (await tablesOf(flow.db, flow.name, 'Pending')).filter((table) => setbacks.isDue(table));
+  if (waiting.length === 0) return;
+  const loader = (await flow.source()).loader as Loader;
+  const variation = await capture.reserveForReading();
+  for (const table of waiting) {
+    await setbacks.attempt(table, async () => {
+      const split = await loader.split(definitionOf(table), signal);
+      await capture.write(async (tx) => {
+        const now = await readTable(tx, flow.name, table.name);
+        if (now?.phase !== 'Pending' || now.asked !== table.asked) return;
+        await beginLoad(tx, flow.name, { table: table.name, variation, ...split });
+      });
+    });
+    flow.work.ring();
+  }
+  flow.pod.sealed.ring();
+}

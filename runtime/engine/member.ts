@@ -1,0 +1,184 @@
+import { sql } from 'kysely';
+import type { PublicationFlow } from '../../crds/index.js';
+import { digest } from '../digest.js';
+import { problemOf } from '../errors.js';
+import type { Plan } from '../plan/plan.js';
+import { isDue } from '../store/deliveries.js';
+import { registerFlows } from '../store/flows.js';
+import { acquire, freeFor, heartbeat, liveMembers } from '../store/members.js';
+import type { FlowRow } from '../store/rows.js';
+import { Fenced } from '../store/store.js';
+import { sealOverdue } from './deadlines.js';
+import { Dispatcher } from './dispatcher.js';
+import { Flow, type Pod } from './flow.js';
+import { fingerprintOf } from './settings.js';
+import { Bell, together } from './waiting.js';
+import { FlowWorker } from './worker.js';
+
+/** How soon a pod notices what a command or another pod wrote to the store. */
+const TICK_MS = 1000;
+const HEARTBEAT_MS = 3000;
+const SHRINK_MS = 30_000;
+
+type Lease = Pick<FlowRow, 'name' | 'holder' | 'lease' | 'suspended'>;
+
+/** One pod's part in a publisher: it keeps a worker for each planned flow, and its fair share of their leases. */
+export class Member {
+  private readonly workers = new Map<string, { worker: FlowWorker; version: string }>();
+  /** Flows whose worker is stopping or letting go, which must not hold up the others. */
+  private readonly changing = new Map<string, Promise<void>>();
+  private readonly dispatcher: Dispatcher;
+  private readonly tick = new Bell();
+  private versions = new Map<string, string>();
+  private registered?: Plan;
+
+  constructor(readonly pod: Pod) {
+    this.dispatcher = new Dispatcher(pod);
+  }
+
+  apply(plan: Plan): void {
+    this.pod.plan = plan;
+    this.tick.ring();
+  }
+
+  flowNamed(name: string): Flow | undefined {
+    const worker = this.workers.get(name)?.worker;
+    return worker && !worker.suspended ? worker.flow : undefined;
+  }
+
+  /** Ends when every flow has had its run (`--once`), and throws once `signal` aborts or the others expel this pod. */
+  async run(signal: AbortSignal): Promise<void> {
+    const { pod } = this;
+    let deadline = Infinity;
+    const every = (bell: Bell, ms: number | (() => number), work: () => Promise<unknown>) => (stop: AbortSignal) =>
+      bell.repeat(() => work().catch((error: unknown) => this.warn(error)), stop, ms);
+    const watchDeadlines = async (): Promise<void> => {
+      deadline = Infinity;
+      deadline = await sealOverdue(pod, (name) => this.flowNamed(name));
+    };
+    const upkeep = pod.store.shared
+      ? (stop: AbortSignal) => new Bell().repeat(() => this.beat(), stop, HEARTBEAT_MS)
+      : every(new Bell(), SHRINK_MS, async () => pod.store.shrink());
+    try {
+      await together(signal, [
+        (stop) => this.tick.until(() => this.reconcile().catch((error: unknown) => this.warn(error)), stop, TICK_MS),
+        every(pod.sealed, TICK_MS, () => this.dispatcher.dispatch()),
+        every(pod.opened, () => Math.min(deadline - Date.now(), TICK_MS), watchDeadlines),
+        upkeep,
+      ]);
+    } finally {
+      await Promise.all([...this.changing.values(), ...[...this.workers.values()].map(({ worker }) => worker.stop())]);
+    }
+  }
+
+  private async beat(): Promise<void> {
+    await heartbeat(this.pod.store, this.pod.member).catch((error: unknown) => {
+      if (error instanceof Fenced) throw error;
+      this.warn(error);
+    });
+  }
+
+  /** True once `--once` has nothing left to do. */
+  private async reconcile(): Promise<boolean> {
+    const { plan, store, once } = this.pod;
+    if (this.registered !== plan) {
+      await store.transaction((tx) => registerFlows(tx, plan.flows));
+      this.versions = new Map(plan.flows.map((flow) => [flow.metadata.name, versionOf(plan, flow)]));
+      this.registered = plan;
+    }
+    const rows = await store.db.selectFrom('flows').select(['name', 'holder', 'lease', 'suspended']).execute();
+    const leases = new Map(rows.map((row) => [row.name, row]));
+    for (const name of this.workers.keys()) if (!this.versions.has(name)) this.remove(name);
+    for (const flow of plan.flows) this.keep(flow, leases.get(flow.metadata.name)!);
+    await this.balance(leases);
+    for (const { worker } of this.workers.values()) await worker.attend().catch((error: unknown) => this.warn(error));
+    await this.ringBusyFlows();
+    return once && plan.flows.every(({ metadata }) => this.workers.get(metadata.name)?.worker.finished);
+  }
+
+  private keep(manifest: PublicationFlow, row: Lease): void {
+    const { name, deletionTimestamp } = manifest.metadata;
+    if (this.changing.has(name)) return;
+    const suspended = !deletionTimestamp && (manifest.spec.suspend || row.suspended === 1);
+    const version = `${this.versions.get(name)} ${suspended}`;
+    const present = this.workers.get(name);
+    if (!present) {
+      const worker = new FlowWorker(new Flow(this.pod, manifest), suspended, this.dispatcher, this.tick);
+      this.workers.set(name, { worker, version });
+    } else if (present.version === version) {
+      present.worker.flow.manifest = manifest;
+    } else {
+      this.remove(name);
+    }
+  }
+
+  private remove(name: string): void {
+    const { worker } = this.workers.get(name)!;
+    this.workers.delete(name);
+    const stopped = Promise.resolve(this.changing.get(name)).then(() => worker.stop());
+    this.change(
+      name,
+      stopped.then(() => worker.letGo()),
+    );
+  }
+
+  private change(name: string, work: Promise<void>): void {
+    const done = work.finally(() => {
+      if (this.changing.get(name) === done) this.changing.delete(name);
+      this.tick.ring();
+    });
+    this.changing.set(name, done);
+  }
+
+  private async balance(leases: Map<string, Lease>): Promise<void> {
+    const { store, member, plan, once } = this.pod;
+    const members = store.shared ? (await liveMembers(store)).map(({ id }) => id) : [member];
+    const remainder = members.indexOf(member) < plan.flows.length % members.length ? 1 : 0;
+    const share = once ? Infinity : Math.floor(plan.flows.length / members.length) + remainder;
+    const settled = [...this.workers].filter(([name]) => !this.changing.has(name));
+    let held = 0;
+    for (const [name, { worker }] of settled) {
+      if (!worker.holding) continue;
+      const broken = worker.holding.task.ended && !worker.finished;
+      if (broken || leases.get(name)!.lease !== worker.holding.lease || held >= share)
+        this.change(name, worker.letGo());
+      else held++;
+    }
+    for (const [name, { worker }] of settled) {
+      const { holder } = leases.get(name)!;
+      if (held >= share || worker.holding || (holder !== member && members.includes(holder!))) continue;
+      const lease = await acquire(store, name, member);
+      if (lease === undefined) continue;
+      worker.take(lease);
+      held++;
+    }
+  }
+
+  private async ringBusyFlows(): Promise<void> {
+    const { rows } = await sql<{ flow: string }>`
+      select flow from tables where phase in ('Pending', 'Sweeping')
+      union select flow from requests where result is null
+      union select flow from messages where state = 'Pending' and kind = 'failed'
+      union select flow from chunks where ${isDue()} and ${freeFor(this.pod.member, 'claimedBy')}
+    `.execute(this.pod.store.db);
+    for (const { flow } of rows) this.flowNamed(flow)?.work.ring();
+  }
+
+  private warn(error: unknown): undefined {
+    const { reason, message } = problemOf(this.pod.store.classify(error));
+    this.pod.log.warn({ reason }, message);
+    return undefined;
+  }
+}
+
+/** A flow is restarted when this changes, and for nothing else. */
+function versionOf(plan: Plan, { metadata, spec }: PublicationFlow): string {
+  const { uid, generation, deletionTimestamp } = metadata;
+  return digest(
+    uid,
+    generation,
+    deletionTimestamp,
+    fingerprintOf(plan, spec),
+    plan.publisher.spec.microBatching.enabled,
+  );
+}

@@ -1,0 +1,41 @@
+import type { Problem } from '../errors.js';
+import { type Observation, updateFlow } from '../store/flows.js';
+import type { Flow } from './flow.js';
+
+/** Keeps what a flow's holder knows in the store, writing only when it changes. */
+export class Observer {
+  private observation: Observation;
+  private stored = '';
+
+  constructor(
+    private readonly flow: Flow,
+    private readonly lease: number,
+  ) {
+    const { uid, generation } = flow.manifest.metadata;
+    this.observation = { uid, generation, phase: 'Starting' };
+  }
+
+  get problem(): Problem | undefined {
+    return this.observation.problem;
+  }
+
+  /** Never fails: what could not be stored goes with the next change. */
+  async note(changes: Partial<Observation>): Promise<void> {
+    const { flow } = this;
+    const { problem, phase } = changes;
+    if (problem && problem.message !== this.problem?.message)
+      flow.log.warn({ reason: problem.reason }, problem.message);
+    if (phase && phase !== this.observation.phase) flow.log.info({ phase }, 'Flow changed phase');
+    this.observation = { ...this.observation, ...changes };
+    if (JSON.stringify(this.observation) === this.stored) return;
+    try {
+      this.stored = await flow.write(async (tx) => {
+        const observation = JSON.stringify(this.observation);
+        await updateFlow(tx, flow.name, { observation });
+        return observation;
+      }, this.lease);
+    } catch (error) {
+      flow.log.debug(flow.problemOf(error).message);
+    }
+  }
+}

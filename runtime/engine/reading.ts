@@ -1,0 +1,96 @@
+import { PositionLost } from '../errors.js';
+import type { Reader } from '../sources/source.js';
+import { startAfresh, updateFlow } from '../store/flows.js';
+import { Fenced } from '../store/store.js';
+import { openGap, tablesOf } from '../store/tables.js';
+import { Capture } from './capture.js';
+import { finishUp, keepUp } from './duties.js';
+import { FlowFeed } from './feed.js';
+import type { Flow } from './flow.js';
+import { definitionOf } from './loads.js';
+import type { Observer } from './observer.js';
+import { abortable, backoff, scoped, sleep } from './waiting.js';
+
+/** A run that ends gives up after this many readers have failed. */
+const RUN_ATTEMPTS = 4;
+const LONGEST_PAUSE_MS = 10_000;
+const CLOSE_TIMEOUT_MS = 3000;
+
+export interface Holding {
+  flow: Flow;
+  lease: number;
+  observer: Observer;
+  signal: AbortSignal;
+}
+
+/** Starts readers until one ends well. A continuous flow's never does. Returns false if a run that ends gave up. */
+export async function read(holding: Holding, continuous: boolean): Promise<boolean> {
+  const { flow, observer, signal } = holding;
+  for (let failures = 1; ; failures++) {
+    const startedAt = performance.now();
+    try {
+      await readOnce(holding, continuous);
+      return true;
+    } catch (error) {
+      signal.throwIfAborted();
+      if (error instanceof Fenced) throw error;
+      if (error instanceof PositionLost) await losePosition(holding, error);
+      const problem = flow.problemOf(error);
+      await observer.note({ problem });
+      if (performance.now() - startedAt > 60_000 && continuous) failures = 1;
+      if (!continuous && (problem.stalled || failures >= RUN_ATTEMPTS)) return false;
+      await sleep(backoff(problem.stalled ? failures + 3 : failures, LONGEST_PAUSE_MS), signal);
+    }
+  }
+}
+
+function readOnce({ flow, lease, observer, signal }: Holding, continuous: boolean): Promise<void> {
+  return scoped(signal, async (scope) => {
+    const [source] = await Promise.all([flow.source(), flow.destination()]);
+    // Under the lease, so that a pod that has lost it does not disturb the source.
+    const { row, tables } = await flow.write(
+      async (tx, row) => ({ row, tables: await tablesOf(tx, flow.name) }),
+      lease,
+    );
+    const running = (): Promise<void> => observer.note({ phase: 'Running', problem: undefined });
+    const feed = new FlowFeed(flow, {
+      ...{ lease, row, scope },
+      known: tables.filter(({ phase }) => phase !== 'Refused').map(definitionOf),
+      onFacts: (facts) => void observer.note(facts),
+      onRows: () => void (scope.signal.aborted || running()),
+    });
+    const starting = source.start(feed);
+    try {
+      const reader = await abortable(starting, scope.signal);
+      const capture = new Capture(flow, lease, feed, reader);
+      await capture.catchUp();
+      // The position has proved good, so the reload that was asked for needs no fresh start.
+      await capture.write((tx) => updateFlow(tx, flow.name, { mayRestart: 0 }));
+      await running();
+      await (continuous ? keepUp(capture, reader.pollIntervalMs) : finishUp(capture));
+    } catch (error) {
+      throw scope.signal.aborted ? scope.signal.reason : error;
+    } finally {
+      scope.abort();
+      await close(starting);
+    }
+  });
+}
+
+async function close(starting: Promise<Reader>): Promise<void> {
+  const closing = starting.then((reader) => reader.close());
+  await abortable(closing, AbortSignal.timeout(CLOSE_TIMEOUT_MS)).catch(() => undefined);
+}
+
+/** Reading everything again is the owner's decision, made by a reload or ahead of time by `onGap`. */
+async function losePosition({ flow, lease }: Holding, { reason, message }: PositionLost): Promise<void> {
+  const restarted = await flow.write(async (tx, row) => {
+    for (const { name } of await tablesOf(tx, flow.name)) await openGap(tx, flow.name, name, { reason, message });
+    const allowed = row.mayRestart === 1 || (flow.manifest.spec.onGap === 'Reload' && !row.afresh);
+    if (allowed) await startAfresh(tx, flow.name);
+    return allowed;
+  }, lease);
+  if (!restarted) return;
+  flow.log.warn({ reason }, 'The position in the source is lost, so everything is read again');
+  throw new Fenced();
+}

@@ -1,0 +1,43 @@
+import { bytes, millis, type PublicationFlow } from '../../crds/index.js';
+import { digest } from '../digest.js';
+import { referencesOf } from '../plan/context.js';
+import type { Plan } from '../plan/plan.js';
+
+/** The rest of the volume is for the store's journal, its indexes and a verification's scratch file. */
+const OUTBOX_PART = 0.7;
+
+export interface Settings {
+  maxDelayMs: number;
+  minMessageBytes: number;
+  outboxBytes: number;
+}
+
+/** What each flow and each topic may hold in the store. */
+export function shareOfStore({ publisher: { spec }, flows }: Plan): number {
+  return Math.floor((bytes(spec.state.size) * OUTBOX_PART) / Math.max(1, flows.length + spec.topics.length));
+}
+
+export function settingsOf(plan: Plan, flow: PublicationFlow): Settings {
+  const { maxDelay, minMessageSize } = { ...plan.publisher.spec.microBatching, ...flow.spec.microBatching };
+  return { maxDelayMs: millis(maxDelay), minMessageBytes: bytes(minMessageSize), outboxBytes: shareOfStore(plan) };
+}
+
+/** Changes with a spec, and with any connection or Secret value that it leads to. */
+export function fingerprintOf(plan: Plan, spec: object): string {
+  const { connections, secrets } = referencesOf(spec);
+  const named = connections.map((name) => plan.connections.find(({ metadata }) => metadata.name === name));
+  return digest(
+    spec,
+    secrets.map(({ name, key }) => plan.secrets[name]?.[key]),
+    named.map((connection) => connection && fingerprintOf(plan, connection.spec)),
+  );
+}
+
+/** Tells one place that records go to from another. It stays the same when credentials change. */
+export function addressOf(plan: Plan, { metadata, spec: { destination } }: PublicationFlow): string {
+  const [name] = referencesOf(destination).connections;
+  if (!name) return digest(destination.topic ?? metadata.name);
+  const { files, sqlite, s3, kinesis } = plan.connections.find((found) => found.metadata.name === name)?.spec ?? {};
+  const place = files?.path ?? sqlite?.path ?? kinesis?.stream ?? (s3 ? [s3.bucket, s3.prefix] : name);
+  return digest(Object.keys(destination), place, destination.database?.schema);
+}

@@ -1,0 +1,157 @@
+import type { PublicationFlow } from '../crds/index.js';
+import { settingsOf } from './engine/settings.js';
+import { isFull } from './engine/staging.js';
+import type { Problem } from './errors.js';
+import type { Plan } from './plan/plan.js';
+import type { SourceTable } from './sources/source.js';
+import type { FlowReport, TableReport } from './status.js';
+import type { Observation } from './store/flows.js';
+import { iso } from './store/history.js';
+import { type Db, type FlowRow, type MessageRow, parsed, type TableRow } from './store/rows.js';
+
+interface Tally extends Pick<MessageRow, 'flow' | 'state' | 'kind' | 'problem'> {
+  count: number;
+  oldest: number;
+}
+
+interface Stored {
+  row: FlowRow | undefined;
+  tables: TableRow[];
+  tallies: Tally[];
+  holder?: string;
+  lastRun?: FlowReport['lastRun'];
+}
+
+const UNDER_WAY: TableReport['phase'][] = ['Pending', 'Loading', 'Delivering', 'Sweeping'];
+
+/** Everything comes from the store, so that any pod, and a command with no pod running, gives the same answer. */
+export async function reportFlows(db: Db, plan: Plan, members: { id: string; name: string }[]): Promise<FlowReport[]> {
+  // The flows come first: a phase read later than the tables could call a flow loaded whose tables were not yet declared.
+  const rows = new Map((await db.selectFrom('flows').selectAll().execute()).map((row) => [row.name, row]));
+  const tables = byFlow(await db.selectFrom('tables').selectAll().orderBy('name').execute());
+  const tallies = byFlow(
+    await db
+      .selectFrom('messages')
+      .select(({ fn }) => [fn.countAll<number>().as('count'), fn.min<number>('committedAt').as('oldest')])
+      .select(['flow', 'state', 'kind', 'problem'])
+      .groupBy(['flow', 'state', 'kind', 'problem'])
+      .execute(),
+  );
+  const runs = byFlow(
+    await db.selectFrom('runs').innerJoin('flows', 'flows.run', 'runs.id').selectAll('runs').execute(),
+  );
+
+  return plan.flows.map((flow) => {
+    const { name } = flow.metadata;
+    const [run] = runs.get(name) ?? [];
+    return reportFlow(plan, flow, {
+      row: rows.get(name),
+      tables: tables.get(name) ?? [],
+      tallies: tallies.get(name) ?? [],
+      holder: members.find(({ id }) => id === rows.get(name)?.holder)?.name,
+      lastRun: run && {
+        trigger: run.trigger,
+        outcome: run.outcome,
+        startedAt: iso(run.startedAt),
+        endedAt: iso(run.endedAt),
+      },
+    });
+  });
+}
+
+function reportFlow(
+  plan: Plan,
+  flow: PublicationFlow,
+  { row, tallies, holder, lastRun, ...stored }: Stored,
+): FlowReport {
+  const { maxDelayMs, outboxBytes } = settingsOf(plan, flow);
+  const observation = parsed<Observation>(row?.observation ?? null) ?? { phase: 'Starting' };
+  const tables = stored.tables.map(reportTable);
+  const count = (state: MessageRow['state']): number =>
+    tallies.reduce((sum, tally) => sum + (tally.state === state ? tally.count : 0), 0);
+  const oldest = Math.min(...tallies.filter(({ kind }) => kind === 'changes').map((tally) => tally.oldest));
+  const outbox = {
+    bytes: row?.outboxBytes ?? 0,
+    limitBytes: outboxBytes,
+    full: row !== undefined && isFull(row, outboxBytes, true),
+    pendingMessages: count('Pending'),
+    errorMessages: count('Error'),
+  };
+  const loading =
+    ['Running', 'Idle'].includes(observation.phase) && tables.some(({ phase }) => UNDER_WAY.includes(phase));
+  const problems = [observation.problem, ...tableProblems(tables), ...outboxProblems(outbox, tallies), ...gaps(tables)];
+  return {
+    name: flow.metadata.name,
+    warnings: [],
+    ...observation,
+    phase: loading ? 'Loading' : observation.phase,
+    problem: problems.find((problem) => problem?.stalled) ?? problems.find(Boolean),
+    holder,
+    lagSeconds: Math.max(0, Date.now() - oldest) / 1000,
+    maxDelaySeconds: maxDelayMs / 1000,
+    outbox,
+    lastRun,
+    verification: parsed(row?.verification ?? null),
+    handled: parsed(row?.handled ?? null) ?? {},
+    tables,
+  };
+}
+
+function reportTable(row: TableRow): TableReport {
+  const definition = parsed<SourceTable>(row.definition);
+  const excluded = definition?.columns.filter((column) => column.excluded).map(({ name }) => name);
+  const reading = row.phase === 'Loading' || row.phase === 'Delivering';
+  return {
+    name: row.name,
+    object: definition?.object,
+    phase: row.phase,
+    load: reading ? { rows: row.loadRows, estimatedRows: row.loadEstimate ?? undefined } : undefined,
+    gap: parsed(row.gap),
+    problem: parsed(row.problem),
+    excludedColumns: excluded?.length ? excluded : undefined,
+    deliveredRecords: row.deliveredRecords,
+    lastPublishedAt: iso(row.lastPublishedAt),
+  };
+}
+
+function tableProblems(tables: TableReport[]): Problem[] {
+  return tables.flatMap(({ name, problem }) => {
+    if (!problem) return [];
+    return { ...problem, message: problem.message.includes(name) ? problem.message : `${name}: ${problem.message}` };
+  });
+}
+
+function outboxProblems({ full, errorMessages }: FlowReport['outbox'], tallies: Tally[]): Problem[] {
+  const inError = `${errorMessages} message${errorMessages === 1 ? ' is' : 's are'} in Error`;
+  const problems = tallies
+    .filter(({ state }) => state === 'Error')
+    .map((tally) => parsed<Problem>(tally.problem)!)
+    .map((problem) => ({ ...problem, message: `${inError}: ${problem.message}` }));
+  if (!full) return problems;
+  const cause = problems[0]?.message ?? 'It goes on as messages are delivered; a larger state.size gives more room.';
+  return [
+    { reason: 'OutboxFull', message: `The outbox is full, so reading is paused. ${cause}`, stalled: false },
+    ...problems,
+  ];
+}
+
+/** A gap that a reload is closing needs nobody. */
+function gaps(tables: TableReport[]): Problem[] {
+  return tables.flatMap(({ name, gap, phase }) =>
+    gap ? { reason: gap.reason, message: `${name} has a gap: ${gap.message}`, stalled: phase === 'Live' } : [],
+  );
+}
+
+function byFlow<T extends { flow: string }>(rows: T[]): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const row of rows) groups.get(row.flow)?.push(row) ?? groups.set(row.flow, [row]);
+  return groups;
+}
+
+/** What keeps `--once` from calling a flow done. */
+export function unfinished({ name, phase, problem, outbox }: FlowReport): string[] {
+  if (phase === 'Suspended' || phase === 'Deleted') return [];
+  if (problem) return [`${name}: ${problem.message}`];
+  if (phase !== 'Idle' || outbox.bytes > 0) return [`${name}: stopped before everything was delivered.`];
+  return [];
+}

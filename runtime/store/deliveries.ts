@@ -1,0 +1,146 @@
+import { type RawBuilder, sql } from 'kysely';
+import { v7 as uuid } from 'uuid';
+import type { Problem } from '../errors.js';
+import type { Piece } from '../payload.js';
+import { addPiece, emptyMessage } from './batcher.js';
+import { finishDelivery } from './loads.js';
+import { freeFor } from './members.js';
+import { account, remove, save } from './outbox.js';
+import type { Db, MessageRow } from './rows.js';
+import type { Store } from './store.js';
+import { openGap } from './tables.js';
+
+/** No retry is put off for longer, so a later time means that the clock was set back. */
+export const LONGEST_PAUSE_MS = 60_000;
+
+export function isDue(): RawBuilder<boolean> {
+  const now = Date.now();
+  return sql`("notBefore" <= ${now} or "notBefore" > ${now + LONGEST_PAUSE_MS})`;
+}
+
+/** The oldest message of each flow that this member could deliver now, oldest first. */
+export function dueMessages(db: Db, member: string, busy: string[]): Promise<{ flow: string; id: string }[]> {
+  return db
+    .selectFrom('messages')
+    .select(({ fn }) => ['flow', fn.min<string>('id').as('id')])
+    .where('state', '=', 'Pending')
+    .where('kind', '!=', 'failed')
+    .where(isDue())
+    .where(freeFor(member, 'claimedBy'))
+    .$if(busy.length > 0, (query) => query.where('id', 'not in', busy))
+    .groupBy('flow')
+    .orderBy('id')
+    .execute();
+}
+
+export function claimMessage(store: Store, id: string, member: string): Promise<MessageRow | undefined> {
+  // With one member there is nobody to keep off, and a write would cost a sync.
+  if (!store.shared) return store.db.selectFrom('messages').selectAll().where('id', '=', id).executeTakeFirst();
+  return store.db
+    .updateTable('messages')
+    .set({ claimedBy: member })
+    .where('id', '=', id)
+    .where('state', '=', 'Pending')
+    .where(freeFor(member, 'claimedBy'))
+    .where(sql<boolean>`exists (select 1 from members where id = ${member})`)
+    .returningAll()
+    .executeTakeFirst();
+}
+
+export async function markDelivered(tx: Db, id: string): Promise<void> {
+  const message = await remove(tx, id);
+  if (!message) return;
+  if (message.records > 0) {
+    await tx
+      .updateTable('tables')
+      .set({ deliveredRecords: sql`"deliveredRecords" + ${message.records}`, lastPublishedAt: Date.now() })
+      .where('flow', '=', message.flow)
+      .where('name', '=', message.table)
+      .execute();
+  }
+  if (message.kind === 'load') await finishDelivery(tx, message.flow, message.table);
+}
+
+export interface Failure {
+  problem: Problem;
+  detail?: string;
+  /** Unset once the quick retries are used up, which puts the message in Error. */
+  retryInMs?: number;
+}
+
+export async function markFailed(tx: Db, id: string, { problem, detail, retryInMs }: Failure): Promise<void> {
+  await tx
+    .updateTable('messages')
+    .set({
+      state: retryInMs === undefined ? 'Error' : 'Pending',
+      attempts: sql`attempts + 1`,
+      notBefore: Date.now() + Math.round(retryInMs ?? 0),
+      problem: JSON.stringify(problem),
+      detail: detail ?? null,
+      claimedBy: null,
+    })
+    .where('id', '=', id)
+    .execute();
+}
+
+/** Puts new messages with the same records in the place of one that the destination rejects. */
+export async function replaceMessage(tx: Db, id: string, parts: Piece[][]): Promise<void> {
+  const whole = await remove(tx, id);
+  if (!whole) return;
+  const { records, bytes, storedBytes } = emptyMessage(whole.flow, { ...whole, readAt: 0, problem: undefined });
+  for (const pieces of parts) {
+    const part = { ...whole, id: uuid(), records, bytes, storedBytes, attempts: 0, claimedBy: null, problem: null };
+    const rows = pieces.map((piece) => addPiece(part, piece));
+    await save(tx, [part], rows);
+    await account(tx, part.flow, [part], 1);
+  }
+}
+
+export async function countErrors(db: Db, flow: string, table: string): Promise<number> {
+  const { count } = await db
+    .selectFrom('messages')
+    .select(({ fn }) => fn.countAll<number>().as('count'))
+    .where('flow', '=', flow)
+    .where('table', '=', table)
+    .where('state', '=', 'Error')
+    .executeTakeFirstOrThrow();
+  return count;
+}
+
+/** Returns messages in Error, and chunks that have given up, to the queue. Tells how many messages there were. */
+export async function resetErrors(tx: Db, flow: string): Promise<number> {
+  const fresh = { attempts: 0, notBefore: 0 };
+  await tx.updateTable('chunks').set(fresh).where('flow', '=', flow).where('attempts', '>', 0).execute();
+  const { numUpdatedRows } = await tx
+    .updateTable('messages')
+    .set({ state: 'Pending', ...fresh })
+    .where('state', '=', 'Error')
+    .where('flow', '=', flow)
+    .executeTakeFirst();
+  return Number(numUpdatedRows);
+}
+
+export async function discardMessage(tx: Db, flow: string, id: string): Promise<void> {
+  const message = await remove(tx, id);
+  if (!message) return;
+  await openGap(tx, flow, message.table, {
+    reason: 'Discarded',
+    message: `Message ${id} was discarded undelivered. Close the gap with: sluice reload ${flow}`,
+  });
+  await finishDelivery(tx, flow, message.table);
+}
+
+/** How many messages of a flow are in each state, of those that hold a variation up to `upTo`. */
+export async function backlog(db: Db, flow: string, upTo = Number.MAX_SAFE_INTEGER): Promise<Backlog> {
+  const rows = await db
+    .selectFrom('messages')
+    .select(({ fn }) => ['state', fn.countAll<number>().as('count')])
+    .where('flow', '=', flow)
+    .where('variation', '<=', upTo)
+    .where('kind', '!=', 'failed')
+    .groupBy('state')
+    .execute();
+  return { Open: 0, Pending: 0, Error: 0, ...Object.fromEntries(rows.map(({ state, count }) => [state, count])) };
+}
+
+export type Backlog = Record<MessageRow['state'], number>;

@@ -1,0 +1,92 @@
+import { existsSync, mkdirSync } from 'node:fs';
+import { join } from 'node:path';
+import Sqlite from 'better-sqlite3';
+import { CompiledQuery, type DatabaseConnection, type Driver, Kysely, SqliteDialect, SqliteDriver } from 'kysely';
+import { Stalled, Transient } from '../errors.js';
+import { migrate } from './migrations.js';
+import type { Tables } from './rows.js';
+import type { Backend } from './store.js';
+
+const STORE_FILE = 'store.db';
+
+/** A command may write beside the publisher, and a transaction that starts by reading could not wait for it. */
+class ImmediateDriver extends SqliteDriver {
+  override async beginTransaction(connection: DatabaseConnection): Promise<void> {
+    await connection.executeQuery(CompiledQuery.raw('begin immediate'));
+  }
+
+  /** SQLite has already rolled back after a full disk, and the error to report is that one. */
+  override async rollbackTransaction(connection: DatabaseConnection): Promise<void> {
+    await super.rollbackTransaction(connection).catch(() => undefined);
+  }
+}
+
+export function hasEmbeddedStore(directory: string): boolean {
+  return existsSync(join(directory, STORE_FILE));
+}
+
+export async function openEmbedded(directory: string): Promise<Backend> {
+  const database = openFile(directory, STORE_FILE, 30_000);
+  database.exec(`
+    pragma page_size = 16384; pragma auto_vacuum = incremental; pragma journal_mode = wal;
+    pragma synchronous = full; pragma cache_size = -4096; pragma journal_size_limit = 33554432`);
+  const dialect = new SqliteDialect({ database });
+  dialect.createDriver = (): Driver => new ImmediateDriver({ database });
+  const db = new Kysely<Tables>({ dialect });
+  await db.transaction().execute((tx) => migrate(tx));
+  return {
+    db,
+    shared: false,
+    classify,
+    shrink: () => {
+      if (!database.inTransaction) database.exec('pragma incremental_vacuum(8192)');
+    },
+  };
+}
+
+/** Only one publisher may use a directory. The system frees the lock when its process ends, however it ends. */
+export function holdDirectory(directory: string): Lock {
+  const lock = tryLock(directory, 2000);
+  if (lock) return lock;
+  throw new Stalled('StoreInUse', `Another publisher is using ${directory}. Stop it, or give each its own --state.`);
+}
+
+export function isDirectoryHeld(directory: string): boolean {
+  const lock = tryLock(directory, 50);
+  lock?.release();
+  return !lock;
+}
+
+interface Lock {
+  release(): void;
+}
+
+function tryLock(directory: string, waitMs: number): Lock | undefined {
+  const lock = openFile(directory, 'publisher.lock', waitMs);
+  try {
+    lock.exec('pragma journal_mode = memory; begin exclusive');
+    return { release: () => lock.close() };
+  } catch (error) {
+    lock.close();
+    if ((error as NodeJS.ErrnoException).code === 'SQLITE_BUSY') return undefined;
+    throw classify(error);
+  }
+}
+
+function openFile(directory: string, name: string, timeout: number): Sqlite.Database {
+  try {
+    mkdirSync(directory, { recursive: true, mode: 0o700 });
+    return new Sqlite(join(directory, name), { timeout });
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    throw new Stalled('StoreUnavailable', `Cannot write to ${directory} (${code}). Give --state a writable directory.`);
+  }
+}
+
+function classify(error: unknown): unknown {
+  if (!(error instanceof Sqlite.SqliteError)) return error;
+  if (error.code === 'SQLITE_FULL') {
+    return new Transient('StoreFull', "The store's disk is full. Free or add space; nothing is lost meanwhile.");
+  }
+  return new Transient('StoreUnavailable', `The store failed: ${error.message} (${error.code}).`);
+}

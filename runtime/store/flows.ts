@@ -1,0 +1,153 @@
+import { sql } from 'kysely';
+import { v7 as uuid } from 'uuid';
+import { GROUP, type PublicationFlow } from '../../crds/index.js';
+import { Stalled } from '../errors.js';
+import type { Json } from '../schema.js';
+import type { Action, FlowReport } from '../status.js';
+import { type Db, type FlowRow, type RequestRow, slices } from './rows.js';
+import { forgetTable, requestReload, tablesOf } from './tables.js';
+
+/** What only a flow's holder knows, kept in the store so that every pod and command can report it. */
+export type Observation = Pick<
+  FlowReport,
+  'uid' | 'generation' | 'phase' | 'problem' | 'retainedWalBytes' | 'nextRunAt'
+> & { warnings?: string[] };
+
+export function tokenOf({ metadata }: Pick<PublicationFlow, 'metadata'>, action: Action | 'check'): string | undefined {
+  return metadata.annotations?.[`${GROUP}/${action}`];
+}
+
+export async function registerFlows(tx: Db, flows: PublicationFlow[]): Promise<void> {
+  // A reload token from before a store was lost must not pass for the owner's consent to read everything again.
+  const rows = flows.map((flow) => ({
+    name: flow.metadata.name,
+    scheduledUntil: Date.now(),
+    handled: JSON.stringify({ reload: tokenOf(flow, 'reload') }),
+  }));
+  for (const some of slices(rows.sort((a, b) => (a.name < b.name ? -1 : 1)))) {
+    await tx
+      .insertInto('flows')
+      .values(some)
+      .onConflict((conflict) => conflict.doNothing())
+      .execute();
+  }
+}
+
+export function readFlow(db: Db, flow: string): Promise<FlowRow> {
+  return db.selectFrom('flows').selectAll().where('name', '=', flow).executeTakeFirstOrThrow();
+}
+
+export async function updateFlow(tx: Db, flow: string, changes: Partial<FlowRow>): Promise<void> {
+  await tx.updateTable('flows').set(changes).where('name', '=', flow).execute();
+}
+
+export async function markHandled(tx: Db, flow: string, action: Action, token: string): Promise<void> {
+  const { handled } = await readFlow(tx, flow);
+  await updateFlow(tx, flow, { handled: JSON.stringify({ ...JSON.parse(handled), [action]: token }) });
+}
+
+/** Asks for some tables, or without names all, to be read again. A name may leave out its schema. */
+export async function reloadFlow(tx: Db, flow: string, names: string[] = []): Promise<void> {
+  const all = await tablesOf(tx, flow);
+  const named = names.flatMap((name) => {
+    const found = all.filter((table) => table.name === name || table.name.endsWith(`.${name}`));
+    if (found.length > 0) return found;
+    throw new Stalled('UnknownTable', `Flow ${flow} has no table ${name}. List its tables with: sluice status ${flow}`);
+  });
+  const tables = names.length > 0 ? named : all;
+  const unloadable = tables.find((table) => !table.loadable && table.phase !== 'Refused');
+  if (unloadable && names.length > 0) {
+    throw new Stalled('NotReloadable', `${unloadable.name} cannot be read again by itself. Reload the whole flow.`);
+  }
+  if (unloadable) return startAfresh(tx, flow);
+  for (const { name } of tables) {
+    await requestReload(tx, flow, { table: name, reason: 'Requested', message: 'A reload was asked for.', gap: false });
+  }
+  if (names.length === 0) await updateFlow(tx, flow, { mayRestart: 1 });
+}
+
+/** Gives up the flow's position. Its reader loses the lease, and the next one reads everything again. */
+export async function startAfresh(tx: Db, flow: string): Promise<void> {
+  await forgetPosition(tx, flow);
+  await tx
+    .updateTable('flows')
+    .set({ afresh: 1, holder: null, lease: sql`lease + 1` })
+    .where('name', '=', flow)
+    .execute();
+  await tx.updateTable('tables').set({ gap: null }).where('flow', '=', flow).where('loadable', '=', 0).execute();
+  for (const { name } of await tablesOf(tx, flow)) {
+    await requestReload(tx, flow, { table: name, reason: 'Afresh', message: 'The flow starts afresh.', gap: false });
+  }
+}
+
+/** After a flow was dropped from its source. Its history stays, and so does any undelivered message. */
+export async function forgetFlow(tx: Db, flow: string): Promise<void> {
+  await forgetPosition(tx, flow);
+  for (const table of await tablesOf(tx, flow)) await forgetTable(tx, table);
+  await tx.deleteFrom('requests').where('flow', '=', flow).execute();
+  await updateFlow(tx, flow, { afresh: 0, verification: null });
+}
+
+async function forgetPosition(tx: Db, flow: string): Promise<void> {
+  await updateFlow(tx, flow, { checkpoint: null, mayRestart: 0, hasPast: 1 });
+  await tx.deleteFrom('ledger').where('flow', '=', flow).execute();
+}
+
+export async function remember(tx: Db, flow: string, entries: Map<string, Json>): Promise<void> {
+  for (const some of slices([...entries])) {
+    const keys = some.map(([key]) => key);
+    await tx.deleteFrom('ledger').where('flow', '=', flow).where('key', 'in', keys).execute();
+    const kept = some.filter(([, value]) => value !== null);
+    if (kept.length === 0) continue;
+    await tx
+      .insertInto('ledger')
+      .values(kept.map(([key, value]) => ({ flow, key, value: JSON.stringify(value) })))
+      .execute();
+  }
+}
+
+export async function recall(db: Db, flow: string, keys: string[]): Promise<Map<string, Json>> {
+  const found = new Map<string, Json>();
+  for (const some of slices(keys)) {
+    const rows = await db.selectFrom('ledger').selectAll().where('flow', '=', flow).where('key', 'in', some).execute();
+    for (const { key, value } of rows) found.set(key, JSON.parse(value) as Json);
+  }
+  return found;
+}
+
+export type NewRequest = Pick<RequestRow, 'flow' | 'action'> & { token?: string; options?: Json };
+
+export async function addRequest(tx: Db, { flow, action, token, options = {} }: NewRequest): Promise<string> {
+  const id = uuid();
+  await tx
+    .insertInto('requests')
+    .values({ id, flow, action, token, options: JSON.stringify(options) })
+    .execute();
+  return id;
+}
+
+export function openRequests(db: Db, flow: string, action: RequestRow['action']): Promise<RequestRow[]> {
+  return db
+    .selectFrom('requests')
+    .selectAll()
+    .where('flow', '=', flow)
+    .where('action', '=', action)
+    .where('result', 'is', null)
+    .orderBy('id')
+    .execute();
+}
+
+const ANSWERS_KEPT = 20;
+
+/** The answer is kept for a while, for the command that waits for it. */
+export async function answerRequest(tx: Db, { id, flow, action, token }: RequestRow, result: unknown): Promise<void> {
+  await tx
+    .updateTable('requests')
+    .set({ result: JSON.stringify(result) })
+    .where('id', '=', id)
+    .execute();
+  if (token !== null) await markHandled(tx, flow, action, token);
+  const answered = tx.selectFrom('requests').select('id').where('flow', '=', flow).where('result', 'is not', null);
+  const expired = answered.orderBy('id', 'desc').limit(ANSWERS_KEPT).offset(ANSWERS_KEPT);
+  await tx.deleteFrom('requests').where('id', 'in', expired).execute();
+}

@@ -1,0 +1,119 @@
+import { sql } from 'kysely';
+import { v7 as uuid } from 'uuid';
+import type { Problem } from '../errors.js';
+import type { Json } from '../schema.js';
+import { emptyMessage, seal } from './batcher.js';
+import { account, nextInLoad, remove, save } from './outbox.js';
+import { type ChunkRow, type Db, slices } from './rows.js';
+import { closeGap, readTable, updateTable } from './tables.js';
+
+/** After this many failures in a row, a run stops waiting for a chunk. It is still tried again, slowly. */
+export const CHUNK_ATTEMPTS = 4;
+
+export interface Load {
+  table: string;
+  variation: number;
+  chunks: Json[];
+  estimatedRows?: number;
+}
+
+/** Pending → Loading. */
+export async function beginLoad(
+  tx: Db,
+  flow: string,
+  { table, variation, chunks, estimatedRows }: Load,
+): Promise<void> {
+  const loadEstimate = estimatedRows === undefined ? null : Math.round(estimatedRows);
+  await updateTable(tx, flow, table)
+    .set({ phase: 'Loading', load: variation, loadEstimate, loadRows: 0, loadMessages: 0, problem: null })
+    .execute();
+  const rows = chunks.map((chunk) => ({ id: uuid(), flow, table, load: variation, rest: JSON.stringify(chunk) }));
+  for (const some of slices(rows)) await tx.insertInto('chunks').values(some).execute();
+
+  // The load reads these rows again.
+  const failed = tx.selectFrom('messages').select('id').where('flow', '=', flow).where('table', '=', table);
+  for (const { id } of await failed.where('kind', '=', 'failed').where('variation', '<', variation).execute()) {
+    await remove(tx, id);
+  }
+  await finishReading(tx, flow, table);
+}
+
+export interface ChunkProgress {
+  rows: number;
+  rest?: Json;
+  done: boolean;
+}
+
+export async function advanceChunk(tx: Db, chunk: ChunkRow, { rows, rest, done }: ChunkProgress): Promise<void> {
+  await updateTable(tx, chunk.flow, chunk.table)
+    .set({ loadRows: sql`"loadRows" + ${rows}`, problem: null })
+    .execute();
+  if (done) {
+    await tx.deleteFrom('chunks').where('id', '=', chunk.id).execute();
+    await finishReading(tx, chunk.flow, chunk.table);
+  } else if (rest !== undefined) {
+    await tx
+      .updateTable('chunks')
+      .set({ rest: JSON.stringify(rest), attempts: 0 })
+      .where('id', '=', chunk.id)
+      .execute();
+  }
+}
+
+/** What keeps one chunk from being read keeps its table's others too, so they all wait. */
+export async function failChunk(tx: Db, chunk: ChunkRow, problem: Problem, retryInMs: number): Promise<void> {
+  const attempts = problem.stalled ? CHUNK_ATTEMPTS : chunk.attempts + 1;
+  await tx.updateTable('chunks').set({ claimedBy: null }).where('id', '=', chunk.id).execute();
+  await tx
+    .updateTable('chunks')
+    .set({ attempts, notBefore: Date.now() + Math.round(retryInMs) })
+    .where('flow', '=', chunk.flow)
+    .where('table', '=', chunk.table)
+    .where('load', '=', chunk.load)
+    .execute();
+  await updateTable(tx, chunk.flow, chunk.table)
+    .set({ problem: JSON.stringify(problem) })
+    .where('phase', '=', 'Loading')
+    .execute();
+}
+
+/** Loading → Delivering, once no chunk is left. An empty table gets an empty message, which registers its schema. */
+async function finishReading(tx: Db, flow: string, name: string): Promise<void> {
+  const chunks = tx.selectFrom('chunks').select('id').where('flow', '=', flow).where('table', '=', name);
+  if (await chunks.limit(1).executeTakeFirst()) return;
+  const table = await updateTable(tx, flow, name).set({ phase: 'Delivering' }).returningAll().executeTakeFirstOrThrow();
+  const { numUpdatedRows } = await tx
+    .updateTable('messages')
+    .set({ state: 'Pending', sealedAt: Date.now(), sealedBy: 'LoadEnd', batchSize: table.loadMessages })
+    .where('flow', '=', flow)
+    .where('table', '=', name)
+    .where('state', '=', 'Open')
+    .where('kind', '=', 'load')
+    .executeTakeFirst();
+  if (numUpdatedRows > 0n) return;
+  const [schemaId, variation, now] = [table.schemaId as string, table.load as number, Date.now()];
+  const empty = emptyMessage(flow, { table: name, kind: 'load', schemaId, variation, committedAt: now, readAt: now });
+  empty.sequence = await nextInLoad(tx, empty);
+  seal(empty, 'LoadEnd');
+  await save(tx, [empty], []);
+  await account(tx, flow, [empty], 1);
+}
+
+/** Delivering → Sweeping or Live, once none of the load's messages is left. */
+export async function finishDelivery(tx: Db, flow: string, name: string): Promise<void> {
+  const table = await readTable(tx, flow, name);
+  if (table?.phase !== 'Delivering' || table.load === null) return;
+  const messages = tx.selectFrom('messages').select('id').where('flow', '=', flow).where('table', '=', name);
+  if (await messages.where('kind', '=', 'load').where('variation', '=', table.load).limit(1).executeTakeFirst()) return;
+  // A gap newer than the load means that some of it was discarded, and a sweep would delete those rows.
+  if (table.sweep && table.gapVariation < table.load) {
+    await updateTable(tx, flow, name).set({ phase: 'Sweeping' }).execute();
+  } else {
+    await finishLoad(tx, flow, name, table.load);
+  }
+}
+
+export async function finishLoad(tx: Db, flow: string, name: string, variation: number): Promise<void> {
+  await updateTable(tx, flow, name).set({ phase: 'Live', problem: null }).execute();
+  await closeGap(tx, flow, name, variation);
+}

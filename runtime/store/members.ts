@@ -1,0 +1,77 @@
+import { randomUUID } from 'node:crypto';
+import { type RawBuilder, sql } from 'kysely';
+import { Fenced, type Store } from './store.js';
+
+/** A pod that has been silent for this long is taken for dead. */
+const MEMBER_LIFETIME_MS = 15_000;
+
+/** Pods' clocks may disagree, so a shared store's own decides. An embedded store's one member never expires. */
+function now(store: Store): RawBuilder<number> {
+  return store.shared ? sql`(extract(epoch from clock_timestamp()) * 1000)::bigint` : sql`0`;
+}
+
+/** The id is new each time, so that nothing from before a freeze or a restart can write under it. */
+export async function join(store: Store, name: string): Promise<string> {
+  const id = randomUUID();
+  await store.transaction(async (tx) => {
+    if (!store.shared) await tx.deleteFrom('members').execute();
+    await tx
+      .insertInto('members')
+      .values({ id, name, expiresAt: sql`${now(store)} + ${MEMBER_LIFETIME_MS}` })
+      .execute();
+  });
+  return id;
+}
+
+/** Renews this member and removes the expired ones, which voids their leases and claims. */
+export async function heartbeat(store: Store, member: string): Promise<void> {
+  const renewed = await store.db
+    .updateTable('members')
+    .set({ expiresAt: sql`${now(store)} + ${MEMBER_LIFETIME_MS}` })
+    .where('id', '=', member)
+    .executeTakeFirst();
+  if (renewed.numUpdatedRows === 0n) throw new Fenced();
+  await store.db.deleteFrom('members').where('expiresAt', '<', now(store)).execute();
+}
+
+export async function leave(store: Store, member: string): Promise<void> {
+  await store.db.deleteFrom('members').where('id', '=', member).execute();
+}
+
+export function liveMembers(store: Store): Promise<{ id: string; name: string }[]> {
+  return store.db
+    .selectFrom('members')
+    .select(['id', 'name'])
+    .where('expiresAt', '>=', now(store))
+    .orderBy('id')
+    .execute();
+}
+
+/** True where `column` names nobody, this member, or a member that is gone. */
+export function freeFor(member: string, column: 'holder' | 'claimedBy'): RawBuilder<boolean> {
+  const owner = sql.ref(column);
+  return sql`(${owner} is null or ${owner} = ${member} or ${owner} not in (select id from members))`;
+}
+
+/** Returns the fencing token, or undefined if another pod was quicker. */
+export async function acquire(store: Store, flow: string, member: string): Promise<number | undefined> {
+  const row = await store.write({ flow, member }, (tx) =>
+    tx
+      .updateTable('flows')
+      .set({ holder: member, lease: sql`lease + 1` })
+      .where('name', '=', flow)
+      .where(freeFor(member, 'holder'))
+      .returning('lease')
+      .executeTakeFirst(),
+  );
+  return row?.lease;
+}
+
+export async function release(store: Store, flow: string, member: string): Promise<void> {
+  await store.db
+    .updateTable('flows')
+    .set({ holder: null, lease: sql`lease + 1` })
+    .where('name', '=', flow)
+    .where('holder', '=', member)
+    .execute();
+}

@@ -1,0 +1,80 @@
+import { randomUUID } from 'node:crypto';
+import { sql } from 'kysely';
+import { Stalled } from '../errors.js';
+import type { Db } from './rows.js';
+
+/** The statement that tells a database not to compress a column, if it would. */
+export type Uncompressed = (table: string, column: string) => string;
+
+/** Entry n takes the store to format version n + 1. Released entries never change. */
+const MIGRATIONS: ((uncompressed: Uncompressed) => string)[] = [
+  (uncompressed) => `
+    create table members (id text primary key, name text not null, "expiresAt" bigint not null);
+    create table flows (
+      name text primary key, holder text, lease bigint not null default 0, checkpoint text,
+      variation bigint not null default 0, "mayRestart" integer not null default 0, afresh integer not null default 0,
+      "hasPast" integer not null default 0, suspended integer not null default 0,
+      "outboxBytes" bigint not null default 0, "loadBytes" bigint not null default 0, run text,
+      "scheduledUntil" bigint not null, observation text, handled text not null, verification text);
+    create table tables (
+      flow text not null, name text not null, definition text, fingerprint text, "schemaId" text,
+      loadable integer not null default 0, phase text not null, problem text, gap text,
+      "gapVariation" bigint not null default 0, sweep integer not null default 0,
+      asked bigint not null default 0, load bigint,
+      "loadRows" bigint not null default 0, "loadEstimate" bigint, "loadMessages" bigint not null default 0,
+      "deliveredRecords" bigint not null default 0, "lastPublishedAt" bigint, primary key (flow, name));
+    create index tables_by_phase on tables (phase, flow);
+    create table schemas (id text primary key, body text not null);
+    create table origins (
+      address text not null, object text not null, flow text not null, origin text not null,
+      primary key (address, object, flow));
+    create table chunks (
+      id text primary key, flow text not null, "table" text not null, load bigint not null, rest text not null,
+      "claimedBy" text, attempts integer not null default 0, "notBefore" bigint not null default 0);
+    create index chunks_by_table on chunks (flow, "table");
+    create table messages (
+      id text primary key, flow text not null, "table" text not null, kind text not null, "schemaId" text not null,
+      state text not null, records bigint not null, bytes bigint not null, "storedBytes" bigint not null,
+      variation bigint not null, sequence bigint, "batchSize" bigint, "committedAt" bigint not null,
+      "openedAt" bigint not null, "sealedAt" bigint, "sealedBy" text, problem text, detail text,
+      "claimedBy" text, attempts integer not null default 0, "notBefore" bigint not null default 0);
+    create index messages_by_state on messages (state, flow, id);
+    create index messages_by_table on messages (flow, "table", state);
+    create table pieces (
+      message text not null, position bigint not null, records bigint not null, bytes bigint not null,
+      crc32 bigint not null, adler32 bigint not null, data bytea not null, primary key (message, position));
+    ${uncompressed('pieces', 'data')};
+    create table ledger (flow text not null, key text not null, value text not null, primary key (flow, key));
+    create table runs (
+      id text primary key, flow text not null, trigger text not null, "startedAt" bigint not null, "endedAt" bigint,
+      outcome text not null);
+    create index runs_by_flow on runs (flow, "startedAt");
+    create table "runTables" (
+      run text not null, "table" text not null, "startedAt" bigint not null, "endedAt" bigint not null,
+      records bigint not null, deletes bigint not null, bytes bigint not null, primary key (run, "table"));
+    create table requests (
+      id text primary key, flow text not null, action text not null, token text, options text not null,
+      progress text, result text)`,
+];
+
+/** Runs inside a transaction that excludes every other. */
+export async function migrate(tx: Db, uncompressed: Uncompressed = () => ''): Promise<void> {
+  await sql`create table if not exists store (id text not null, version integer not null, moved integer not null default 0)`.execute(
+    tx,
+  );
+  const found = await tx.selectFrom('store').select('version').executeTakeFirst();
+  const version = found?.version ?? 0;
+  if (version > MIGRATIONS.length) {
+    throw new Stalled(
+      'StoreTooNew',
+      `The store has format ${version}, and this release reads up to ${MIGRATIONS.length}. Upgrade Sluice.`,
+    );
+  }
+  if (version === MIGRATIONS.length) return;
+  for (const migration of MIGRATIONS.slice(version)) {
+    const statements = migration(uncompressed).split(';');
+    for (const statement of statements) if (statement.trim()) await sql.raw(statement).execute(tx);
+  }
+  if (!found) await tx.insertInto('store').values({ id: randomUUID(), version }).execute();
+  await tx.updateTable('store').set({ version: MIGRATIONS.length }).execute();
+}

@@ -1,0 +1,27 @@
+import { Stalled } from '../errors.js';
+import { resolverOf } from '../plan/context.js';
+import type { Plan } from '../plan/plan.js';
+import { carryOver } from './carry-over.js';
+import { hasEmbeddedStore, openEmbedded } from './embedded.js';
+import { Store } from './store.js';
+
+export function sharedStoreUrl(plan: Plan): string | undefined {
+  const { postgres } = plan.publisher.spec.state;
+  return postgres && resolverOf(plan).secret(postgres.urlSecretRef);
+}
+
+export async function openStore(plan: Plan, directory: string): Promise<Store> {
+  const url = sharedStoreUrl(plan);
+  const backend = url
+    ? await (await import('./shared.js')).openShared(url, plan.publisher)
+    : await openEmbedded(directory);
+  try {
+    if (backend.shared && hasEmbeddedStore(directory)) await carryOver(directory, backend.db);
+    const { id, moved } = await backend.db.selectFrom('store').selectAll().executeTakeFirstOrThrow();
+    if (!moved) return new Store(backend, id);
+    throw new Stalled('StoreMoved', `The store in ${directory} has moved to PostgreSQL. Put state.postgres back.`);
+  } catch (error) {
+    await backend.db.destroy();
+    throw backend.classify(error);
+  }
+}

@@ -1,0 +1,137 @@
+import { sql } from 'kysely';
+import { Payload } from '../payload.js';
+import type { ObjectSchema } from '../schema.js';
+import { Batcher, type Output, type SealRule } from './batcher.js';
+import { countInRun } from './history.js';
+import { type Db, type FlowRow, type MessageRow, type PieceRow, type SealReason, slices } from './rows.js';
+
+export interface SealRules {
+  load: SealRule;
+  changes: SealRule;
+  /** Changes wait for nothing. */
+  atOnce: boolean;
+}
+
+export interface Touched {
+  messages: MessageRow[];
+  /** Those of them that are new. */
+  opened: MessageRow[];
+}
+
+/** Adds outputs to their tables' messages, sealing those that are due. */
+export async function append(tx: Db, flow: FlowRow, outputs: Output[], rules: SealRules): Promise<Touched> {
+  if (outputs.length === 0) return { messages: [], opened: [] };
+  const open: MessageRow[] = [];
+  for (const tables of slices([...new Set(outputs.map((output) => output.table))])) {
+    const query = tx.selectFrom('messages').selectAll().where('flow', '=', flow.name).where('table', 'in', tables);
+    open.push(...(await query.where('state', '=', 'Open').execute()));
+  }
+  const before = new Map(open.map((message) => [message.id, message.storedBytes]));
+  const loading = outputs.some((output) => output.kind === 'load');
+  const batcher = new Batcher(
+    flow.name,
+    open.filter((message) => loading || message.kind !== 'load'),
+  );
+  for (const output of outputs) batcher.add(output, output.kind === 'load' ? rules.load : rules.changes);
+  if (rules.atOnce && !loading) batcher.closeAll('Arrival');
+
+  const messages = [...batcher.messages];
+  for (const message of messages) if (message.kind === 'load') message.sequence ??= await nextInLoad(tx, message);
+  await save(tx, messages, batcher.pieces);
+  const grown = messages.map(({ id, kind, storedBytes }) => ({
+    kind,
+    storedBytes: storedBytes - (before.get(id) ?? 0),
+  }));
+  await account(tx, flow.name, grown, 1);
+  await countInRun(tx, flow.run, outputs);
+  return { messages, opened: messages.filter(({ id }) => !before.has(id)) };
+}
+
+export async function nextInLoad(tx: Db, { flow, table }: { flow: string; table: string }): Promise<number> {
+  const { loadMessages } = await tx
+    .updateTable('tables')
+    .set({ loadMessages: sql`"loadMessages" + 1` })
+    .where('flow', '=', flow)
+    .where('name', '=', table)
+    .returning('loadMessages')
+    .executeTakeFirstOrThrow();
+  return loadMessages;
+}
+
+export async function save(tx: Db, messages: MessageRow[], pieces: PieceRow[]): Promise<void> {
+  const growing = ['state', 'records', 'bytes', 'storedBytes', 'variation', 'batchSize', 'sealedAt', 'sealedBy'];
+  const update = Object.fromEntries(growing.map((column) => [column, sql.ref(`excluded.${column}`)]));
+  for (const rows of slices(messages)) {
+    await tx
+      .insertInto('messages')
+      .values(rows)
+      .onConflict((conflict) => conflict.column('id').doUpdateSet(update))
+      .execute();
+  }
+  for (const rows of slices(pieces)) await tx.insertInto('pieces').values(rows).execute();
+}
+
+type Weight = Pick<MessageRow, 'kind' | 'storedBytes'>;
+
+/** Keeps the flow's share of the outbox counted as messages come (1) and go (-1). */
+export async function account(tx: Db, flow: string, weights: Weight[], sign: 1 | -1): Promise<void> {
+  const total = (some: Weight[]): number => sign * some.reduce((sum, { storedBytes }) => sum + storedBytes, 0);
+  await tx
+    .updateTable('flows')
+    .set({
+      outboxBytes: sql`"outboxBytes" + ${total(weights)}`,
+      loadBytes: sql`"loadBytes" + ${total(weights.filter(({ kind }) => kind === 'load'))}`,
+    })
+    .where('name', '=', flow)
+    .execute();
+}
+
+/** Frees a message and its payload. Returns it, or undefined if it was already gone. */
+export async function remove(tx: Db, id: string): Promise<MessageRow | undefined> {
+  const message = await tx.deleteFrom('messages').where('id', '=', id).returningAll().executeTakeFirst();
+  if (!message) return undefined;
+  await tx.deleteFrom('pieces').where('message', '=', id).execute();
+  await account(tx, message.flow, [message], -1);
+  return message;
+}
+
+export interface OpenMessages {
+  kind?: 'load' | 'changes';
+  table?: string;
+  /** Opened at or before the first time, or after the second, which only a clock set back explains. */
+  outside?: [number, number];
+}
+
+export async function sealOpen(tx: Db, flow: string, reason: SealReason, which: OpenMessages = {}): Promise<void> {
+  const { kind, table, outside } = which;
+  let query = tx
+    .updateTable('messages')
+    .set({ state: 'Pending', sealedAt: Date.now(), sealedBy: reason })
+    .where('state', '=', 'Open')
+    .where('flow', '=', flow);
+  if (kind) query = query.where('kind', '=', kind);
+  if (table) query = query.where('table', '=', table);
+  if (outside) query = query.where((eb) => eb('openedAt', '<=', outside[0]).or('openedAt', '>', outside[1]));
+  await query.execute();
+}
+
+export async function readPayload(db: Db, id: string): Promise<Payload> {
+  return new Payload(await db.selectFrom('pieces').selectAll().where('message', '=', id).orderBy('position').execute());
+}
+
+export async function saveSchemas(tx: Db, schemas: Map<string, ObjectSchema>): Promise<void> {
+  // Sorted, so that two flows that share schemas cannot deadlock.
+  const rows = [...schemas.keys()].sort().map((id) => ({ id, body: JSON.stringify(schemas.get(id)) }));
+  for (const some of slices(rows)) {
+    await tx
+      .insertInto('schemas')
+      .values(some)
+      .onConflict((conflict) => conflict.doNothing())
+      .execute();
+  }
+}
+
+export async function readSchema(db: Db, id: string): Promise<ObjectSchema> {
+  const { body } = await db.selectFrom('schemas').select('body').where('id', '=', id).executeTakeFirstOrThrow();
+  return JSON.parse(body) as ObjectSchema;
+}

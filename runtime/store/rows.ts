@@ -1,0 +1,162 @@
+import type { Generated, Kysely, Selectable } from 'kysely';
+import type { TableReport } from '../status.js';
+
+/** Times are epoch milliseconds and flags are 0 or 1, so that SQLite and PostgreSQL hold the same values. */
+type Flag = Generated<number>;
+type Count = Generated<number>;
+type JsonText = string;
+
+export interface Tables {
+  store: { id: string; version: number; moved: Flag };
+  members: { id: string; name: string; expiresAt: number };
+  flows: FlowsTable;
+  tables: TablesTable;
+  schemas: { id: string; body: JsonText };
+  origins: { address: string; object: string; flow: string; origin: string };
+  chunks: ChunksTable;
+  messages: MessagesTable;
+  pieces: PiecesTable;
+  ledger: { flow: string; key: string; value: JsonText };
+  runs: { id: string; flow: string; trigger: string; startedAt: number; endedAt: number | null; outcome: string };
+  runTables: RunTablesTable;
+  requests: RequestsTable;
+}
+
+interface FlowsTable {
+  name: string;
+  holder: string | null;
+  /** The fencing token: it grows whenever the holder changes. */
+  lease: Count;
+  checkpoint: JsonText | null;
+  /** No variation above this has been stored. */
+  variation: Count;
+  /** A reload of every table was asked for, which allows a lost position to be given up. */
+  mayRestart: Flag;
+  afresh: Flag;
+  /** The destination may hold rows of tables that the store no longer knows, so even a first load is swept. */
+  hasPast: Flag;
+  suspended: Flag;
+  outboxBytes: Count;
+  loadBytes: Count;
+  run: string | null;
+  /** Scheduled times up to here have had their run. */
+  scheduledUntil: number;
+  observation: JsonText | null;
+  handled: JsonText;
+  verification: JsonText | null;
+}
+
+interface TablesTable {
+  flow: string;
+  name: string;
+  definition: JsonText | null;
+  /** Of all that decides the table's records and where they go. When it changes, the table is reloaded. */
+  fingerprint: string | null;
+  schemaId: string | null;
+  loadable: Flag;
+  phase: TableReport['phase'];
+  problem: JsonText | null;
+  gap: JsonText | null;
+  /** Only a load or repair with a higher variation closes the gap. */
+  gapVariation: Count;
+  sweep: Flag;
+  /** Counts requests for a reload. A load that was planned before the latest must not begin. */
+  asked: Count;
+  /** The variation of the load under way, or of the last one. */
+  load: number | null;
+  loadRows: Count;
+  loadEstimate: number | null;
+  loadMessages: Count;
+  deliveredRecords: Count;
+  lastPublishedAt: number | null;
+}
+
+/** What is handed out to one member at a time, and tried again after a failure. */
+interface Claimable {
+  claimedBy: string | null;
+  attempts: Count;
+  notBefore: Count;
+}
+
+interface ChunksTable extends Claimable {
+  id: string;
+  flow: string;
+  table: string;
+  load: number;
+  rest: JsonText;
+}
+
+export type SealReason = 'Size' | 'Delay' | 'Limit' | 'Arrival' | 'LoadEnd' | 'Flush' | 'Schema' | 'OutboxFull';
+
+interface MessagesTable extends Claimable {
+  id: string;
+  flow: string;
+  table: string;
+  /** `failed` holds rows on which an expression failed. It is never delivered: its rows are transformed again. */
+  kind: 'load' | 'changes' | 'failed';
+  schemaId: string;
+  state: 'Open' | 'Pending' | 'Error';
+  records: number;
+  bytes: number;
+  storedBytes: number;
+  /** No record in it has a lower one. For a load it is the load's. */
+  variation: number;
+  sequence: number | null;
+  batchSize: number | null;
+  committedAt: number;
+  openedAt: number;
+  sealedAt: number | null;
+  sealedBy: SealReason | null;
+  problem: JsonText | null;
+  detail: string | null;
+}
+
+interface PiecesTable {
+  message: string;
+  /** The message's records before this piece. */
+  position: number;
+  records: number;
+  bytes: number;
+  crc32: number;
+  adler32: number;
+  data: Uint8Array;
+}
+
+interface RunTablesTable {
+  run: string;
+  table: string;
+  startedAt: number;
+  endedAt: number;
+  records: number;
+  deletes: number;
+  bytes: number;
+}
+
+interface RequestsTable {
+  id: string;
+  flow: string;
+  action: 'publish' | 'verify';
+  /** The annotation that asked for it, if one did. */
+  token: string | null;
+  options: JsonText;
+  progress: JsonText | null;
+  result: JsonText | null;
+}
+
+/** A connection or a transaction. */
+export type Db = Kysely<Tables>;
+export type FlowRow = Selectable<FlowsTable>;
+export type TableRow = Selectable<TablesTable>;
+export type ChunkRow = Selectable<ChunksTable>;
+export type MessageRow = Selectable<MessagesTable>;
+export type PieceRow = Selectable<PiecesTable>;
+export type RequestRow = Selectable<RequestsTable>;
+
+export function parsed<T>(text: JsonText | null): T | undefined {
+  return text === null ? undefined : (JSON.parse(text) as T);
+}
+
+/** Cuts a list so that no statement passes either database's limit on parameters. */
+export function* slices<T>(items: T[], size = 500): Generator<T[]> {
+  for (let start = 0; start < items.length; start += size) yield items.slice(start, start + size);
+}

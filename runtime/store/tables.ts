@@ -1,0 +1,140 @@
+import { sql, type UpdateQueryBuilder, type UpdateResult } from 'kysely';
+import type { Problem } from '../errors.js';
+import type { Reload, SourceTable } from '../sources/source.js';
+import { sealOpen } from './outbox.js';
+import { type Db, type FlowRow, type TableRow, type Tables } from './rows.js';
+
+export interface DeclaredTable {
+  table: SourceTable;
+  fingerprint: string;
+  schemaId: string;
+}
+
+export interface DeclaredTables {
+  accepted: DeclaredTable[];
+  refused: Map<string, Problem>;
+  /** Whether the source has a loader. */
+  loadable: boolean;
+}
+
+type Cause = Pick<Reload, 'reason' | 'message'>;
+
+export function tablesOf(db: Db, flow: string, ...phases: TableRow['phase'][]): Promise<TableRow[]> {
+  return db
+    .selectFrom('tables')
+    .selectAll()
+    .where('flow', '=', flow)
+    .$if(phases.length > 0, (query) => query.where('phase', 'in', phases))
+    .orderBy('name')
+    .execute();
+}
+
+export function readTable(db: Db, flow: string, name: string): Promise<TableRow | undefined> {
+  return db.selectFrom('tables').selectAll().where('flow', '=', flow).where('name', '=', name).executeTakeFirst();
+}
+
+export function updateTable(
+  tx: Db,
+  flow: string,
+  name: string,
+): UpdateQueryBuilder<Tables, 'tables', 'tables', UpdateResult> {
+  return tx.updateTable('tables').where('flow', '=', flow).where('name', '=', name);
+}
+
+/** Makes the flow's tables those declared, and asks for a load of each that is new or must be read again. */
+export async function declareTables(tx: Db, flow: FlowRow, declared: DeclaredTables): Promise<void> {
+  const stored = new Map((await tablesOf(tx, flow.name)).map((row) => [row.name, row]));
+  for (const table of declared.accepted) {
+    await accept(tx, flow, table, stored.get(table.table.name), declared.loadable && !table.table.captureOnly);
+    stored.delete(table.table.name);
+  }
+  for (const [name, problem] of declared.refused) {
+    const refusal = { phase: 'Refused', problem: JSON.stringify(problem) } as const;
+    if (stored.get(name)?.problem !== refusal.problem) {
+      await abandonLoad(tx, flow.name, name);
+      await tx
+        .insertInto('tables')
+        .values({ flow: flow.name, name, ...refusal })
+        .onConflict((conflict) => conflict.columns(['flow', 'name']).doUpdateSet(refusal))
+        .execute();
+    }
+    stored.delete(name);
+  }
+  for (const row of stored.values()) await forgetTable(tx, row);
+}
+
+async function accept(
+  tx: Db,
+  flow: FlowRow,
+  { table, fingerprint, schemaId }: DeclaredTable,
+  stored: TableRow | undefined,
+  loadable: boolean,
+): Promise<void> {
+  const { name } = table;
+  const facts = { definition: JSON.stringify(table), fingerprint, schemaId, loadable: Number(loadable) };
+  const start = { phase: loadable ? 'Pending' : 'Live', problem: null } as const;
+  if (!stored) {
+    await tx
+      .insertInto('tables')
+      .values({ flow: flow.name, name, ...facts, ...start, sweep: flow.hasPast })
+      .execute();
+    return;
+  }
+  if (stored.phase === 'Refused') {
+    await updateTable(tx, flow.name, name)
+      .set({ ...facts, ...start, sweep: flow.hasPast })
+      .execute();
+    if (loadable && stored.load !== null) {
+      const message = 'Its changes were not published while it was refused.';
+      await requestReload(tx, flow.name, { table: name, reason: 'WasRefused', message, gap: true });
+    }
+    return;
+  }
+  if (stored.definition === facts.definition && stored.fingerprint === fingerprint) return;
+  await updateTable(tx, flow.name, name).set(facts).execute();
+  if (loadable && stored.fingerprint !== fingerprint) {
+    const message = 'Its key, transforms or destination changed.';
+    await requestReload(tx, flow.name, { table: name, reason: 'DefinitionChanged', message, gap: true });
+  }
+}
+
+/** Its messages stay until they are delivered. */
+export async function forgetTable(tx: Db, { flow, name, load }: TableRow): Promise<void> {
+  await abandonLoad(tx, flow, name);
+  await tx.deleteFrom('tables').where('flow', '=', flow).where('name', '=', name).execute();
+  if (load !== null) await tx.updateTable('flows').set({ hasPast: 1 }).where('name', '=', flow).execute();
+}
+
+export async function requestReload(tx: Db, flow: string, { table, gap, routine, ...cause }: Reload): Promise<void> {
+  if (routine && (await readTable(tx, flow, table))?.phase !== 'Live') return;
+  if (gap) await openGap(tx, flow, table, cause);
+  await abandonLoad(tx, flow, table);
+  await updateTable(tx, flow, table)
+    .set({
+      phase: 'Pending',
+      problem: null,
+      asked: sql`asked + 1`,
+      sweep: sql`case when load is null then sweep else 1 end`,
+    })
+    .where('loadable', '=', 1)
+    .where('phase', '!=', 'Refused')
+    .execute();
+}
+
+/** A gap that is already open keeps its first cause and time. */
+export async function openGap(tx: Db, flow: string, table: string, { reason, message }: Cause): Promise<void> {
+  const gap = JSON.stringify({ reason, message, since: new Date().toISOString() });
+  await updateTable(tx, flow, table)
+    .set({ gap: sql`coalesce(gap, ${gap})`, gapVariation: sql`(select variation from flows where name = ${flow})` })
+    .execute();
+}
+
+/** A load or repair at `variation` has made the destination equal to the source. */
+export async function closeGap(tx: Db, flow: string, table: string, variation: number): Promise<void> {
+  await updateTable(tx, flow, table).set({ gap: null }).where('gapVariation', '<', variation).execute();
+}
+
+async function abandonLoad(tx: Db, flow: string, table: string): Promise<void> {
+  await tx.deleteFrom('chunks').where('flow', '=', flow).where('table', '=', table).execute();
+  await sealOpen(tx, flow, 'Flush', { kind: 'load', table });
+}
