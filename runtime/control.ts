@@ -71,7 +71,13 @@ export class Control {
     const query = this.store.db.selectFrom('messages').selectAll().where('state', '=', 'Error');
     const rows = await query.where('flow', '=', flow).orderBy('id').execute();
     return rows.map(({ id, table, kind, records, bytes, attempts, sealedAt, problem, detail }) => ({
-      ...{ id, table, kind, records, bytes, attempts, sealedAt: iso(sealedAt) },
+      id,
+      table,
+      kind,
+      records,
+      bytes,
+      attempts,
+      sealedAt: iso(sealedAt),
       problem: parsed<Problem>(problem)!,
       detail: detail ?? undefined,
     }));

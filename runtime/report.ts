@@ -144,7 +144,11 @@ function gaps(tables: TableReport[]): Problem[] {
 
 function byFlow<T extends { flow: string }>(rows: T[]): Map<string, T[]> {
   const groups = new Map<string, T[]>();
-  for (const row of rows) groups.get(row.flow)?.push(row) ?? groups.set(row.flow, [row]);
+  for (const row of rows) {
+    const group = groups.get(row.flow) ?? [];
+    group.push(row);
+    groups.set(row.flow, group);
+  }
   return groups;
 }
 

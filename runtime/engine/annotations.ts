@@ -25,9 +25,8 @@ async function takeUp(tx: Db, flow: Flow, action: Action, token: string): Promis
     return;
   }
   await markHandled(tx, flow.name, action, token);
-  if (action === 'reset') return void (await resetErrors(tx, flow.name));
   try {
-    await reloadFlow(tx, flow.name, tablesIn(token));
+    await (action === 'reset' ? resetErrors(tx, flow.name) : reloadFlow(tx, flow.name, tablesIn(token)));
   } catch (error) {
     if (!(error instanceof Stalled)) throw error;
     flow.log.error({ reason: error.reason }, error.message);

@@ -21,7 +21,7 @@ export async function retryFailedRows(capture: Capture): Promise<void> {
     });
     if (batch) {
       const outputs = await transform(flow, 'changes', batch);
-      await stage(flow, { outputs, lease, after: async (tx) => void (await remove(tx, message.id)) }, signal);
+      await stage(flow, { outputs, lease, after: (tx) => remove(tx, message.id) }, signal);
     } else {
       await capture.write((tx) => markFailed(tx, message.id, { problem: parsed(message.problem)! }));
     }

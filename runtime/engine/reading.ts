@@ -54,7 +54,9 @@ function readOnce({ flow, lease, observer, signal }: Holding, continuous: boolea
     );
     const running = (): Promise<void> => observer.note({ phase: 'Running', problem: undefined });
     const feed = new FlowFeed(flow, {
-      ...{ lease, row, scope },
+      lease,
+      row,
+      scope,
       known: tables.filter(({ phase }) => phase !== 'Refused').map(definitionOf),
       onFacts: (facts) => void observer.note(facts),
       onRows: () => void (scope.signal.aborted || running()),

@@ -1,6 +1,7 @@
 import { digest } from '../digest.js';
 import { type Problem, Stalled } from '../errors.js';
 import { recordBytes, records } from '../metrics.js';
+import { release } from '../release.js';
 import type { ObjectSchema } from '../schema.js';
 import type { Rows } from '../sources/source.js';
 import type { Output } from '../store/batcher.js';
@@ -83,7 +84,7 @@ export interface Staging {
   /** Runs first in the transaction, and may narrow the outputs. */
   before?: (tx: Db) => Promise<Transformed[]>;
   /** Stores the position that the outputs reach, in the same transaction. */
-  after?: (tx: Db, row: FlowRow) => Promise<void>;
+  after?: (tx: Db, row: FlowRow) => Promise<unknown>;
 }
 
 /** Stages outputs in one synced transaction, as soon as the flow's share of the outbox has room. */
@@ -118,8 +119,10 @@ export async function tryStage(flow: Flow, { outputs, lease, before, after }: St
     return touched.messages;
   }, lease);
   if (loading || !messages || messages.some(({ state }) => state === 'Pending')) flow.pod.sealed.ring();
-  if (messages) count(flow, outputs);
-  return messages !== undefined;
+  if (!messages) return false;
+  count(flow, outputs);
+  for (const { pieces } of outputs) for (const { data } of pieces) release(data);
+  return true;
 }
 
 function count(flow: Flow, outputs: Output[]): void {

@@ -32,9 +32,27 @@ export interface SealRule {
 export function emptyMessage(flow: string, output: Omit<Output, 'pieces' | 'deletes'>): MessageRow {
   const { table, kind, schemaId, variation, committedAt, readAt, problem = null } = output;
   return {
-    ...{ id: uuid(), flow, table, kind, schemaId, variation, committedAt, openedAt: readAt, problem },
-    ...{ state: 'Open', records: 0, bytes: 0, storedBytes: ROW_BYTES, sequence: null, batchSize: null },
-    ...{ sealedAt: null, sealedBy: null, detail: null, claimedBy: null, attempts: 0, notBefore: 0 },
+    id: uuid(),
+    flow,
+    table,
+    kind,
+    schemaId,
+    variation,
+    committedAt,
+    openedAt: readAt,
+    problem,
+    state: 'Open',
+    records: 0,
+    bytes: 0,
+    storedBytes: ROW_BYTES,
+    sequence: null,
+    batchSize: null,
+    sealedAt: null,
+    sealedBy: null,
+    detail: null,
+    claimedBy: null,
+    attempts: 0,
+    notBefore: 0,
   };
 }
 
