@@ -58,7 +58,7 @@ const volumeMount = withRules(
     readOnly: z.boolean().optional().describe('Mount it read-only.'),
   }),
   {
-    rule: "!self.mountPath.matches('^/(plan|state|app|proc|sys|dev)(/|$)')",
+    rule: "!self.mountPath.matches('^/(plan|state|tmp|app|proc|sys|dev)(/|$)')",
     message: 'this path is taken: choose another, such as /data',
     fieldPath: '.mountPath',
   },

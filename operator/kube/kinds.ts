@@ -52,3 +52,8 @@ export function pathOf(kind: ApiKind, namespace?: string, name?: string): string
 export function pathTo({ kind, metadata }: KubeObject): string {
   return pathOf(kind as ApiKind, metadata.namespace, metadata.name);
 }
+
+/** Leases and Events want six fractional digits. */
+export function microTime(): string {
+  return new Date().toISOString().replace('Z', '000Z');
+}

@@ -1,0 +1,61 @@
+import type { DataPublisher } from '../../crds/index.js';
+import { Stalled, type Problem } from '../../runtime/errors.js';
+import { typeOf } from '../kube/kinds.js';
+import type { Secret, Stored } from '../kube/objects.js';
+import { check, isHeld, manifestOf } from '../resources.js';
+import { digest, PLAN_ANNOTATION } from './names.js';
+import { References, type Shelf } from './references.js';
+import { childMetadata } from './workload.js';
+
+const MAX_SECRET_BYTES = 2 ** 20;
+
+export interface PlanInput {
+  publisher: DataPublisher;
+  flows: Stored<'PublicationFlow'>[];
+  /** Connections that no flow uses, and that this publisher is to check. */
+  onlyChecked: string[];
+  /** What the outbox must fit in. */
+  stateSize: string;
+  live: Shelf;
+  kept: Shelf;
+}
+
+export interface RenderedPlan {
+  secret: Secret;
+  /** Pods echo it once they run this plan. */
+  id: string;
+  /** Something that the publisher itself names is missing. */
+  problem?: Problem;
+}
+
+export function renderPlan({ publisher, flows, onlyChecked, stateSize, live, kept }: PlanInput): RenderedPlan {
+  const { name, namespace, uid, deletionTimestamp } = publisher.metadata;
+  const { pod: _pod, replicas: _replicas, ...spec } = { ...publisher.spec, state: { ...publisher.spec.state, size: stateSize } };
+  // A flow creates nothing in a database before its finalizer is there to remove it.
+  const runnable = flows.filter((flow) => isHeld(flow) && !check(flow).problem).map(manifestOf);
+
+  const references = new References(namespace);
+  const shelves = (deleted: unknown): Shelf[] => (deleted ? [live, kept] : [live]);
+  const problem = references.add(spec, ...shelves(deletionTimestamp));
+  for (const flow of runnable) references.add(flow.spec, ...shelves(flow.metadata.deletionTimestamp));
+  for (const connection of onlyChecked) references.addConnection(connection, live);
+
+  // The id is no secret, so versions stand in for values: a hash of a weak password gives it away.
+  const versions = [...references.secrets.values()].map(({ metadata }) => metadata);
+  const id = digest([spec, runnable, [...references.connections.values()], versions]);
+  const head = { ...typeOf('DataPublisher'), metadata: { name, namespace, uid, annotations: { [PLAN_ANNOTATION]: id } }, spec };
+
+  const text = Buffer.from([head, ...runnable, ...references.manifests].map(asDocument).join(''));
+  if (text.length > MAX_SECRET_BYTES) {
+    throw new Stalled(
+      'PlanTooLarge',
+      `Its flows, connections and Secret keys come to ${text.length} bytes, and a Secret holds 1 MiB. Move some flows to another publisher.`,
+    );
+  }
+  const secret = { ...typeOf('Secret'), metadata: childMetadata(publisher), data: { 'plan.yaml': text.toString('base64') } };
+  return { secret, id, problem };
+}
+
+function asDocument(manifest: object): string {
+  return `---\n${JSON.stringify(manifest)}\n`;
+}

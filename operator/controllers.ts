@@ -1,0 +1,98 @@
+import { isDeepStrictEqual } from 'node:util';
+import { KEPT_LABEL } from './children/names.js';
+import type { KubeObject } from './kube/kinds.js';
+import type { Stored } from './kube/objects.js';
+import { resourceReady, resourceStalled } from './metrics.js';
+import { Queue, type Reconciler } from './queue.js';
+import { reconcileConnection } from './reconcilers/connection.js';
+import { finalizeFlow } from './reconcilers/deletion.js';
+import { reconcileFlow } from './reconcilers/flow.js';
+import { reconcileNamespace } from './reconcilers/namespace.js';
+import { reconcilePublisher } from './reconcilers/publisher.js';
+import { pollReports } from './reconcilers/reports.js';
+import { isHeld, manifestOf } from './resources.js';
+import { flowsOf, type PodReport, type Scope } from './scope.js';
+import { conditionOf } from './status/conditions.js';
+import { reportOn } from './status/flow.js';
+
+/** Resources come in bursts, and one plan can serve them all. */
+const BURST_MS = 300;
+
+/** Fills the caches of a scope, then says which change wakes which controller. */
+export async function startControllers(scope: Scope, signal: AbortSignal): Promise<void> {
+  const { api, caches, log } = scope;
+  await Promise.all(Object.values(caches).map(async (cache: Scope['caches']['Service']) => cache.start(api, log, signal)));
+
+  const queue = (name: string, workers: number, reconcile: (scope: Scope, ...key: Parameters<Reconciler>) => ReturnType<Reconciler>): Queue =>
+    new Queue(name, async (...key) => reconcile(scope, ...key), { workers, log, signal });
+  const publishers = queue('publisher', 4, reconcilePublisher);
+  const flows = queue('flow', 8, reconcileFlow);
+  const deletions = queue('deletion', 8, finalizeFlow);
+  const connections = queue('connection', 4, reconcileConnection);
+  const namespaces = queue('namespace', 2, reconcileNamespace);
+  const reports = queue('reports', 32, async (_, namespace, name) =>
+    pollReports(scope, namespace, name, (before, after) => reported(namespace, name, before, after)),
+  );
+
+  const wake = (controller: Queue, objects: KubeObject[], afterMs = BURST_MS): void => {
+    for (const { metadata } of objects) controller.add(metadata.namespace, metadata.name, afterMs);
+  };
+  const wakeFlows = (objects: Stored[], afterMs = BURST_MS): void => {
+    for (const flow of objects) wake(flow.metadata.deletionTimestamp ? deletions : flows, [flow], afterMs);
+  };
+  const wakeNeighbours = (namespace: string): void => {
+    wake(publishers, caches.DataPublisher.in(namespace));
+    wake(connections, caches.IngestionConnection.in(namespace));
+    namespaces.add(namespace, '', BURST_MS);
+  };
+
+  function reported(namespace: string, name: string, before: PodReport[] | undefined, after: PodReport[]): void {
+    const differs = (part: (reports: PodReport[]) => unknown): boolean => !before || !isDeepStrictEqual(part(before), part(after));
+    if (!differs((all) => all.map(({ uid, report }) => [uid, report]))) return;
+    publishers.add(namespace, name);
+    wakeFlows(flowsOf(scope, namespace, name).filter((flow) => differs((all) => [all.length, reportOn(flow, all)])), 0);
+    if (differs((all) => all.map(({ report }) => report.connections))) wake(connections, caches.IngestionConnection.in(namespace), 0);
+  }
+
+  caches.PublicationFlow.subscribe((flow, before) => {
+    wakeFlows([flow], 0);
+    if (meansMore(flow, before)) wakeNeighbours(flow.metadata.namespace);
+  });
+  caches.DataPublisher.subscribe((publisher, before) => {
+    const { namespace, name } = publisher.metadata;
+    publishers.add(namespace, name);
+    if (!before) reports.add(namespace, name);
+    if (meansMore(publisher, before)) wakeNeighbours(namespace);
+    wakeFlows(flowsOf(scope, namespace, name));
+  });
+  const referenceChanged = (namespace: string): void => {
+    wakeNeighbours(namespace);
+    wakeFlows(caches.PublicationFlow.in(namespace));
+  };
+  caches.IngestionConnection.subscribe((connection, before) => {
+    wake(connections, [connection], 0);
+    if (meansMore(connection, before)) referenceChanged(connection.metadata.namespace);
+  });
+  caches.usable.subscribe(({ metadata }) => referenceChanged(metadata.namespace));
+  caches.kept.subscribe(({ metadata }) => namespaces.add(metadata.labels![KEPT_LABEL]!, ''));
+  for (const kind of ['Pod', 'Secret', 'StatefulSet', 'PersistentVolumeClaim', 'Service', 'PodDisruptionBudget'] as const) {
+    caches[kind].subscribe(({ metadata }) => wake(publishers, caches.DataPublisher.in(metadata.namespace)));
+  }
+}
+
+/** Whether a change is more than one of status, which concerns no other resource. */
+function meansMore(object: Stored, before: Stored | undefined): boolean {
+  return !before || isHeld(object) !== isHeld(before) || !isDeepStrictEqual(manifestOf(object), manifestOf(before));
+}
+
+export function showConditions(scopes: Scope[]): void {
+  resourceReady.reset();
+  resourceStalled.reset();
+  for (const { caches } of scopes) {
+    for (const stored of [...caches.DataPublisher.all(), ...caches.PublicationFlow.all(), ...caches.IngestionConnection.all()]) {
+      const labels = { kind: stored.kind, resource_namespace: stored.metadata.namespace, name: stored.metadata.name };
+      resourceReady.set(labels, Number(conditionOf(stored, 'Ready')?.status === 'True'));
+      resourceStalled.set(labels, Number(conditionOf(stored, 'Stalled')?.status === 'True'));
+    }
+  }
+}

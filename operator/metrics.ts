@@ -1,0 +1,45 @@
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+
+export const registry = new Registry();
+const registers = [registry];
+
+export const reconciles = new Counter({
+  name: 'sluice_reconcile_total',
+  help: 'Passes of a controller, by result: success or error.',
+  labelNames: ['controller', 'result'],
+  registers,
+});
+export const reconcileDuration = new Histogram({
+  name: 'sluice_reconcile_duration_seconds',
+  help: 'How long a pass of a controller took.',
+  labelNames: ['controller'],
+  buckets: [0.001, 0.01, 0.05, 0.25, 1, 5, 30],
+  registers,
+});
+export const watchContact = new Gauge({
+  name: 'sluice_watch_last_contact_timestamp_seconds',
+  help: 'When a watch last heard from the API server.',
+  labelNames: ['kind'],
+  registers,
+});
+export const leader = new Gauge({
+  name: 'sluice_operator_leader',
+  help: '1 on the operator that holds the lease.',
+  registers,
+});
+
+// Prometheus sets `namespace` to that of the operator's pod, so the resource's goes by another name.
+const labelNames = ['kind', 'resource_namespace', 'name'];
+
+export const resourceReady = new Gauge({
+  name: 'sluice_resource_ready',
+  help: '1 while the Ready condition of a resource is True.',
+  labelNames,
+  registers,
+});
+export const resourceStalled = new Gauge({
+  name: 'sluice_resource_stalled',
+  help: '1 while the Stalled condition of a resource is True.',
+  labelNames,
+  registers,
+});

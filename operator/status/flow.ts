@@ -1,0 +1,83 @@
+import type { FlowStatus, TableStatus } from '../../crds/status.js';
+import type { FlowReport, TableReport } from '../../runtime/status.js';
+import type { Stored } from '../kube/objects.js';
+import type { PodReport } from '../scope.js';
+import { verdictOf, type Verdict } from './conditions.js';
+
+const MAX_TABLES = 100;
+const MAX_WARNINGS = 20;
+const MAX_TEXT = 500;
+
+const LAG_STEPS = { '1d': 86_400, '6h': 21_600, '1h': 3600, '30m': 1800, '15m': 900, '10m': 600, '5m': 300, '1m': 60, '10s': 10 };
+
+/** In a few steps, so that a batch that waits for its time does not keep status changing. Metrics have the figure. */
+export function roundLag(seconds: number): string {
+  return Object.entries(LAG_STEPS).find(([, step]) => seconds >= step)?.[0] ?? '0s';
+}
+
+/** What the pods say of this very generation of a flow, by preference the pod that reads it. */
+export function reportOn({ metadata }: Stored, reports: PodReport[]): FlowReport | undefined {
+  const told = reports.flatMap(({ pod, report }) =>
+    report.flows
+      .filter(({ uid, generation }) => uid === metadata.uid && generation === metadata.generation)
+      .map((flow) => ({ pod, flow })),
+  );
+  return (told.find(({ pod, flow }) => flow.holder === pod) ?? told[0])?.flow;
+}
+
+const BY_PHASE: Record<FlowReport['phase'], [Verdict['state'], string]> = {
+  Starting: ['Progressing', 'The flow is starting.'],
+  Loading: ['Progressing', 'Tables are being loaded.'],
+  Running: ['Ready', 'Changes are being published.'],
+  Idle: ['Ready', 'The flow waits for its schedule or a request.'],
+  Suspended: ['Ready', 'The flow is suspended.'],
+  Deleting: ['Progressing', 'What is staged is being delivered.'],
+  Deleted: ['Progressing', 'The flow has been cleaned up.'],
+};
+
+export function flowVerdict({ phase, problem }: FlowReport): Verdict {
+  const [state, message] = BY_PHASE[phase];
+  return problem ? verdictOf(problem) : { state, reason: phase, message };
+}
+
+export function flowFields(report: FlowReport): FlowStatus {
+  const { phase, holder, handled, lastRun, nextRunAt, verification, tables, warnings } = report;
+  const tableCounts: Record<string, number> = {};
+  for (const table of tables) tableCounts[table.phase] = (tableCounts[table.phase] ?? 0) + 1;
+  return {
+    phase,
+    holder,
+    handled,
+    lastRun,
+    nextRunAt,
+    lag: roundLag(report.lagSeconds),
+    errors: report.outbox.errorMessages,
+    warnings: warnings.slice(0, MAX_WARNINGS).map((warning) => warning.slice(0, MAX_TEXT)),
+    verification: verification && { ...verification, problem: verification.problem?.message },
+    tableCounts,
+    openGaps: tables.filter(({ gap }) => gap).length,
+    tables: tables
+      .toSorted((a, b) => urgency(b) - urgency(a) || a.name.localeCompare(b.name))
+      .slice(0, MAX_TABLES)
+      .map(tableStatus),
+    omittedTables: Math.max(tables.length - MAX_TABLES, 0) || undefined,
+  };
+}
+
+function urgency({ gap, phase }: TableReport): number {
+  if (gap ?? phase === 'Refused') return 3;
+  return phase === 'Live' ? 0 : phase === 'Pending' ? 1 : 2;
+}
+
+function tableStatus({ name, object, phase, load, gap, problem, lastPublishedAt }: TableReport): TableStatus {
+  return {
+    name,
+    object,
+    phase,
+    loadedRows: load?.rows,
+    estimatedRows: load?.estimatedRows && Math.round(load.estimatedRows),
+    gap: gap && { reason: gap.reason, message: gap.message.slice(0, MAX_TEXT), since: gap.since },
+    problem: problem?.message.slice(0, MAX_TEXT),
+    lastPublishedAt,
+  };
+}

@@ -1,0 +1,60 @@
+import type { DataPublisher } from '../../crds/index.js';
+import type { PublisherStatus } from '../../crds/status.js';
+import { childName, PUBLISHER_LABEL, shortName } from '../children/names.js';
+import type { Storage } from '../children/storage.js';
+import type { Pod, StatefulSet } from '../kube/objects.js';
+import type { PodReport } from '../scope.js';
+import type { Verdict } from './conditions.js';
+import { roundLag } from './flow.js';
+
+export interface Observed {
+  storage: Storage;
+  workload: StatefulSet | undefined;
+  pods: Pod[];
+  reports: PodReport[];
+}
+
+export function publisherVerdict({ spec }: DataPublisher, { storage, workload, pods, reports }: Observed): Verdict {
+  const { observedGeneration, replicas = 0, readyReplicas = 0, updatedReplicas = 0 } = workload?.status ?? {};
+  const current = workload?.spec.replicas === storage.replicas && observedGeneration === workload.metadata.generation;
+  const settled = current && [replicas, readyReplicas, updatedReplicas].every((count) => count === storage.replicas);
+  if (settled && spec.replicas === 0) return { state: 'Ready', reason: 'ScaledToZero', message: 'No pod is wanted.' };
+
+  const trouble = pods.map(troubleOf).find(Boolean);
+  if (trouble) return trouble;
+  if (storage.carryingOver) {
+    const message = 'One pod is moving the embedded store into state.postgres. The others start after that.';
+    return { state: 'Progressing', reason: 'CarryingOver', message };
+  }
+  if (!settled) {
+    const message = `Waiting for the pods of StatefulSet ${workload?.metadata.name ?? ''} to be current and ready.`;
+    return { state: 'Progressing', reason: 'Progressing', message };
+  }
+  if (reports.length < replicas) {
+    const message = 'Waiting for the pods to report. The operator must be able to reach their port 8080.';
+    return { state: 'Progressing', reason: 'AwaitingReport', message };
+  }
+  return { state: 'Ready', reason: 'Running', message: 'All pods are running.' };
+}
+
+function troubleOf({ metadata: { name, namespace }, status }: Pod): Verdict | undefined {
+  const unplaced = status?.conditions?.find(({ reason }) => reason === 'Unschedulable');
+  if (unplaced) return { state: 'Progressing', reason: 'Unschedulable', message: `Pod ${name}: ${unplaced.message}` };
+  const reason = status?.containerStatuses?.[0]?.state?.waiting?.reason;
+  if (!reason || reason === 'ContainerCreating' || reason === 'PodInitializing') return undefined;
+  return { state: 'Failing', reason, message: `Pod ${name} cannot start. See: kubectl -n ${namespace} describe pod ${name}` };
+}
+
+export function publisherFields({ metadata }: DataPublisher, { storage, workload, reports }: Observed): PublisherStatus {
+  const flows = reports[0]?.report.flows ?? [];
+  return {
+    replicas: workload?.status?.replicas ?? 0,
+    readyReplicas: workload?.status?.readyReplicas ?? 0,
+    selector: `${PUBLISHER_LABEL}=${shortName(metadata.name)}`,
+    store: storage.mountsClaim ? 'Embedded' : 'Postgres',
+    service: childName(metadata.name),
+    flows: flows.length,
+    lag: roundLag(Math.max(0, ...flows.map(({ lagSeconds }) => lagSeconds))),
+    errors: flows.reduce((sum, { outbox }) => sum + outbox.errorMessages, 0),
+  };
+}
