@@ -21,10 +21,15 @@ const BURST_MS = 300;
 /** Fills the caches of a scope, then says which change wakes which controller. */
 export async function startControllers(scope: Scope, signal: AbortSignal): Promise<void> {
   const { api, caches, log } = scope;
-  await Promise.all(Object.values(caches).map(async (cache: Scope['caches']['Service']) => cache.start(api, log, signal)));
+  await Promise.all(
+    Object.values(caches).map(async (cache: Scope['caches']['Service']) => cache.start(api, log, signal)),
+  );
 
-  const queue = (name: string, workers: number, reconcile: (scope: Scope, ...key: Parameters<Reconciler>) => ReturnType<Reconciler>): Queue =>
-    new Queue(name, async (...key) => reconcile(scope, ...key), { workers, log, signal });
+  const queue = (
+    name: string,
+    workers: number,
+    reconcile: (scope: Scope, ...key: Parameters<Reconciler>) => ReturnType<Reconciler>,
+  ): Queue => new Queue(name, async (...key) => reconcile(scope, ...key), { workers, log, signal });
   const publishers = queue('publisher', 4, reconcilePublisher);
   const flows = queue('flow', 8, reconcileFlow);
   const deletions = queue('deletion', 8, finalizeFlow);
@@ -47,11 +52,16 @@ export async function startControllers(scope: Scope, signal: AbortSignal): Promi
   };
 
   function reported(namespace: string, name: string, before: PodReport[] | undefined, after: PodReport[]): void {
-    const differs = (part: (reports: PodReport[]) => unknown): boolean => !before || !isDeepStrictEqual(part(before), part(after));
+    const differs = (part: (reports: PodReport[]) => unknown): boolean =>
+      !before || !isDeepStrictEqual(part(before), part(after));
     if (!differs((all) => all.map(({ uid, report }) => [uid, report]))) return;
     publishers.add(namespace, name);
-    wakeFlows(flowsOf(scope, namespace, name).filter((flow) => differs((all) => [all.length, reportOn(flow, all)])), 0);
-    if (differs((all) => all.map(({ report }) => report.connections))) wake(connections, caches.IngestionConnection.in(namespace), 0);
+    wakeFlows(
+      flowsOf(scope, namespace, name).filter((flow) => differs((all) => [all.length, reportOn(flow, all)])),
+      0,
+    );
+    if (differs((all) => all.map(({ report }) => report.connections)))
+      wake(connections, caches.IngestionConnection.in(namespace), 0);
   }
 
   caches.PublicationFlow.subscribe((flow, before) => {
@@ -75,7 +85,14 @@ export async function startControllers(scope: Scope, signal: AbortSignal): Promi
   });
   caches.usable.subscribe(({ metadata }) => referenceChanged(metadata.namespace));
   caches.kept.subscribe(({ metadata }) => namespaces.add(metadata.labels![KEPT_LABEL]!, ''));
-  for (const kind of ['Pod', 'Secret', 'StatefulSet', 'PersistentVolumeClaim', 'Service', 'PodDisruptionBudget'] as const) {
+  for (const kind of [
+    'Pod',
+    'Secret',
+    'StatefulSet',
+    'PersistentVolumeClaim',
+    'Service',
+    'PodDisruptionBudget',
+  ] as const) {
     caches[kind].subscribe(({ metadata }) => wake(publishers, caches.DataPublisher.in(metadata.namespace)));
   }
 }
@@ -89,7 +106,11 @@ export function showConditions(scopes: Scope[]): void {
   resourceReady.reset();
   resourceStalled.reset();
   for (const { caches } of scopes) {
-    for (const stored of [...caches.DataPublisher.all(), ...caches.PublicationFlow.all(), ...caches.IngestionConnection.all()]) {
+    for (const stored of [
+      ...caches.DataPublisher.all(),
+      ...caches.PublicationFlow.all(),
+      ...caches.IngestionConnection.all(),
+    ]) {
       const labels = { kind: stored.kind, resource_namespace: stored.metadata.namespace, name: stored.metadata.name };
       resourceReady.set(labels, Number(conditionOf(stored, 'Ready')?.status === 'True'));
       resourceStalled.set(labels, Number(conditionOf(stored, 'Stalled')?.status === 'True'));

@@ -25,9 +25,13 @@ export async function runOperator(options: OperatorOptions): Promise<void> {
   const api = Api.connect(options);
   const settings = { ...options, namespace: options.namespace ?? api.namespace };
   // One scope for each namespace, so that one that is missing or forbidden holds up no other.
-  const scopes = (watchNamespaces.length > 0 ? watchNamespaces : [undefined]).map(
-    (namespace): Scope => ({ api, log, settings, caches: cachesFor(namespace, settings), reports: new Map() }),
-  );
+  const scopes = (watchNamespaces.length > 0 ? watchNamespaces : [undefined]).map((namespace): Scope => ({
+    api,
+    log,
+    settings,
+    caches: cachesFor(namespace, settings),
+    reports: new Map(),
+  }));
 
   let ready = false;
   collectDefaultMetrics({ register: registry });
@@ -62,7 +66,9 @@ async function crdsAreCurrent(api: Api, log: Logger): Promise<boolean> {
   try {
     const missing = await missingFields(api);
     if (missing.length === 0) return true;
-    log.error(`The installed CRDs lack ${missing.slice(0, 5).join(', ')}. Upgrade the chart, or apply the files in crds/.`);
+    log.error(
+      `The installed CRDs lack ${missing.slice(0, 5).join(', ')}. Upgrade the chart, or apply the files in crds/.`,
+    );
   } catch (error) {
     log.warn(`The CRDs could not be read: ${problemOf(error).message}`);
   }

@@ -18,7 +18,12 @@ export function manifestOf<T extends Stored>({ apiVersion, kind, metadata, spec 
   const { name, namespace, uid, generation, deletionTimestamp } = metadata;
   const actions = Object.entries(metadata.annotations ?? {}).filter(([key]) => key.startsWith('sluice.dev/'));
   const annotations = Object.fromEntries(actions);
-  return { apiVersion, kind, metadata: { name, namespace, uid, generation, deletionTimestamp, annotations }, spec } as T;
+  return {
+    apiVersion,
+    kind,
+    metadata: { name, namespace, uid, generation, deletionTimestamp, annotations },
+    spec,
+  } as T;
 }
 
 /** Fills in defaults, and catches what an older CRD let through before it can spoil a plan. */

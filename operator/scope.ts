@@ -1,6 +1,14 @@
 import type { Logger } from 'pino';
 import type { PublisherReport } from '../runtime/status.js';
-import { KEPT_LABEL, MANAGED_BY_LABEL, MANAGER, PUBLISHER_LABEL, shortName, USE_LABEL, childName } from './children/names.js';
+import {
+  KEPT_LABEL,
+  MANAGED_BY_LABEL,
+  MANAGER,
+  PUBLISHER_LABEL,
+  shortName,
+  USE_LABEL,
+  childName,
+} from './children/names.js';
 import type { Api } from './kube/api.js';
 import { Cache } from './kube/cache.js';
 import type { KubeObject } from './kube/kinds.js';

@@ -30,7 +30,10 @@ export function keptShelf({ caches, settings }: Scope, namespace: string): Shelf
     manifests?: KubeObject[];
   };
   if (format > FORMAT) {
-    throw new Stalled('NewerFormat', `Secret ${keptName(namespace)} was written by a newer Sluice. Upgrade, or delete it.`);
+    throw new Stalled(
+      'NewerFormat',
+      `Secret ${keptName(namespace)} was written by a newer Sluice. Upgrade, or delete it.`,
+    );
   }
   const find = (kind: string, name: string): KubeObject | undefined =>
     manifests.find((manifest) => manifest.kind === kind && manifest.metadata.name === name);

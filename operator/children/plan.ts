@@ -30,7 +30,11 @@ export interface RenderedPlan {
 
 export function renderPlan({ publisher, flows, onlyChecked, stateSize, live, kept }: PlanInput): RenderedPlan {
   const { name, namespace, uid, deletionTimestamp } = publisher.metadata;
-  const { pod: _pod, replicas: _replicas, ...spec } = { ...publisher.spec, state: { ...publisher.spec.state, size: stateSize } };
+  const {
+    pod: _pod,
+    replicas: _replicas,
+    ...spec
+  } = { ...publisher.spec, state: { ...publisher.spec.state, size: stateSize } };
   // A flow creates nothing in a database before its finalizer is there to remove it.
   const runnable = flows.filter((flow) => isHeld(flow) && !check(flow).problem).map(manifestOf);
 
@@ -43,7 +47,11 @@ export function renderPlan({ publisher, flows, onlyChecked, stateSize, live, kep
   // The id is no secret, so versions stand in for values: a hash of a weak password gives it away.
   const versions = [...references.secrets.values()].map(({ metadata }) => metadata);
   const id = digest([spec, runnable, [...references.connections.values()], versions]);
-  const head = { ...typeOf('DataPublisher'), metadata: { name, namespace, uid, annotations: { [PLAN_ANNOTATION]: id } }, spec };
+  const head = {
+    ...typeOf('DataPublisher'),
+    metadata: { name, namespace, uid, annotations: { [PLAN_ANNOTATION]: id } },
+    spec,
+  };
 
   const text = Buffer.from([head, ...runnable, ...references.manifests].map(asDocument).join(''));
   if (text.length > MAX_SECRET_BYTES) {
@@ -52,7 +60,11 @@ export function renderPlan({ publisher, flows, onlyChecked, stateSize, live, kep
       `Its flows, connections and Secret keys come to ${text.length} bytes, and a Secret holds 1 MiB. Move some flows to another publisher.`,
     );
   }
-  const secret = { ...typeOf('Secret'), metadata: childMetadata(publisher), data: { 'plan.yaml': text.toString('base64') } };
+  const secret = {
+    ...typeOf('Secret'),
+    metadata: childMetadata(publisher),
+    data: { 'plan.yaml': text.toString('base64') },
+  };
   return { secret, id, problem };
 }
 

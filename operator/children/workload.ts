@@ -51,7 +51,10 @@ export function service(publisher: DataPublisher): Child {
   return {
     ...typeOf('Service'),
     metadata: childMetadata(publisher),
-    spec: { selector: selectorOf(publisher), ports: [{ name: 'http', port: PORT, targetPort: 'http', protocol: 'TCP' }] },
+    spec: {
+      selector: selectorOf(publisher),
+      ports: [{ name: 'http', port: PORT, targetPort: 'http', protocol: 'TCP' }],
+    },
   };
 }
 
@@ -59,7 +62,11 @@ export function disruptionBudget(publisher: DataPublisher): Child {
   return {
     ...typeOf('PodDisruptionBudget'),
     metadata: childMetadata(publisher),
-    spec: { maxUnavailable: 1, unhealthyPodEvictionPolicy: 'AlwaysAllow', selector: { matchLabels: selectorOf(publisher) } },
+    spec: {
+      maxUnavailable: 1,
+      unhealthyPodEvictionPolicy: 'AlwaysAllow',
+      selector: { matchLabels: selectorOf(publisher) },
+    },
   };
 }
 
@@ -161,7 +168,9 @@ function dataPaths(publisher: DataPublisher): string[] {
     .filter(({ secret, csi, persistentVolumeClaim }) => secret ?? csi ?? persistentVolumeClaim?.claimName === ownClaim)
     .map(({ name }) => name);
   const folder = (path: string): string => path.replace(/\/?$/, '/');
-  const closedPaths = volumeMounts.filter(({ name }) => closed.includes(name)).map(({ mountPath }) => folder(mountPath));
+  const closedPaths = volumeMounts
+    .filter(({ name }) => closed.includes(name))
+    .map(({ mountPath }) => folder(mountPath));
   return volumeMounts
     .map(({ mountPath }) => mountPath)
     .filter((path) => !closedPaths.some((closedPath) => closedPath.startsWith(folder(path))));

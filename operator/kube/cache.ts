@@ -60,7 +60,7 @@ export class Cache<T extends KubeObject> {
 
   private async supervise(api: Api, log: Logger, signal: AbortSignal, synced: () => void): Promise<void> {
     const { kind, namespace, labelSelector } = this.watched;
-    for (let failures = 0; !signal.aborted; ) {
+    for (let failures = 0; !signal.aborted;) {
       try {
         const { items, resourceVersion } = await api.list<T>(pathOf(kind, namespace), labelSelector);
         this.replace(items);
@@ -78,7 +78,7 @@ export class Cache<T extends KubeObject> {
     const { kind, namespace, labelSelector } = this.watched;
     const { watchMs, silenceMs, relistMs } = this.timing;
     const query = { labelSelector, allowWatchBookmarks: 'true', timeoutSeconds: String(Math.ceil(watchMs / 1000)) };
-    for (const relistAt = performance.now() + relistMs; performance.now() < relistAt && !signal.aborted; ) {
+    for (const relistAt = performance.now() + relistMs; performance.now() < relistAt && !signal.aborted;) {
       watchContact.setToCurrentTime({ kind });
       const pause = sleep(Math.min(watchMs, 1000), undefined, { ref: false });
       const deadline = AbortSignal.timeout(watchMs + silenceMs);

@@ -46,7 +46,10 @@ export class Election {
     const signal = AbortSignal.timeout(3000);
     const lease = await this.read(signal);
     if (lease?.spec.holderIdentity !== this.identity) return;
-    await this.api.call('PUT', pathTo(lease), { body: { ...lease, spec: { ...lease.spec, holderIdentity: '' } }, signal });
+    await this.api.call('PUT', pathTo(lease), {
+      body: { ...lease, spec: { ...lease.spec, holderIdentity: '' } },
+      signal,
+    });
   }
 
   private async read(signal: AbortSignal): Promise<Lease | undefined> {
@@ -79,7 +82,8 @@ export class Election {
   }
 
   private expired({ metadata: { resourceVersion }, spec }: Lease): boolean {
-    if (!this.seen || this.seen.resourceVersion !== resourceVersion) this.seen = { resourceVersion, at: performance.now() };
+    if (!this.seen || this.seen.resourceVersion !== resourceVersion)
+      this.seen = { resourceVersion, at: performance.now() };
     return !spec.holderIdentity || performance.now() - this.seen.at > (spec.leaseDurationSeconds ?? DURATION_S) * 1000;
   }
 }

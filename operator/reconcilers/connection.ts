@@ -15,10 +15,13 @@ export async function reconcileConnection(scope: Scope, namespace: string, name:
   const stored = scope.caches.IngestionConnection.get(namespace, name);
   if (!stored || stored.metadata.deletionTimestamp) return undefined;
   const fields = { handled: stored.status?.handled };
-  const problem = check(stored).problem ?? new References(namespace).add(stored.spec, liveShelf(scope.caches, namespace));
+  const problem =
+    check(stored).problem ?? new References(namespace).add(stored.spec, liveShelf(scope.caches, namespace));
   if (problem) return writeStatus(scope, stored, { verdict: verdictOf(problem), fields });
 
-  const reports = scope.caches.DataPublisher.in(namespace).map(({ metadata }) => reportsOf(scope, namespace, metadata.name));
+  const reports = scope.caches.DataPublisher.in(namespace).map(({ metadata }) =>
+    reportsOf(scope, namespace, metadata.name),
+  );
   if (reports.includes(undefined)) return undefined;
   const checks = reports
     .flatMap((pods) => pods!.flatMap(({ report }) => report.connections))

@@ -38,7 +38,12 @@ export async function finalizeFlow(scope: Scope, namespace: string, name: string
   const overdue = msSinceDeletion(flow) > scope.settings.finalizerTimeoutMs;
   // A pod that is still ending may hold the slot.
   if (!overdue && (isStaffed(scope, namespace, publisher) || podsOf(scope, namespace, publisher).length > 0)) {
-    return wait(scope, flow, report, report?.problem?.message ?? `Waiting for DataPublisher ${publisher} to deliver and clean up.`);
+    return wait(
+      scope,
+      flow,
+      report,
+      report?.problem?.message ?? `Waiting for DataPublisher ${publisher} to deliver and clean up.`,
+    );
   }
 
   try {
@@ -48,7 +53,8 @@ export async function finalizeFlow(scope: Scope, namespace: string, name: string
     // The cause goes to the operator's log only: it would tell the flow's author about the operator's network.
     const { reason, message, stalled } = problemOf(error);
     scope.log.warn({ namespace, name, reason }, `The source could not be cleaned up: ${message}`);
-    if (!stalled && !overdue) return wait(scope, flow, report, 'The operator cannot clean up the source, and keeps trying.');
+    if (!stalled && !overdue)
+      return wait(scope, flow, report, 'The operator cannot clean up the source, and keeps trying.');
     return release(scope, flow, [...undelivered(flow, report), ...leftInSource(flow)]);
   }
 }
@@ -62,7 +68,8 @@ async function wait(scope: Scope, flow: Flow, report: FlowReport | undefined, wh
 }
 
 async function release(scope: Scope, flow: Flow, notices: Notice[]): Promise<Pass> {
-  const said = notices.length > 0 ? notices : [{ type: 'Normal', reason: 'Deleted', message: 'The flow is cleaned up.' } as const];
+  const said =
+    notices.length > 0 ? notices : [{ type: 'Normal', reason: 'Deleted', message: 'The flow is cleaned up.' } as const];
   for (const notice of said) await announce(scope, flow, notice);
   await setHeld(scope.api, flow, false, scope.caches.PublicationFlow);
   return undefined;
@@ -73,8 +80,14 @@ async function drop(scope: Scope, flow: PublicationFlow): Promise<void> {
   const { namespace } = flow.metadata;
   const references = new References(namespace);
   references.add(flow.spec.source, liveShelf(scope.caches, namespace), keptShelf(scope, namespace));
-  const publisher = dataPublisher.parse({ ...typeOf('DataPublisher'), metadata: { namespace, ...flow.spec.publisherRef } });
-  const documents = references.manifests.map((value) => ({ value, faultAt: (_: unknown, cause: string) => ({ file: value.metadata.name, cause }) }));
+  const publisher = dataPublisher.parse({
+    ...typeOf('DataPublisher'),
+    metadata: { namespace, ...flow.spec.publisherRef },
+  });
+  const documents = references.manifests.map((value) => ({
+    value,
+    faultAt: (_: unknown, cause: string) => ({ file: value.metadata.name, cause }),
+  }));
   const plan = planOf(publisher, manifestsOf(documents));
 
   const source = await openSource(flowContext(plan, flow, { log: scope.log, allowedPaths: [] }));

@@ -20,7 +20,9 @@ export async function reconcileFlow(scope: Scope, namespace: string, name: strin
   const flow = publisher && !check(found).problem ? await setHeld(api, found, true, caches.PublicationFlow) : found;
   const problem =
     check(flow).problem ??
-    (publisher ? undefined : stalled('PublisherNotFound', `There is no DataPublisher ${publisherName} in this namespace. Create it.`)) ??
+    (publisher
+      ? undefined
+      : stalled('PublisherNotFound', `There is no DataPublisher ${publisherName} in this namespace. Create it.`)) ??
     new References(namespace).add(flow.spec, liveShelf(caches, namespace));
 
   const report = reportOn(flow, reports);
@@ -32,7 +34,11 @@ export async function reconcileFlow(scope: Scope, namespace: string, name: strin
 function unreported(publisher: Stored<'DataPublisher'>, reports: PodReport[]): Verdict {
   const { name } = publisher.metadata;
   if (publisher.spec.replicas === 0) {
-    return { state: 'Stalled', reason: 'PublisherScaledToZero', message: `DataPublisher ${name} has no pods. Scale it up.` };
+    return {
+      state: 'Stalled',
+      reason: 'PublisherScaledToZero',
+      message: `DataPublisher ${name} has no pods. Scale it up.`,
+    };
   }
   if (reports.length > 0 && !conditionOf(publisher, 'Stalled')) {
     return { state: 'Progressing', reason: 'Starting', message: 'The flow is starting.' };

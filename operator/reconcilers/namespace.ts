@@ -20,7 +20,8 @@ export async function reconcileNamespace(scope: Scope, namespace: string): Promi
     await applyChild(api, caches.kept, keptSecret(namespace, settings.namespace, references));
   } else if (kept) await api.delete(kept);
 
-  if (settings.roleBinding) await holdRights(scope, pathOf('RoleBinding', namespace, settings.roleBinding), held.length > 0);
+  if (settings.roleBinding)
+    await holdRights(scope, pathOf('RoleBinding', namespace, settings.roleBinding), held.length > 0);
   return undefined;
 }
 

@@ -92,13 +92,20 @@ async function applyPlan(scope: Scope, publisher: DataPublisher, storage: Storag
   return plan;
 }
 
-async function applyClaim(scope: Scope, publisher: DataPublisher, storage: Storage, plan: string): Promise<Problem | undefined> {
+async function applyClaim(
+  scope: Scope,
+  publisher: DataPublisher,
+  storage: Storage,
+  plan: string,
+): Promise<Problem | undefined> {
   const { api, caches } = scope;
   const { namespace, name } = publisher.metadata;
   const { postgres, storageClassName } = publisher.spec.state;
   const live = caches.PersistentVolumeClaim.get(namespace, childName(name));
 
-  const done = reportsOf(scope, namespace, name)?.some(({ report }) => report.plan === plan && report.store === 'postgres');
+  const done = reportsOf(scope, namespace, name)?.some(
+    ({ report }) => report.plan === plan && report.store === 'postgres',
+  );
   const backToEmbedded = !postgres && live?.metadata.annotations?.[CARRIED_OVER];
   if (live && ((storage.carryingOver && done) || backToEmbedded)) {
     const annotations = { [CARRIED_OVER]: postgres ? 'true' : null };
@@ -142,7 +149,9 @@ async function finalize(scope: Scope, stored: Stored<'DataPublisher'>): Promise<
   const { namespace, name } = stored.metadata;
   if (!isHeld(stored)) return undefined;
   const flows = flowsOf(scope, namespace, name).filter(isHeld);
-  const awaited = flows.some(({ metadata }) => metadata.deletionTimestamp || msSinceDeletion(stored) < DELETION_GRACE_MS);
+  const awaited = flows.some(
+    ({ metadata }) => metadata.deletionTimestamp || msSinceDeletion(stored) < DELETION_GRACE_MS,
+  );
   const { resource: publisher } = check(stored);
   if (!publisher || !awaited || !isStaffed(scope, namespace, name)) {
     await setHeld(scope.api, stored, false, scope.caches.DataPublisher);

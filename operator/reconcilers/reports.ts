@@ -44,7 +44,9 @@ async function ask({ metadata, status }: Pod): Promise<PodReport | undefined> {
     const signal = AbortSignal.timeout(DEADLINE_MS);
     const { statusCode, body } = await request(`http://${host}:${PORT}/status`, { dispatcher, signal });
     const report = (await body.json()) as PublisherReport;
-    return statusCode === 200 ? { pod: metadata.name, uid: metadata.uid, receivedAt: performance.now(), report } : undefined;
+    return statusCode === 200
+      ? { pod: metadata.name, uid: metadata.uid, receivedAt: performance.now(), report }
+      : undefined;
   } catch {
     // The publisher's Ready condition says which pods do not answer.
     return undefined;

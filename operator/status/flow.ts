@@ -8,7 +8,17 @@ const MAX_TABLES = 100;
 const MAX_WARNINGS = 20;
 const MAX_TEXT = 500;
 
-const LAG_STEPS = { '1d': 86_400, '6h': 21_600, '1h': 3600, '30m': 1800, '15m': 900, '10m': 600, '5m': 300, '1m': 60, '10s': 10 };
+const LAG_STEPS = {
+  '1d': 86_400,
+  '6h': 21_600,
+  '1h': 3600,
+  '30m': 1800,
+  '15m': 900,
+  '10m': 600,
+  '5m': 300,
+  '1m': 60,
+  '10s': 10,
+};
 
 /** In a few steps, so that a batch that waits for its time does not keep status changing. Metrics have the figure. */
 export function roundLag(seconds: number): string {

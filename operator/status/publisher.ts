@@ -42,10 +42,17 @@ function troubleOf({ metadata: { name, namespace }, status }: Pod): Verdict | un
   if (unplaced) return { state: 'Progressing', reason: 'Unschedulable', message: `Pod ${name}: ${unplaced.message}` };
   const reason = status?.containerStatuses?.[0]?.state?.waiting?.reason;
   if (!reason || reason === 'ContainerCreating' || reason === 'PodInitializing') return undefined;
-  return { state: 'Failing', reason, message: `Pod ${name} cannot start. See: kubectl -n ${namespace} describe pod ${name}` };
+  return {
+    state: 'Failing',
+    reason,
+    message: `Pod ${name} cannot start. See: kubectl -n ${namespace} describe pod ${name}`,
+  };
 }
 
-export function publisherFields({ metadata }: DataPublisher, { storage, workload, reports }: Observed): PublisherStatus {
+export function publisherFields(
+  { metadata }: DataPublisher,
+  { storage, workload, reports }: Observed,
+): PublisherStatus {
   const flows = reports[0]?.report.flows ?? [];
   return {
     replicas: workload?.status?.replicas ?? 0,

@@ -58,7 +58,11 @@ export async function writeStatus<K extends Kind>(
   }
   for (const [action, token] of Object.entries(status.handled ?? {})) {
     if (before.handled?.[action] === token) continue;
-    await announce(scope, stored, { type: 'Normal', reason: 'Handled', message: `Took up ${action} request ${token}.` });
+    await announce(scope, stored, {
+      type: 'Normal',
+      reason: 'Handled',
+      message: `Took up ${action} request ${token}.`,
+    });
   }
   return undefined;
 }

@@ -1,0 +1,37 @@
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { millis } from '../../crds/units.js';
+import { addCommand, address, logLevelOption, repeated } from '../options.js';
+
+export function addOperatorCommand(program: Command): void {
+  addCommand(
+    program,
+    'operator',
+    'run the Kubernetes controller; the Helm chart starts it',
+    'operator --image sluice:0.1.0',
+    'operator --image sluice:0.1.0 --watch-namespace sales --watch-namespace finance',
+  )
+    .requiredOption('--image <reference>', 'the image of publisher pods')
+    .addOption(new Option('--image-pull-policy <policy>', 'of publisher pods').choices(['Always', 'IfNotPresent', 'Never']))
+    .option('--watch-namespace <name>', 'repeatable; by default, all', repeated)
+    .option('--role-binding <name>', "the operator's binding in each watched namespace, held until its flows are gone")
+    .option('-n, --namespace <name>', "where the lease is kept; by default, the pod's or the context's")
+    .option('--context <name>', 'a context of the kubeconfig')
+    .option('--lease <name>', 'operators with the same lease elect one leader', 'sluice-operator')
+    .addOption(
+      new Option('--finalizer-timeout <duration>', 'how long a deleted flow may take to deliver and clean up')
+        .argParser(duration)
+        .default(300_000, '5m'),
+    )
+    .addOption(
+      new Option('--listen <host:port>', 'serve metrics and probes')
+        .argParser(address)
+        .default(address('127.0.0.1:8080'), '127.0.0.1:8080'),
+    )
+    .addOption(logLevelOption())
+    .action(async (options) => (await import('../operator.js')).operator(options));
+}
+
+function duration(value: string): number {
+  if (!/^(\d{1,9}[smhd])+$/.test(value)) throw new InvalidArgumentError('It must be a duration, such as 90s or 5m.');
+  return millis(value);
+}

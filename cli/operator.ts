@@ -1,0 +1,22 @@
+import { runOperator, type OperatorOptions } from '../operator/index.js';
+import { problemOf } from '../runtime/errors.js';
+import { FAILED, stopSignal } from './exit.js';
+import { openDisplay } from './progress.js';
+
+interface Options extends Omit<OperatorOptions, 'watchNamespaces' | 'finalizerTimeoutMs' | 'log' | 'signal'> {
+  watchNamespace?: string[];
+  finalizerTimeout: number;
+  logLevel: string;
+}
+
+export async function operator({ watchNamespace = [], finalizerTimeout, logLevel, ...options }: Options): Promise<never> {
+  const { log } = openDisplay(logLevel);
+  try {
+    await runOperator({ ...options, watchNamespaces: watchNamespace, finalizerTimeoutMs: finalizerTimeout, log, signal: stopSignal() });
+  } catch (error) {
+    log.error(problemOf(error).message);
+    process.exitCode = FAILED;
+  }
+  // A pass that is still under way must not go on writing without the lease.
+  process.exit();
+}
