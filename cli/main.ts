@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { SluiceError, problemOf } from '../runtime/errors.js';
 import { addSetupCommands } from './commands/setup.js';
+import { addOperatorCommand } from './commands/operator.js';
 import { addRunCommand } from './commands/run.js';
 import { BAD_INPUT, FAILED, exitCodeOf } from './exit.js';
 
@@ -15,6 +16,7 @@ const { description, version } = JSON.parse(readFileSync(new URL('../../package.
 const program = new Command('sluice').description(description).version(version).exitOverride();
 addSetupCommands(program);
 addRunCommand(program);
+addOperatorCommand(program);
 
 // A reader such as `head` may leave before the output ends.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? undefined : FAILED));

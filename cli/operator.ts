@@ -9,10 +9,21 @@ interface Options extends Omit<OperatorOptions, 'watchNamespaces' | 'finalizerTi
   logLevel: string;
 }
 
-export async function operator({ watchNamespace = [], finalizerTimeout, logLevel, ...options }: Options): Promise<never> {
+export async function operator({
+  watchNamespace = [],
+  finalizerTimeout,
+  logLevel,
+  ...options
+}: Options): Promise<never> {
   const { log } = openDisplay(logLevel);
   try {
-    await runOperator({ ...options, watchNamespaces: watchNamespace, finalizerTimeoutMs: finalizerTimeout, log, signal: stopSignal() });
+    await runOperator({
+      ...options,
+      watchNamespaces: watchNamespace,
+      finalizerTimeoutMs: finalizerTimeout,
+      log,
+      signal: stopSignal(),
+    });
   } catch (error) {
     log.error(problemOf(error).message);
     process.exitCode = FAILED;

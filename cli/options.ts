@@ -51,6 +51,12 @@ export const stateOption = (): Option => new Option('--state <dir>', "the direct
 export const outputOption = (): Option =>
   new Option('-o, --output <format>', 'for people or for scripts').choices(['table', 'json']).default('table');
 
+export const logLevelOption = (): Option =>
+  new Option('--log-level <level>', 'the least that is logged')
+    .choices(['debug', 'info', 'warn', 'error'])
+    .default('info')
+    .env('SLUICE_LOG_LEVEL');
+
 export function withPlanOptions(command: Command): Command {
   return command
     .option('--publisher <name>', 'the DataPublisher, where there are several')

@@ -396,7 +396,7 @@ spec:
                           - name
                           - mountPath
                         x-kubernetes-validations:
-                          - rule: "!self.mountPath.matches('^/(plan|state|app|proc|sys|dev)(/|$)')"
+                          - rule: "!self.mountPath.matches('^/(plan|state|tmp|app|proc|sys|dev)(/|$)')"
                             message: "this path is taken: choose another, such as /data"
                             fieldPath: .mountPath
                         properties:

@@ -11,7 +11,9 @@ export function addOperatorCommand(program: Command): void {
     'operator --image sluice:0.1.0 --watch-namespace sales --watch-namespace finance',
   )
     .requiredOption('--image <reference>', 'the image of publisher pods')
-    .addOption(new Option('--image-pull-policy <policy>', 'of publisher pods').choices(['Always', 'IfNotPresent', 'Never']))
+    .addOption(
+      new Option('--image-pull-policy <policy>', 'of publisher pods').choices(['Always', 'IfNotPresent', 'Never']),
+    )
     .option('--watch-namespace <name>', 'repeatable; by default, all', repeated)
     .option('--role-binding <name>', "the operator's binding in each watched namespace, held until its flows are gone")
     .option('-n, --namespace <name>', "where the lease is kept; by default, the pod's or the context's")

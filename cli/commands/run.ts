@@ -1,5 +1,5 @@
-import { Option, type Command } from 'commander';
-import { addCommand, address, filenameOption, stateOption, withPlanOptions } from '../options.js';
+import type { Command } from 'commander';
+import { addCommand, address, filenameOption, logLevelOption, stateOption, withPlanOptions } from '../options.js';
 
 export function addRunCommand(program: Command): void {
   const run = addCommand(
@@ -13,11 +13,6 @@ export function addRunCommand(program: Command): void {
     .addOption(stateOption().makeOptionMandatory())
     .option('--once', 'load, catch up, deliver everything and exit; with 1 if anything is left undone')
     .option('--listen <host:port>', 'serve metrics, status and the REST API', address)
-    .addOption(
-      new Option('--log-level <level>', 'the least that is logged')
-        .choices(['debug', 'info', 'warn', 'error'])
-        .default('info')
-        .env('SLUICE_LOG_LEVEL'),
-    );
+    .addOption(logLevelOption());
   withPlanOptions(run).action(async (options) => (await import('../run.js')).run(options));
 }
