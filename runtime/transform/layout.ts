@@ -1,49 +1,14 @@
 import type { Transform } from '../../crds/index.js';
 import { Stalled } from '../errors.js';
-import type { Column, RecordFields } from '../schema.js';
+import type { RecordFields } from '../schema.js';
 import type { SourceTable } from '../sources/source.js';
+import { CONSTANT_CELL, sourceNameOf, type CalculatedField, type CellField, type Layout } from './fields.js';
 import { MAX_COLUMNS } from './limits.js';
-
-/** The `cell` of the table's constant column. */
-export const CONSTANT_CELL = -1;
-
-/** A column of the source, under the name it has in records. */
-export interface CellField {
-  column: Column;
-  cell: number;
-}
-
-/** Gives the JSON of a cell of the current row, or null. */
-export type CellReader = (cell: number) => string | null;
-
-export interface Expression {
-  type: Omit<Column, 'name'>;
-  /** Returns JSON. Throws a `SluiceError` that holds no value. */
-  evaluate(read: CellReader): string;
-}
-
-export interface CalculatedField {
-  column: Column;
-  expression: Expression;
-}
-
-/** What the records of a table consist of, once its transforms are applied. */
-export interface Layout {
-  columns: CellField[];
-  calculated: CalculatedField[];
-  /** Those of `columns` that make up the key, in its order. */
-  key: CellField[];
-  filters: Expression[];
-}
 
 interface Shape {
   table: SourceTable;
   transforms: Transform[];
   recordFields: RecordFields;
-}
-
-export function sourceNameOf(table: SourceTable, { cell }: CellField): string {
-  return (cell === CONSTANT_CELL ? table.constant! : table.columns[cell]!).name;
 }
 
 function sourceFieldsOf({ constant, columns }: SourceTable): CellField[] {
@@ -129,14 +94,24 @@ function reshape(
   }
 }
 
+async function addExpressions(table: SourceTable, transform: Transform, layout: Omit<Layout, 'key'>): Promise<void> {
+  const { filter, calculatedFields = {} } = transform;
+  if (filter === undefined && Object.keys(calculatedFields).length === 0) return;
+  const { compileExpression } = await import('./cel/compile.js');
+  if (filter !== undefined)
+    layout.filters.push(compileExpression(filter, table, 'filter', `filter of ${table.object}`));
+  for (const [name, text] of Object.entries(calculatedFields)) {
+    const expression = compileExpression(text, table, 'field', `calculatedFields.${name} of ${table.object}`);
+    layout.calculated.push({ column: { name, ...expression.type }, expression });
+  }
+}
+
 /** Throws `Stalled` for transforms that do not fit the table. */
 export async function layoutOf(shape: Shape): Promise<Layout> {
   const { table, transforms } = shape;
   const draft: Omit<Layout, 'key'> = { columns: sourceFieldsOf(table), calculated: [], filters: [] };
   for (const transform of transforms) {
-    if (transform.filter !== undefined || Object.keys(transform.calculatedFields ?? {}).length > 0) {
-      throw new Stalled('InvalidExpression', 'Expressions are not supported');
-    }
+    await addExpressions(table, transform, draft);
     checkNames(table, transform, draft);
     reshape(table, transform, draft);
   }

@@ -4,7 +4,7 @@ import { NULL_CELL, type Cells, type RowSink } from './decode/cells.js';
 import { encodeJson, quote } from './encode/json.js';
 import { Literal, Output, roomFor } from './encode/output.js';
 import type { Job, JobResult } from './job.js';
-import { CONSTANT_CELL, type CellReader } from './layout.js';
+import { CONSTANT_CELL, type CellReader } from './fields.js';
 import { MAX_RECORD_BYTES, rowTooLarge } from './limits.js';
 import { Pieces } from './pieces.js';
 import type { Form, Template } from './template.js';

@@ -4,8 +4,9 @@ import { encodeJson, quote } from './encode/json.js';
 import { Literal, type Encoder } from './encode/output.js';
 import { portableEncoder } from './encode/portable.js';
 import { postgresEncoder } from './encode/postgres.js';
+import { CONSTANT_CELL, sourceNameOf, type CellField, type Expression, type Layout } from './fields.js';
 import type { TablePlan } from './job.js';
-import { CONSTANT_CELL, layoutOf, sourceNameOf, type CellField, type Expression, type Layout } from './layout.js';
+import { layoutOf } from './layout.js';
 
 /** One property of a record. Its prefix is all that comes before the value: `,"name":`. */
 export interface Slot {

@@ -1,0 +1,218 @@
+import { createRequire } from 'node:module';
+import type { RE2JS } from 're2js';
+import { Decimal, type Rounding } from './decimal.js';
+import { Fault } from './fault.js';
+import { dayOfYear, Duration, Time, UNIT_MICROS, type Zone } from './time.js';
+import { parseAs, type Kind, type Value, type Values } from './values.js';
+
+/** A `zone` and a `pattern` are strings, prepared once where they are constant. */
+interface Arguments extends Values {
+  dyn: Value;
+  zone: Zone;
+  pattern: RE2JS;
+}
+
+export type Parameter = keyof Arguments;
+
+/** `run` never sees a null: as in SQL, a null argument gives null. */
+export interface Overload {
+  parameters: Parameter[];
+  result: Kind;
+  run: (...values: unknown[]) => Value;
+}
+
+/** Operators and functions by name, each with its narrowest overload first. A receiver is the first argument. */
+export const LIBRARY = new Map<string, Overload[]>();
+
+function define<const P extends Parameter[], R extends Kind>(
+  name: string,
+  parameters: P,
+  result: R,
+  run: (...values: { [I in keyof P]: Arguments[P[I]] }) => Arguments[R] | null,
+): void {
+  LIBRARY.set(name, [...(LIBRARY.get(name) ?? []), { parameters, result, run: run as Overload['run'] }]);
+}
+
+/** RE2 is CEL's dialect, and no row can make it backtrack. Few flows need it, so it is loaded late. */
+export function patternOf(source: string): RE2JS {
+  const re2 = createRequire(import.meta.url)('re2js') as { RE2JS: typeof RE2JS };
+  try {
+    return re2.RE2JS.compile(source);
+  } catch {
+    throw new Fault('not a regular expression in RE2 syntax');
+  }
+}
+
+function int64(value: bigint): bigint {
+  if (value !== BigInt.asIntN(64, value))
+    throw new Fault('the result does not fit 64 bits; use decimal() on an operand');
+  return value;
+}
+
+function divisor<T extends bigint | number>(value: T): T {
+  if (Number(value) === 0) throw new Fault('division by zero');
+  return value;
+}
+
+const decimalOf = (double: number): Decimal => parseAs('decimal', String(double));
+
+define('+', ['int', 'int'], 'int', (a, b) => int64(a + b));
+define('-', ['int', 'int'], 'int', (a, b) => int64(a - b));
+define('*', ['int', 'int'], 'int', (a, b) => int64(a * b));
+define('/', ['int', 'int'], 'int', (a, b) => int64(a / divisor(b)));
+define('%', ['int', 'int'], 'int', (a, b) => a % divisor(b));
+define('-', ['int'], 'int', (a) => int64(-a));
+define('abs', ['int'], 'int', (a) => int64(a < 0n ? -a : a));
+
+define('+', ['decimal', 'decimal'], 'decimal', (a, b) => a.plus(b));
+define('-', ['decimal', 'decimal'], 'decimal', (a, b) => a.plus(b.negated()));
+define('*', ['decimal', 'decimal'], 'decimal', (a, b) => a.times(b));
+define('/', ['decimal', 'decimal'], 'decimal', (a, b) => a.dividedBy(b));
+define('%', ['decimal', 'decimal'], 'decimal', (a, b) => a.modulo(b));
+define('-', ['decimal'], 'decimal', (a) => a.negated());
+define('abs', ['decimal'], 'decimal', (a) => (a.units < 0n ? a.negated() : a));
+
+define('+', ['double', 'double'], 'double', (a, b) => a + b);
+define('-', ['double', 'double'], 'double', (a, b) => a - b);
+define('*', ['double', 'double'], 'double', (a, b) => a * b);
+define('/', ['double', 'double'], 'double', (a, b) => a / divisor(b));
+define('-', ['double'], 'double', (a) => -a);
+define('abs', ['double'], 'double', Math.abs);
+
+for (const rounding of ['round', 'floor', 'ceil', 'trunc'] satisfies Rounding[]) {
+  define(rounding, ['decimal'], 'decimal', (a) => a.rounded(rounding));
+  define(rounding, ['double'], 'decimal', (a) => decimalOf(a).rounded(rounding));
+  define(rounding, ['decimal', 'int'], 'decimal', (a, places) => a.rounded(rounding, Number(places)));
+  define(rounding, ['double', 'int'], 'decimal', (a, places) => decimalOf(a).rounded(rounding, Number(places)));
+}
+
+const compareIntegers = (a: bigint, b: bigint): number => (a < b ? -1 : a > b ? 1 : 0);
+/** As in PostgreSQL, NaN equals itself and is above every number. */
+const compareDoubles = (a: number, b: number): number => (a < b ? -1 : a > b ? 1 : +Number.isNaN(a) - +Number.isNaN(b));
+
+const COMPARISONS: Record<string, (order: number) => boolean> = {
+  '==': (order) => order === 0,
+  '!=': (order) => order !== 0,
+  '<': (order) => order < 0,
+  '<=': (order) => order <= 0,
+  '>': (order) => order > 0,
+  '>=': (order) => order >= 0,
+};
+
+define('==', ['string', 'string'], 'bool', (a, b) => a === b);
+define('!=', ['string', 'string'], 'bool', (a, b) => a !== b);
+for (const [name, holds] of Object.entries(COMPARISONS)) {
+  define(name, ['int', 'int'], 'bool', (a, b) => holds(compareIntegers(a, b)));
+  define(name, ['decimal', 'decimal'], 'bool', (a, b) => holds(a.compare(b)));
+  define(name, ['double', 'double'], 'bool', (a, b) => holds(compareDoubles(a, b)));
+  define(name, ['string', 'string'], 'bool', (a, b) => holds(Buffer.compare(Buffer.from(a), Buffer.from(b))));
+  define(name, ['bool', 'bool'], 'bool', (a, b) => holds(+a - +b));
+  define(name, ['instant', 'instant'], 'bool', (a, b) => holds(compareIntegers(a.micros, b.micros)));
+  define(name, ['duration', 'duration'], 'bool', (a, b) => holds(compareIntegers(a.micros, b.micros)));
+}
+define('!', ['bool'], 'bool', (a) => !a);
+
+/** Positions and sizes count code points. */
+const charactersOf = (text: string): string[] => Array.from(text);
+const positionOf = (text: string, offset: number): bigint =>
+  offset < 0 ? -1n : BigInt(charactersOf(text.slice(0, offset)).length);
+
+function substring(text: string, from: bigint, to?: bigint): string {
+  if (from < 0n || (to ?? from) < from) throw new Fault('substring needs 0 <= from <= to');
+  return charactersOf(text)
+    .slice(Number(from), to === undefined ? undefined : Number(to))
+    .join('');
+}
+
+function join(items: Value[], separator = ''): string {
+  if (items.some((item) => item !== null && typeof item !== 'string')) throw new Fault('join needs a list of strings');
+  return items.filter((item) => typeof item === 'string').join(separator);
+}
+
+define('+', ['string', 'string'], 'string', (a, b) => a + b);
+define('size', ['string'], 'int', (text) => BigInt(charactersOf(text).length));
+define('size', ['list'], 'int', (list) => BigInt(list.length));
+define('size', ['map'], 'int', (map) => BigInt(map.size));
+define('contains', ['string', 'string'], 'bool', (text, part) => text.includes(part));
+define('startsWith', ['string', 'string'], 'bool', (text, part) => text.startsWith(part));
+define('endsWith', ['string', 'string'], 'bool', (text, part) => text.endsWith(part));
+define('matches', ['string', 'pattern'], 'bool', (text, pattern) => pattern.matcher(text).find());
+define('lowerAscii', ['string'], 'string', (text) => text.replaceAll(/[A-Z]+/g, (run) => run.toLowerCase()));
+define('upperAscii', ['string'], 'string', (text) => text.replaceAll(/[a-z]+/g, (run) => run.toUpperCase()));
+define('lower', ['string'], 'string', (text) => text.toLowerCase());
+define('upper', ['string'], 'string', (text) => text.toUpperCase());
+define('trim', ['string'], 'string', (text) => text.trim());
+define('indexOf', ['string', 'string'], 'int', (text, part) => positionOf(text, text.indexOf(part)));
+define('lastIndexOf', ['string', 'string'], 'int', (text, part) => positionOf(text, text.lastIndexOf(part)));
+define('substring', ['string', 'int'], 'string', substring);
+define('substring', ['string', 'int', 'int'], 'string', substring);
+define('charAt', ['string', 'int'], 'string', (text, at) => substring(text, at, at + 1n));
+define('replace', ['string', 'string', 'string'], 'string', (text, old, fresh) => text.replaceAll(old, () => fresh));
+define('split', ['string', 'string'], 'list', (text, separator) =>
+  separator ? text.split(separator) : charactersOf(text),
+);
+define('join', ['list'], 'string', join);
+define('join', ['list', 'string'], 'string', join);
+
+for (const kind of ['timestamp', 'instant'] as const) {
+  define('+', [kind, 'duration'], kind, (time, { micros }) => time.plus(micros));
+  define('+', ['duration', kind], kind, ({ micros }, time) => time.plus(micros));
+  define('-', [kind, 'duration'], kind, (time, { micros }) => time.plus(-micros));
+}
+define('-', ['instant', 'instant'], 'duration', (a, b) => new Duration(a.finite - b.finite));
+define('+', ['duration', 'duration'], 'duration', (a, b) => new Duration(a.micros + b.micros));
+define('-', ['duration', 'duration'], 'duration', (a, b) => new Duration(a.micros - b.micros));
+
+const CLOCK_FIELDS: Record<string, (clock: Date) => number> = {
+  getFullYear: (clock) => clock.getUTCFullYear(),
+  getMonth: (clock) => clock.getUTCMonth(),
+  getDate: (clock) => clock.getUTCDate(),
+  getDayOfMonth: (clock) => clock.getUTCDate() - 1,
+  getDayOfWeek: (clock) => clock.getUTCDay(),
+  getDayOfYear: dayOfYear,
+  getHours: (clock) => clock.getUTCHours(),
+  getMinutes: (clock) => clock.getUTCMinutes(),
+  getSeconds: (clock) => clock.getUTCSeconds(),
+  getMilliseconds: (clock) => clock.getUTCMilliseconds(),
+};
+for (const [name, field] of Object.entries(CLOCK_FIELDS)) {
+  define(name, ['instant'], 'int', (time) => BigInt(field(time.clock())));
+  define(name, ['instant', 'zone'], 'int', (time, zone) => BigInt(field(time.clock(zone))));
+}
+define('getHours', ['duration'], 'int', ({ micros }) => micros / UNIT_MICROS.h);
+define('getMinutes', ['duration'], 'int', ({ micros }) => micros / UNIT_MICROS.m);
+define('getSeconds', ['duration'], 'int', ({ micros }) => micros / UNIT_MICROS.s);
+define('getMilliseconds', ['duration'], 'int', ({ micros }) => micros / UNIT_MICROS.ms);
+
+define('int', ['decimal'], 'int', (a) => int64(a.rounded('trunc').units));
+define('int', ['double'], 'int', (a) => int64(decimalOf(a).rounded('trunc').units));
+define('int', ['string'], 'int', (text) => int64(parseAs('int', text)));
+define('int', ['instant'], 'int', (time) => new Decimal(time.finite, 6).rounded('floor').units);
+define('decimal', ['decimal'], 'decimal', (a) => a);
+define('decimal', ['double'], 'decimal', decimalOf);
+define('decimal', ['string'], 'decimal', (text) => parseAs('decimal', text));
+define('double', ['double'], 'double', (a) => a);
+define('double', ['string'], 'double', (text) => parseAs('double', text));
+define('bool', ['bool'], 'bool', (a) => a);
+define('bool', ['string'], 'bool', (text) => parseAs('bool', text));
+define('timestamp', ['instant'], 'instant', (time) => time);
+define('timestamp', ['string'], 'instant', (text) => parseAs('instant', text));
+define('timestamp', ['int'], 'instant', (seconds) => new Time('instant', 0n).plus(seconds * UNIT_MICROS.s));
+define('date', ['instant'], 'date', (time) => time.date());
+define('date', ['instant', 'zone'], 'date', (time, zone) => time.date(zone));
+define('date', ['string'], 'date', (text) => parseAs('instant', text).date());
+define('duration', ['string'], 'duration', (text) => parseAs('duration', text));
+define('dyn', ['dyn'], 'dyn', (value) => value);
+for (const kind of [
+  'string',
+  'bool',
+  'int',
+  'decimal',
+  'double',
+  'date',
+  'timestamp',
+  'instant',
+  'duration',
+] as const) {
+  define('string', [kind], 'string', String);
+}
