@@ -1,7 +1,7 @@
-import { parse } from '@marcbachmann/cel-js';
 import { Cron } from 'croner';
 import type { PublicationFlow } from '../../crds/index.js';
 import type { ConnectionKind } from '../context.js';
+import { expressionProblem } from '../transform/cel/compile.js';
 import type { Fault, FieldPath } from './faults.js';
 import { ofKind, type Manifest, type Resource } from './manifests.js';
 import { findReferences } from './references.js';
@@ -113,16 +113,13 @@ function checkSchedules({ spec }: PublicationFlow, blame: Blame): void {
 }
 
 function checkExpressions({ spec }: PublicationFlow, blame: Blame): void {
-  const check = (path: FieldPath, expression: string): void => {
-    try {
-      parse(expression);
-    } catch (error) {
-      blame(['transforms', ...path], `not valid CEL: ${(error as Error).message}`);
-    }
+  const check = (path: FieldPath, expression: string, role: 'filter' | 'field'): void => {
+    const problem = expressionProblem(expression, role);
+    if (problem) blame(['transforms', ...path], `not valid CEL ${problem}`);
   };
   for (const [index, { filter, calculatedFields = {} }] of spec.transforms.entries()) {
-    if (filter) check([index, 'filter'], filter);
+    if (filter) check([index, 'filter'], filter, 'filter');
     for (const [name, expression] of Object.entries(calculatedFields))
-      check([index, 'calculatedFields', name], expression);
+      check([index, 'calculatedFields', name], expression, 'field');
   }
 }
