@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import type { Socket } from 'node:net';
 import pLimit from 'p-limit';
 import pg from 'pg';
@@ -92,9 +93,14 @@ export class Session {
   /** Closes the session if `signal` aborts before the returned function is called. */
   closeOn(signal: AbortSignal): () => void {
     const close = (): void => this.close(signal.reason);
+    const detach = (): void => {
+      signal.removeEventListener('abort', close);
+      this.closed.removeEventListener('abort', detach);
+    };
+    signal.addEventListener('abort', close);
+    this.closed.addEventListener('abort', detach);
     if (signal.aborted) close();
-    else signal.addEventListener('abort', close, { signal: this.closed });
-    return () => signal.removeEventListener('abort', close);
+    return detach;
   }
 
   /** Never waits for the server, which may be gone. Pending and later queries reject with `cause`. */
@@ -137,6 +143,7 @@ export async function openPool(url: string, options: SessionOptions & { max?: nu
     ...config,
     max: options.max,
     query_timeout: options.queryTimeoutMs ?? QUERY_TIMEOUT_MS,
+    // oxlint-disable-next-line typescript/no-misused-promises -- the pool awaits it, whatever its typings say
     onConnect: (client) => client.query(pinning(options)),
   });
   // A broken client fails its queries and leaves the pool, so the events need no further handling.
@@ -152,7 +159,9 @@ export class Sessions {
   constructor(
     private readonly url: string,
     private readonly options: Omit<SessionOptions, 'signal'> = {},
-  ) {}
+  ) {
+    setMaxListeners(0, this.ending.signal);
+  }
 
   async use<T>(signal: AbortSignal, work: (session: Session) => Promise<T>): Promise<T> {
     signal.throwIfAborted();

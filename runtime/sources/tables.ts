@@ -69,6 +69,12 @@ export function qualifiedName({ schema, name }: TableName): string {
   return parts.map((part) => (/[."*]/.test(part) ? `"${part.replaceAll('"', '""')}"` : part)).join('.');
 }
 
+/** The inverse of `qualifiedName`. */
+export function parseName(qualified: string): TableName {
+  const [name = '', schema = ''] = (qualified.match(NAME_PART) ?? []).map(unquoted).toReversed();
+  return { schema, name };
+}
+
 /**
  * Applies `tables`, `includeRelated` and `excludeTables` to a database's tables. A name without a schema is looked up
  * in `searchPath`. Where two tables give one object name, one that is already `published` keeps it.
@@ -128,7 +134,10 @@ export function sourceTable(choice: TableChoice, selected: Selected, facts: Tabl
   const missing = key.find((column) => !has(column));
   if (missing !== undefined) throw new Stalled('NoUsableKey', `${name} has no column ${missing}. Correct its key.`);
   if (key.length === 0) {
-    throw new Stalled('NoUsableKey', `${name} has no primary key. Add one, or list the table in excludeTables.`);
+    throw new Stalled(
+      'NoUsableKey',
+      `${name} has no usable key. Add a primary key that is not deferrable, or list the table in excludeTables.`,
+    );
   }
   if (entry.schemaColumn !== undefined && has(entry.schemaColumn)) {
     throw new Stalled('ColumnCollision', `${name} already has a column ${entry.schemaColumn}. Change schemaColumn.`);

@@ -47,7 +47,7 @@ export interface PostgresOptions {
 
 interface Process {
   restart(mode: 'fast' | 'immediate'): Promise<void>;
-  stop(): Promise<void>;
+  stop(): Promise<unknown>;
 }
 
 /** A throw-away server on loopback. `SLUICE_TEST_POSTGRES_BIN` picks the folder of a particular version. */
@@ -170,6 +170,6 @@ async function inDocker(port: number, flags: string[], files: Record<string, str
     .start();
   return {
     restart: (mode) => container.restart({ timeout: mode === 'fast' ? 60_000 : 0 }),
-    stop: async () => void (await container.stop()),
+    stop: () => container.stop(),
   };
 }

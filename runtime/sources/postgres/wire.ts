@@ -1,0 +1,78 @@
+import type { Session } from '../../connections/postgres.js';
+import { Frames } from './frames.js';
+
+const COPY_DATA = 0x64;
+const COPY_DONE = 0x63;
+const COMMAND_COMPLETE = 0x43;
+const READY = 0x5a;
+const ERROR = 0x45;
+
+/** Runs a statement that answers in CopyData, reading the socket in place of `pg`, which makes objects for each row. */
+export class Wire {
+  readonly frames = new Frames();
+  /** The server has sent the last row. */
+  copied = false;
+  /** The server awaits another statement. */
+  ready = false;
+
+  private readonly parser: (chunk: Buffer) => void;
+  private wake?: () => void;
+  private readonly onEvent = (): void => this.wake?.();
+
+  constructor(
+    private readonly session: Session,
+    statement: string,
+  ) {
+    session.closed.throwIfAborted();
+    this.parser = session.socket.listeners('data')[0] as (chunk: Buffer) => void;
+    session.socket.off('data', this.parser).on('readable', this.onEvent);
+    session.closed.addEventListener('abort', this.onEvent);
+    session.client.connection.query(statement);
+  }
+
+  /** Moves `frames` to the next CopyData message that has arrived. */
+  next(): boolean {
+    const { frames } = this;
+    while (frames.next()) {
+      if (frames.type === COPY_DATA) return true;
+      if (frames.type === COPY_DONE || frames.type === COMMAND_COMPLETE) this.copied = true;
+      if (frames.type === READY) this.ready = true;
+      if (frames.type === ERROR) {
+        // `pg` takes it for a fault of the connection, and the session closes with the classified cause.
+        this.parser(frames.whole);
+        this.session.closed.throwIfAborted();
+      }
+    }
+    return false;
+  }
+
+  /** Takes in what has arrived, waiting at most `timeoutMs` for something to. Resolves with the number of bytes. */
+  async receive(timeoutMs: number): Promise<number> {
+    let chunk = this.read();
+    if (!chunk) {
+      const timer = setTimeout(this.onEvent, timeoutMs);
+      await new Promise<void>((resolve) => (this.wake = resolve));
+      clearTimeout(timer);
+      chunk = this.read();
+    }
+    if (chunk) this.frames.push(chunk);
+    return chunk?.length ?? 0;
+  }
+
+  send(data: Buffer): void {
+    const header = Buffer.from([COPY_DATA, 0, 0, 0, 0]);
+    header.writeInt32BE(data.length + 4, 1);
+    if (this.session.socket.writable) this.session.socket.write(Buffer.concat([header, data]));
+  }
+
+  /** Hands the socket back to `pg`. */
+  release(): void {
+    this.session.closed.removeEventListener('abort', this.onEvent);
+    this.session.socket.off('readable', this.onEvent).on('data', this.parser);
+  }
+
+  private read(): Buffer | null {
+    this.session.closed.throwIfAborted();
+    return this.session.socket.read() as Buffer | null;
+  }
+}
