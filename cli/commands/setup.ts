@@ -1,7 +1,29 @@
-import type { Command } from 'commander';
-import { addCommand, filenameOption, outputOption } from '../options.js';
+import { Option, type Command } from 'commander';
+import { addCommand, filenameOption, outputOption, repeated } from '../options.js';
 
 export function addSetupCommands(program: Command): void {
+  addCommand(
+    program,
+    'init',
+    'read a database and write the manifests that publish it',
+    'init postgres://sluice:secret@localhost/erp --ionapi lake.ionapi',
+    "init mysql://sluice:secret@localhost/erp --table 'invoice*'",
+    'init sqlite:erp.db',
+  )
+    .argument('[database-url]', 'by default $DATABASE_URL, which keeps the password out of the process list')
+    .option('--ionapi <file>', 'publish to the Data Lake of this .ionapi file; without it, to files')
+    .option('--logical-id <id>', 'the logical ID that data is sent from')
+    .option('--table <pattern>', 'publish only these tables; repeatable', repeated)
+    .addOption(
+      new Option('--capture <how>', 'by default Log on PostgreSQL, else Triggers').choices(['Log', 'Triggers']),
+    )
+    .option('--name <name>', "the name of the resources; by default, the database's")
+    .option('-n, --namespace <name>', 'the namespace to write into the manifests')
+    .option('--dir <dir>', 'where to write', 'manifests')
+    .option('--force', 'replace files that exist')
+    .addOption(outputOption())
+    .action(async (url = process.env.DATABASE_URL ?? '', options) => (await import('../init.js')).init(url, options));
+
   addCommand(program, 'validate', 'check manifests, offline', 'validate -f sluice.yaml -f secret.yaml')
     .addOption(filenameOption().makeOptionMandatory())
     .addOption(outputOption())

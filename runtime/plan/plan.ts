@@ -1,6 +1,7 @@
+import { z } from 'zod';
 import type { DataPublisher, IngestionConnection, PublicationFlow } from '../../crds/index.js';
 import { BadManifests } from './faults.js';
-import { ofKind, readManifests, type Manifest } from './manifests.js';
+import { manifestsOf, ofKind, readManifests, type Manifest } from './manifests.js';
 
 /** What one publisher runs. All of it is in the publisher's namespace. */
 export interface Plan {
@@ -42,7 +43,18 @@ export async function loadPlan(paths: string[], publisherName?: string): Promise
   return planOf(chosen[0]!, manifests);
 }
 
-export function planOf(publisher: DataPublisher, manifests: Manifest[]): Plan {
+/** The plan of manifests that were made in memory, and include one DataPublisher. */
+export function planOfValues(values: object[]): Plan {
+  const manifests = manifestsOf(
+    values.map((value) => ({
+      value,
+      faultAt: (path, cause) => ({ file: (value as { kind: string }).kind, field: z.core.toDotPath(path), cause }),
+    })),
+  );
+  return planOf(ofKind(manifests, 'DataPublisher')[0]!.resource, manifests);
+}
+
+function planOf(publisher: DataPublisher, manifests: Manifest[]): Plan {
   const near = manifests.filter(({ resource }) => resource.metadata.namespace === publisher.metadata.namespace);
   const secrets = ofKind(near, 'Secret').map(({ resource }) => resource);
   return {

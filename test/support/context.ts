@@ -1,20 +1,12 @@
 import { pino } from 'pino';
-import { z } from 'zod';
 import type { FlowContext } from '../../runtime/context.js';
 import { flowContext } from '../../runtime/plan/context.js';
-import { manifestsOf, ofKind } from '../../runtime/plan/manifests.js';
-import { planOf, type Plan } from '../../runtime/plan/plan.js';
+import { planOfValues, type Plan } from '../../runtime/plan/plan.js';
 import { flow, publisher } from './sluice.js';
 
 /** Validates the manifests and fills in their defaults. A DataPublisher `main` is added if there is none. */
 export function planFrom(manifests: object[]): Plan {
-  const parsed = manifestsOf(
-    (has(manifests, 'DataPublisher') ? manifests : [publisher(), ...manifests]).map((value) => ({
-      value,
-      faultAt: (path, cause) => ({ file: 'manifest', field: z.core.toDotPath(path), cause }),
-    })),
-  );
-  return planOf(ofKind(parsed, 'DataPublisher')[0]!.resource, parsed);
+  return planOfValues(has(manifests, 'DataPublisher') ? manifests : [publisher(), ...manifests]);
 }
 
 /** The context of the first flow. Without one, it still resolves connections and Secrets. */

@@ -1,0 +1,162 @@
+import { parse } from 'node:path';
+import { pino } from 'pino';
+import { Document, stringify, type YAMLSeq } from 'yaml';
+import { API_VERSION } from '../../crds/index.js';
+import { Stalled, problemOf, type Problem } from '../errors.js';
+import { openSource } from '../sources/open.js';
+import type { Source } from '../sources/source.js';
+import { flowContext } from './context.js';
+import { planOfValues } from './plan.js';
+
+export interface Choices {
+  /** The address is a URL, or for SQLite a path. */
+  database: { kind: 'postgres' | 'mysql' | 'sqlite'; address: string };
+  destination: { ionApi: string } | { path: string };
+  /** Names or patterns. By default, every table. */
+  tables?: string[];
+  name?: string;
+  namespace?: string;
+  capture?: 'Log' | 'Triggers';
+  logicalId?: string;
+}
+
+export interface Draft {
+  /** YAML without credentials. */
+  manifests: string;
+  secret?: string;
+  capture: 'Log' | 'Triggers';
+  tables: string[];
+  refused: (Problem & { table: string })[];
+  /** What the server lacks for these tables. */
+  needs: Problem[];
+}
+
+interface TableEntry {
+  name: string;
+  objectName?: string;
+}
+
+const DEADLINE_MS = 120_000;
+
+/** Reads a database, without changing it, and drafts the manifests that publish it. */
+export async function draft(choices: Choices): Promise<Draft> {
+  const signal = AbortSignal.timeout(DEADLINE_MS);
+  const patterns = choices.tables ?? [choices.database.kind === 'postgres' ? '*.*' : '*'];
+  const survey = (entries: TableEntry[]): ReturnType<NonNullable<Source['survey']>> =>
+    withSource(choices, entries, (source) => source.survey!(signal));
+
+  const everything = patterns.map((name) => ({ name }));
+  let found = await survey(everything);
+  const namesakes = (found.refused ?? [])
+    .filter(({ error }) => error.reason === 'ObjectNameCollision')
+    .map(({ table }) => ({ name: table, objectName: '{schema}_{table}' }));
+  if (namesakes.length > 0)
+    found = await survey([
+      ...namesakes,
+      ...everything.filter(({ name }) => !namesakes.some((entry) => entry.name === name)),
+    ]);
+
+  const refused = (found.refused ?? []).map(({ table, error }) => ({ table, ...problemOf(error) }));
+  const tables = found.tables.map(({ name }) => name).sort();
+  if (tables.length === 0) {
+    const lines = refused.map(({ table, message }) => `\n  ${table}: ${message}`).join('');
+    throw new Stalled('NoTables', `The database has no table that can be published.${lines}`);
+  }
+
+  const entries = tables.map((name) => namesakes.find((entry) => entry.name === name) ?? { name });
+  const needs = (await withSource(choices, entries, (source) => source.check(signal))).map(problemOf);
+  const { resources, secret } = resourcesOf(choices, entries);
+  return {
+    manifests: yamlOf(resources, refused),
+    secret: secret && stringify(secret, YAML_OPTIONS),
+    capture: captureOf(choices),
+    tables,
+    refused,
+    needs,
+  };
+}
+
+async function withSource<T>(choices: Choices, tables: TableEntry[], use: (source: Source) => Promise<T>): Promise<T> {
+  const { resources, secret } = resourcesOf(choices, tables);
+  const plan = planOfValues(secret ? [...resources, secret] : resources);
+  const source = await openSource(flowContext(plan, plan.flows[0]!, { log: pino({ level: 'silent' }) }));
+  try {
+    return await use(source);
+  } finally {
+    await source.close();
+  }
+}
+
+function captureOf({ capture, database }: Choices): Draft['capture'] {
+  return capture ?? (database.kind === 'postgres' ? 'Log' : 'Triggers');
+}
+
+function nameOf({ name, database: { kind, address } }: Choices): string {
+  // A URL that does not parse may have its password where the path should be.
+  const database =
+    kind === 'sqlite' ? parse(address).name : (URL.parse(address)?.pathname.match(/^\/([^/@]+)$/)?.[1] ?? '');
+  return (
+    name ??
+    database
+      .toLowerCase()
+      .slice(0, 40)
+      .match(/[a-z0-9]+/g)
+      ?.join('-') ??
+    'source'
+  );
+}
+
+function resourcesOf(choices: Choices, tables: TableEntry[]): { resources: object[]; secret?: object } {
+  const { database, destination, namespace } = choices;
+  const name = nameOf(choices);
+  const resource = (kind: string, resourceName: string, spec: object): object => ({
+    apiVersion: API_VERSION,
+    kind,
+    metadata: { name: resourceName, namespace },
+    spec,
+  });
+
+  const stringData: Record<string, string> = {};
+  const hide = (key: string, value: string): object => {
+    stringData[key] = value;
+    return { name, key };
+  };
+  const from =
+    database.kind === 'sqlite' ? { path: database.address } : { urlSecretRef: hide('url', database.address) };
+  const [toKind, to] =
+    'ionApi' in destination
+      ? [
+          'infor',
+          {
+            ionApiSecretRef: hide('ionapi', destination.ionApi.trim()),
+            logicalId: choices.logicalId ?? `lid://sluice.${name}.main`,
+          },
+        ]
+      : ['files', destination];
+
+  const resources = [
+    resource('DataPublisher', name, { microBatching: { maxDelay: '10m', minMessageSize: '5M' } }),
+    resource('IngestionConnection', name, { [database.kind]: from }),
+    resource('IngestionConnection', `${name}-lake`, { [toKind]: to }),
+    resource('PublicationFlow', name, {
+      publisherRef: { name },
+      source: { database: { connectionRef: { name }, capture: captureOf(choices), tables } },
+      destination: { [toKind]: { connectionRef: { name: `${name}-lake` } } },
+    }),
+  ];
+  const metadata = { name, namespace, labels: { 'sluice.dev/use': 'true' } };
+  return {
+    resources,
+    secret: Object.keys(stringData).length > 0 ? { apiVersion: 'v1', kind: 'Secret', metadata, stringData } : undefined,
+  };
+}
+
+// Kubernetes reads YAML 1.1, in which a table called `on` or `no` needs quotes.
+const YAML_OPTIONS = { compat: 'yaml-1.1', lineWidth: 0, aliasDuplicateObjects: false } as const;
+
+function yamlOf(resources: object[], refused: Draft['refused']): string {
+  const documents = resources.map((resource) => new Document(resource, YAML_OPTIONS));
+  const tables = documents.at(-1)!.getIn(['spec', 'source', 'database', 'tables']) as YAMLSeq;
+  tables.comment = refused.map(({ message }) => ` Left out: ${message.replaceAll(/[\s\p{Cc}]+/gu, ' ')}`).join('\n');
+  return documents.map((document) => document.toString(YAML_OPTIONS)).join('---\n');
+}
