@@ -1,4 +1,5 @@
-import { SluiceError } from '../runtime/errors.js';
+import { SluiceError, problemOf } from '../runtime/errors.js';
+import { printable } from './format.js';
 
 /** The work failed, or found differences. */
 export const FAILED = 1;
@@ -13,13 +14,20 @@ export class BadInput extends SluiceError {
 
 const MISTAKES = new Set(['BadInput', 'BadManifests', 'UnknownFlow', 'UnknownTable', 'UnknownMessage']);
 
-export function exitCodeOf(error: SluiceError): number {
-  return MISTAKES.has(error.reason) ? BAD_INPUT : FAILED;
+/** Tells what went wrong, never with a stack trace, and sets the exit status. */
+export function fail(error: unknown): void {
+  const { reason, message } = problemOf(error);
+  console.error(stop?.signal.aborted ? 'Interrupted.' : printable(message));
+  process.exitCode = MISTAKES.has(reason) ? BAD_INPUT : FAILED;
 }
+
+let stop: AbortController | undefined;
 
 /** Aborted by SIGINT or SIGTERM. The same signal a second time ends the process at once. */
 export function stopSignal(): AbortSignal {
-  const stop = new AbortController();
-  for (const name of ['SIGINT', 'SIGTERM']) process.once(name, () => stop.abort());
+  if (!stop) {
+    stop = new AbortController();
+    for (const name of ['SIGINT', 'SIGTERM']) process.once(name, () => stop?.abort());
+  }
   return stop.signal;
 }

@@ -1,11 +1,11 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
-import { SluiceError, problemOf } from '../runtime/errors.js';
+import { addActionCommands, addInspectCommands } from './commands/flows.js';
 import { addSetupCommands } from './commands/setup.js';
 import { addOperatorCommand } from './commands/operator.js';
 import { addRunCommand } from './commands/run.js';
-import { BAD_INPUT, FAILED, exitCodeOf } from './exit.js';
+import { BAD_INPUT, FAILED, fail } from './exit.js';
 
 const { description, version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
   description: string;
@@ -13,8 +13,16 @@ const { description, version } = JSON.parse(readFileSync(new URL('../../package.
 };
 
 // A command's file only declares it, and imports what does the work when it runs: `--help` loads no driver.
-const program = new Command('sluice').description(description).version(version).exitOverride();
-addSetupCommands(program);
+const program = new Command('sluice')
+  .description(description)
+  .version(version)
+  .commandsGroup('Help:')
+  .helpCommand(true)
+  .exitOverride();
+addSetupCommands(program.commandsGroup('Set up:'));
+addInspectCommands(program.commandsGroup('Look at flows:'));
+addActionCommands(program.commandsGroup('Act on flows:'));
+program.commandsGroup('Run:');
 addRunCommand(program);
 addOperatorCommand(program);
 
@@ -24,10 +32,6 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.
 try {
   await program.parseAsync();
 } catch (error) {
-  if (error instanceof CommanderError) {
-    process.exitCode = error.exitCode && BAD_INPUT;
-  } else {
-    console.error(problemOf(error).message);
-    process.exitCode = error instanceof SluiceError ? exitCodeOf(error) : FAILED;
-  }
+  if (error instanceof CommanderError) process.exitCode = error.exitCode && BAD_INPUT;
+  else fail(error);
 }

@@ -13,6 +13,7 @@ export interface TargetOptions extends OutputOptions {
   allowPath?: string[];
   namespace?: string;
   context?: string;
+  selector?: string;
 }
 
 export interface Address {

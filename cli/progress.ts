@@ -1,5 +1,5 @@
 import { MultiBar, type SingleBar } from 'cli-progress';
-import { pino, type Logger } from 'pino';
+import { pino, type Logger, type LoggerOptions } from 'pino';
 import type { PublisherReport } from '../runtime/status.js';
 import { count, printable, span } from './format.js';
 
@@ -12,12 +12,14 @@ export interface Task {
 /** What a long command shows on standard error: bars and plain lines on a terminal, JSON logs elsewhere. */
 export interface Display {
   log: Logger;
-  /** The tasks now under way. Absent where there are no bars. */
-  show?(tasks: Task[]): void;
+  onTerminal: boolean;
+  /** The tasks now under way. */
+  show(tasks: Task[]): void;
   close(): void;
 }
 
 const MAX_BARS = 10;
+const LOG_EVERY_MS = 2000;
 
 export function openDisplay(level = 'info'): Display {
   const options = {
@@ -26,8 +28,21 @@ export function openDisplay(level = 'info'): Display {
     timestamp: pino.stdTimeFunctions.isoTime,
     formatters: { level: (label: string) => ({ level: label }) },
   };
-  if (!process.stderr.isTTY) return { log: pino(options, pino.destination({ fd: 2, sync: true })), close() {} };
+  return process.stderr.isTTY ? onTerminal(options) : asJson(options);
+}
 
+function asJson(options: LoggerOptions): Display {
+  const log = pino(options, pino.destination({ fd: 2, sync: true }));
+  let loggedAt = performance.now();
+  const show = (tasks: Task[]): void => {
+    if (tasks.length === 0 || performance.now() - loggedAt < LOG_EVERY_MS) return;
+    loggedAt = performance.now();
+    log.info({ tasks: tasks.slice(0, MAX_BARS) }, 'Progress');
+  };
+  return { log, onTerminal: false, show, close() {} };
+}
+
+function onTerminal(options: LoggerOptions): Display {
   const screen = new MultiBar({
     format: '{bar} {text}',
     barsize: 20,
@@ -57,7 +72,7 @@ export function openDisplay(level = 'info'): Display {
     }
     if (bars.size === 0 && screen.isActive) screen.stop();
   };
-  return { log: pino(options, { write }), show, close: () => show([]) };
+  return { log: pino(options, { write }), onTerminal: true, show, close: () => show([]) };
 }
 
 export function loadsOf({ flows }: PublisherReport): Task[] {

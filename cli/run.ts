@@ -24,7 +24,7 @@ export async function run(options: RunOptions): Promise<void> {
       allowedPaths: allowedPathsOf(options),
       log: display.log,
       signal: stopSignal(),
-      onReport: display.show && ((report) => display.show?.(loadsOf(report))),
+      onReport: display.onTerminal ? (report) => display.show(loadsOf(report)) : undefined,
     });
     for (const fault of undone) display.log.error(fault);
     if (undone.length > 0) process.exitCode = FAILED;

@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { addCommand, filenameOption, outputOption, repeated } from '../options.js';
+import { addCommand, filenameOption, outputOption, repeated, withTargetOptions } from '../options.js';
 
 export function addSetupCommands(program: Command): void {
   addCommand(
@@ -28,4 +28,14 @@ export function addSetupCommands(program: Command): void {
     .addOption(filenameOption().makeOptionMandatory())
     .addOption(outputOption())
     .action(async (options) => (await import('../validate.js')).validate(options));
+
+  withTargetOptions(
+    addCommand(
+      program,
+      'check',
+      'try every connection and source, changing nothing',
+      'check -f manifests',
+      'check -n sales',
+    ),
+  ).action(async (options) => (await import('../inspect.js')).check(options));
 }

@@ -53,7 +53,7 @@ interface Failure {
 export class Api {
   private pool?: { agent: Agent; until: number };
 
-  constructor(private readonly config: KubeConfig) {}
+  constructor(readonly config: KubeConfig) {}
 
   /** Uses the kubeconfig, or else the pod's service account. */
   static connect({ context }: { context?: string } = {}): Api {

@@ -54,7 +54,7 @@ export function planOfValues(values: object[]): Plan {
   return planOf(ofKind(manifests, 'DataPublisher')[0]!.resource, manifests);
 }
 
-function planOf(publisher: DataPublisher, manifests: Manifest[]): Plan {
+export function planOf(publisher: DataPublisher, manifests: Manifest[]): Plan {
   const near = manifests.filter(({ resource }) => resource.metadata.namespace === publisher.metadata.namespace);
   const secrets = ofKind(near, 'Secret').map(({ resource }) => resource);
   return {

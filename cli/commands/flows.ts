@@ -1,0 +1,82 @@
+import { Option, type Command } from 'commander';
+import { addCommand, positiveInteger, repeated, withTargetOptions, type TargetOptions } from '../options.js';
+import type { Result, Target } from '../target.js';
+
+function addFlowCommand(program: Command, name: string, description: string, ...examples: string[]): Command {
+  const command = addCommand(program, `${name} [flows...]`, description, ...examples);
+  return withTargetOptions(command.option('-l, --selector <labels>', 'the flows with these labels'));
+}
+
+function forEachFlow<Options extends TargetOptions>(
+  work: (target: Target, flow: string, options: Options) => Promise<Result>,
+): (names: string[], options: Options) => Promise<void> {
+  return async (names, options) =>
+    (await import('../act.js')).each(names, options, (target, flow) => work(target, flow, options));
+}
+
+export function addInspectCommands(program: Command): void {
+  addFlowCommand(
+    program,
+    'status',
+    'show flows and their tables',
+    'status -f manifests --state state',
+    'status erp -n sales --watch',
+  )
+    .option('-w, --watch', 'keep showing it; with -o json, one line for each change')
+    .action(async (names, options) => (await import('../status.js')).status(names, options));
+
+  addFlowCommand(program, 'history', 'show past runs, per flow and table', 'history billing -f manifests --state state')
+    .option('--limit <runs>', 'the most runs to show of each flow', positiveInteger, 20)
+    .action(async (names, options) => (await import('../inspect.js')).history(names, options));
+
+  addFlowCommand(
+    program,
+    'errors',
+    'show the messages in Error, and why',
+    'errors -n sales',
+    'errors erp -n sales --payload MESSAGE > rows.ndjson',
+  )
+    .option('--payload <message>', "print a message's records")
+    .addOption(new Option('--discard <message>', 'remove a message for good, which leaves a gap').conflicts('payload'))
+    .action(async (names, options) => (await import('../inspect.js')).errors(names, options));
+}
+
+export function addActionCommands(program: Command): void {
+  addFlowCommand(
+    program,
+    'publish',
+    'run flows now, and deliver what they hold',
+    'publish billing -f manifests --state state',
+    'publish -l team=finance -n sales',
+  )
+    .option('--no-wait', 'only request the run')
+    .action(async (names, options) => (await import('../act.js')).publish(names, options));
+
+  addFlowCommand(
+    program,
+    'reload',
+    'read tables again, and delete the rows that are gone',
+    'reload erp --table invoice -n sales',
+  )
+    .option('--table <name>', 'only this table; repeatable', repeated)
+    .action(forEachFlow((target, flow, { table }: TargetOptions & { table?: string[] }) => target.reload(flow, table)));
+
+  addFlowCommand(program, 'reset', 'retry the messages in Error now', 'reset erp -n sales').action(
+    forEachFlow((target, flow) => target.reset(flow)),
+  );
+
+  addFlowCommand(program, 'suspend', 'pause flows', 'suspend erp -n sales').action(
+    forEachFlow((target, flow) => target.setSuspended(flow, true)),
+  );
+
+  addFlowCommand(program, 'resume', 'go on with suspended flows', 'resume erp -n sales').action(
+    forEachFlow((target, flow) => target.setSuspended(flow, false)),
+  );
+
+  addFlowCommand(
+    program,
+    'drop',
+    "remove a flow's slot, publication and triggers from its source",
+    'drop erp -f manifests --state state',
+  ).action(forEachFlow((target, flow) => target.drop(flow)));
+}

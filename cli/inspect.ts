@@ -1,0 +1,83 @@
+import { report } from './act.js';
+import { BadInput, FAILED } from './exit.js';
+import { count, print, relative, size, span, table } from './format.js';
+import type { TargetOptions } from './options.js';
+import { chooseFlows, withTarget } from './target.js';
+
+export async function check(options: TargetOptions): Promise<void> {
+  const found = await withTarget(options, (target) => target.check());
+  const checks = [
+    ...found.connections.flatMap(({ name, services }) =>
+      services.map(({ service, problem }) => ({
+        what: `connection ${name} (${service})`,
+        problems: problem ? [problem] : [],
+      })),
+    ),
+    ...found.flows.map(({ name, problems }) => ({ what: `flow ${name}`, problems })),
+  ];
+  const failures = checks.filter(({ problems }) => problems.length > 0).length;
+  const lines = checks.flatMap(({ what, problems }) => [
+    `${problems.length > 0 ? 'FAILED' : 'ok    '}  ${what}`,
+    ...problems.map(({ reason, message }) => `        ${reason}: ${message}`),
+  ]);
+  const verdict = failures > 0 ? `${failures} of ${count(checks.length, 'check')} failed.` : 'All is ready.';
+  print(options, { ok: failures === 0, ...found }, [...lines, '', verdict].join('\n'));
+  if (failures > 0) process.exitCode = FAILED;
+}
+
+export async function history(names: string[], options: TargetOptions & { limit: number }): Promise<void> {
+  const runs = await withTarget(options, (target) =>
+    gather(chooseFlows(target, names, options.selector), (flow) => target.history(flow, options.limit)),
+  );
+  const rows = runs.flatMap((run) =>
+    [{ ...run, table: undefined }, ...run.tables].map((part) => [
+      run.flow,
+      part.startedAt.replace(/\.\d+/, ''),
+      part.endedAt && span((Date.parse(part.endedAt) - Date.parse(part.startedAt)) / 1000),
+      ...(part.table === undefined ? [run.trigger, run.outcome, '(all)'] : ['', '', part.table]),
+      part.records,
+      part.deletes,
+      size(part.bytes),
+    ]),
+  );
+  const header = ['FLOW', 'STARTED', 'TOOK', 'TRIGGER', 'OUTCOME', 'TABLE', 'RECORDS', 'DELETES', 'SIZE'];
+  print(options, runs, runs.length > 0 ? table(header, rows) : 'Nothing has run yet.');
+}
+
+export async function errors(
+  names: string[],
+  options: TargetOptions & { payload?: string; discard?: string },
+): Promise<void> {
+  await withTarget(options, async (target) => {
+    const flows = chooseFlows(target, names, options.selector);
+    const { payload, discard } = options;
+    if ((payload ?? discard) !== undefined && flows.length !== 1)
+      throw new BadInput('Name the one flow that the message is of.');
+    if (payload !== undefined) return target.printPayload(flows[0]!, payload);
+    if (discard !== undefined) return report(options, [await target.discard(flows[0]!, discard)]);
+
+    const messages = await gather(flows, (flow) => target.errors(flow));
+    const listing = table(
+      ['FLOW', 'MESSAGE', 'TABLE', 'RECORDS', 'SIZE', 'SEALED', 'ATTEMPTS', 'REASON'],
+      messages.map((each) => [
+        each.flow,
+        each.id,
+        each.table,
+        each.records,
+        size(each.bytes),
+        relative(each.sealedAt),
+        each.attempts,
+        `${each.problem.reason}: ${each.problem.message}`,
+      ]),
+    );
+    const details = messages.flatMap(({ id, detail }) => (detail ? `${id}:\n${detail}` : []));
+    print(options, messages, messages.length > 0 ? [listing, ...details].join('\n\n') : 'No message is in Error.');
+  });
+}
+
+/** One flow at a time, since on a cluster each starts a process in a pod. */
+async function gather<T>(flows: string[], read: (flow: string) => Promise<T[]>): Promise<(T & { flow: string })[]> {
+  const all: (T & { flow: string })[] = [];
+  for (const flow of flows) for (const item of await read(flow)) all.push({ flow, ...item });
+  return all;
+}

@@ -1,0 +1,151 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import type { CheckReport } from '../runtime/check.js';
+import { openControl, type ActionOptions, type Control, type MessageInError, type Run } from '../runtime/control.js';
+import { loadPlan, type Plan } from '../runtime/plan/plan.js';
+import { hasEmbeddedStore } from '../runtime/store/embedded.js';
+import { BadInput } from './exit.js';
+import { count } from './format.js';
+import { allowedPathsOf, type TargetOptions } from './options.js';
+import { loadsOf } from './progress.js';
+import type { Result, Session, StatusView, Target } from './target.js';
+
+const LATER = 'No publisher is running; the next sluice run carries it out.';
+
+/** Manifests and a state directory, with or without a publisher running on them. */
+export class LocalTarget implements Target {
+  readonly flows: Target['flows'];
+  private control?: Promise<Control>;
+  private scratch?: string;
+
+  private constructor(
+    private readonly plan: Plan,
+    private readonly options: TargetOptions,
+    private readonly session: Session,
+  ) {
+    this.flows = plan.flows.map(({ metadata }) => metadata);
+  }
+
+  static async open(paths: string[], options: TargetOptions, session: Session): Promise<Target> {
+    return new LocalTarget(await loadPlan(paths, options.publisher), options, session);
+  }
+
+  async check(): Promise<CheckReport> {
+    return (await import('../runtime/check.js')).checkPlan(this.plan, this.actionOptions);
+  }
+
+  async status(): Promise<StatusView> {
+    return (await this.open('read')).status();
+  }
+
+  async history(flow: string, limit: number): Promise<Run[]> {
+    return (await this.open('read')).history(flow, limit);
+  }
+
+  async errors(flow: string): Promise<MessageInError[]> {
+    return (await this.open('read')).errors(flow);
+  }
+
+  async printPayload(flow: string, id: string): Promise<void> {
+    await pipeline((await this.open('read')).payload(flow, id), process.stdout, { end: false });
+  }
+
+  async discard(flow: string, id: string): Promise<Result> {
+    await (await this.open('write')).discard(flow, id);
+    return {
+      flow,
+      outcome: 'Done',
+      message: `Discarded ${id}. Its table shows a gap until it is reloaded or repaired.`,
+    };
+  }
+
+  async publish(flows: string[], wait: boolean): Promise<Result[]> {
+    const control = await this.open('write');
+    const requests = new Map<string, string>();
+    for (const flow of flows) requests.set(flow, await control.publish(flow));
+    if (!wait) return flows.map((flow) => ({ flow, outcome: 'Requested', message: 'A run is requested.' }));
+
+    const running = await control.isRunning();
+    const undone = running ? [] : await this.runOnce(flows);
+    const results: Result[] = [];
+    for (const [flow, id] of requests) {
+      const complete = running
+        ? (await control.answer(id, this.session.signal)).outcome === 'Complete'
+        : !this.session.signal.aborted && !undone.some((line) => line.startsWith(`${flow}: `));
+      results.push({
+        flow,
+        outcome: complete ? 'Done' : 'Failed',
+        message: complete ? 'Published.' : 'The run failed.',
+      });
+    }
+    return results;
+  }
+
+  async reload(flow: string, tables?: string[]): Promise<Result> {
+    await (await this.open('write')).reload(flow, tables);
+    return this.underWay(flow, `Reloading ${tables?.join(', ') ?? 'every table'}.`);
+  }
+
+  async reset(flow: string): Promise<Result> {
+    const messages = await (await this.open('write')).reset(flow);
+    if (messages === 0) return { flow, outcome: 'Done', message: 'No message is in Error.' };
+    return this.underWay(flow, `Retrying ${count(messages, 'message')}.`);
+  }
+
+  async setSuspended(flow: string, suspended: boolean): Promise<Result> {
+    await (await this.open('write')).setSuspended(flow, suspended);
+    if (!suspended && this.plan.flows.some(({ metadata, spec }) => metadata.name === flow && spec.suspend)) {
+      return { flow, outcome: 'Failed', message: 'Its manifest says suspend: true. Remove that line.' };
+    }
+    return { flow, outcome: 'Done', message: suspended ? 'Suspended.' : 'Resumed.' };
+  }
+
+  async drop(flow: string): Promise<Result> {
+    const { suspended } = await (await this.open('write')).drop(flow, this.actionOptions);
+    const next = suspended ? 'It is suspended; sluice resume starts it afresh.' : 'Its next run starts afresh.';
+    return { flow, outcome: 'Done', message: `Removed what the flow created in its source. ${next}` };
+  }
+
+  async close(): Promise<void> {
+    await (await this.control?.catch(() => undefined))?.close();
+    if (this.scratch) await rm(this.scratch, { recursive: true });
+  }
+
+  private get actionOptions(): ActionOptions {
+    return { log: this.session.display.log, signal: this.session.signal, allowedPaths: allowedPathsOf(this.options) };
+  }
+
+  private open(purpose: 'read' | 'write'): Promise<Control> {
+    const connect = async ({ state } = this.options): Promise<Control> => {
+      if (!state) throw new BadInput('Add --state DIR, the directory that sluice run uses.');
+      if (!this.plan.publisher.spec.state.postgres && !hasEmbeddedStore(state)) {
+        console.error(`warning: no publisher has run with --state ${state} yet.`);
+        // Looking must not leave a store behind in a mistyped directory.
+        if (purpose === 'read') this.scratch = await mkdtemp(join(tmpdir(), 'sluice-'));
+      }
+      return openControl(this.plan, this.scratch ?? state);
+    };
+    return (this.control ??= connect());
+  }
+
+  private async underWay(flow: string, message: string): Promise<Result> {
+    const running = await (await this.open('write')).isRunning();
+    return { flow, outcome: 'Requested', message: running ? message : `${message} ${LATER}` };
+  }
+
+  private async runOnce(names: string[]): Promise<string[]> {
+    const { runPublisher } = await import('../runtime/publisher.js');
+    const { display } = this.session;
+    const flows = this.plan.flows.filter(({ metadata }) => names.includes(metadata.name));
+    return runPublisher({
+      ...this.actionOptions,
+      load: () => Promise.resolve({ ...this.plan, flows }),
+      watch: [],
+      stateDir: this.options.state!,
+      once: true,
+      onReport: (report) => display.show(loadsOf(report)),
+    });
+  }
+}

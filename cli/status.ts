@@ -1,0 +1,97 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { stopSignal } from './exit.js';
+import { count, print, relative, size, span, table } from './format.js';
+import type { TargetOptions } from './options.js';
+import { chooseFlows, withTarget, type FlowView, type StatusView } from './target.js';
+
+const WATCH_MS = 2000;
+/** With more tables than this and no flow named, those that are well are left out. */
+const MAX_TABLES = 50;
+
+export async function status(names: string[], options: TargetOptions & { watch?: boolean }): Promise<void> {
+  const look = (): Promise<StatusView> =>
+    withTarget(options, async (target) => {
+      const chosen = chooseFlows(target, names, options.selector);
+      const report = await target.status();
+      return { ...report, flows: report.flows.filter(({ name }) => chosen.includes(name)) };
+    });
+
+  if (!options.watch) {
+    const report = await look();
+    return print(options, report, describe(report, names.length > 0));
+  }
+  for (let shown = ''; !stopSignal().aborted;) {
+    const report = await look();
+    const json = JSON.stringify(report);
+    if (options.output === 'json') {
+      if (json !== shown) console.log(json);
+    } else if (process.stdout.isTTY || json !== shown) {
+      console.clear();
+      print(options, report, `${describe(report, names.length > 0)}\n`);
+    }
+    shown = json;
+    await sleep(WATCH_MS, undefined, { signal: stopSignal() }).catch(() => undefined);
+  }
+}
+
+function describe({ members, flows }: StatusView, everyTable: boolean): string {
+  if (flows.length === 0) return 'There are no flows.';
+  const tables = flows.flatMap((flow) => flow.tables.map((each) => ({ ...each, flow: flow.name })));
+  const shown =
+    everyTable || tables.length <= MAX_TABLES ? tables : tables.filter(({ phase, gap }) => phase !== 'Live' || gap);
+  const notes = [
+    ...flows.flatMap(notesOf),
+    shown.length < tables.length &&
+      `${count(tables.length - shown.length, 'live table')} not shown. Name a flow to see them.`,
+    members.length === 0 && 'No publisher is running.',
+  ];
+  return [
+    table(
+      ['FLOW', 'PHASE', 'LAG', 'OUTBOX', 'PENDING', 'ERRORS', 'LAST RUN', 'NEXT RUN'],
+      flows.map(({ name, phase, problem, lagSeconds, outbox = {}, lastRun, nextRunAt }) => [
+        name,
+        problem?.stalled ? 'Stalled' : phase,
+        lagSeconds === undefined ? undefined : span(lagSeconds),
+        outbox.bytes === undefined ? undefined : size(outbox.bytes),
+        outbox.pendingMessages,
+        outbox.errorMessages,
+        lastRun && `${lastRun.outcome}, ${relative(lastRun.endedAt ?? lastRun.startedAt)}`,
+        relative(nextRunAt),
+      ]),
+    ),
+    shown.length > 0 &&
+      table(
+        ['FLOW', 'TABLE', 'OBJECT', 'PHASE', 'LOADED', 'DELIVERED', 'LAST PUBLISHED', 'GAP'],
+        shown.map(({ flow, name, object, phase, load, deliveredRecords, lastPublishedAt, gap }) => [
+          flow,
+          name,
+          object,
+          phase,
+          load?.estimatedRows ? `${count(load.rows)} of about ${count(load.estimatedRows)}` : load?.rows,
+          deliveredRecords,
+          relative(lastPublishedAt),
+          gap?.reason,
+        ]),
+      ),
+    notes.filter(Boolean).join('\n'),
+  ]
+    .filter(Boolean)
+    .join('\n\n');
+}
+
+function notesOf({ name, problem, warnings = [], verification, tables }: FlowView): string[] {
+  const ofTables = tables.flatMap((each) => {
+    const messages = [each.problem?.message, each.gap?.message].filter(
+      (message) => message && !problem?.message.includes(message),
+    );
+    if (each.excludedColumns) messages.push(`Left out for their type: ${each.excludedColumns.join(', ')}.`);
+    return messages.map((message) => `${each.name}: ${message}`);
+  });
+  const verified = verification?.problem?.message ?? `${count(verification?.differences ?? 0, 'difference')}.`;
+  return [
+    ...(problem ? [`${problem.reason}: ${problem.message}`] : []),
+    ...warnings,
+    ...ofTables,
+    ...(verification ? [`Verified ${relative(verification.endedAt)}: ${verified}`] : []),
+  ].map((note) => `${name}: ${note}`);
+}

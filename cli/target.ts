@@ -1,0 +1,80 @@
+import type { CheckReport } from '../runtime/check.js';
+import type { MessageInError, Run } from '../runtime/control.js';
+import type { FlowReport, TableReport } from '../runtime/status.js';
+import { BadInput, stopSignal } from './exit.js';
+import type { TargetOptions } from './options.js';
+import { openDisplay, type Display } from './progress.js';
+import { matcherOf } from './selector.js';
+
+/** As much of a flow's report as is known when no pod answers. */
+export interface FlowView extends Partial<Omit<FlowReport, 'phase' | 'outbox' | 'tables'>> {
+  name: string;
+  phase: string;
+  outbox?: Partial<FlowReport['outbox']>;
+  tables: (Partial<Omit<TableReport, 'phase'>> & { name: string; phase: string })[];
+}
+
+export interface StatusView {
+  /** The publishers that are running. */
+  members: string[];
+  flows: FlowView[];
+}
+
+/** Requested: it is carried out later. */
+export interface Result {
+  flow: string;
+  outcome: 'Done' | 'Requested' | 'Failed';
+  message: string;
+}
+
+/** What commands act on: manifests with a state directory, or a namespace of a cluster. */
+export interface Target {
+  readonly flows: { name: string; labels?: Record<string, string> }[];
+  check(): Promise<CheckReport>;
+  status(): Promise<StatusView>;
+  history(flow: string, limit: number): Promise<Run[]>;
+  errors(flow: string): Promise<MessageInError[]>;
+  /** Writes the records of a message in Error to standard output. */
+  printPayload(flow: string, id: string): Promise<void>;
+  discard(flow: string, id: string): Promise<Result>;
+  publish(flows: string[], wait: boolean): Promise<Result[]>;
+  reload(flow: string, tables?: string[]): Promise<Result>;
+  reset(flow: string): Promise<Result>;
+  setSuspended(flow: string, suspended: boolean): Promise<Result>;
+  drop(flow: string): Promise<Result>;
+  close(): Promise<void>;
+}
+
+export interface Session {
+  display: Display;
+  signal: AbortSignal;
+}
+
+export async function withTarget<T>(options: TargetOptions, work: (target: Target) => Promise<T>): Promise<T> {
+  const { filename, state } = options;
+  if (state && !filename) throw new BadInput('--state needs the manifests too: add -f FILE.');
+  const session = { display: openDisplay(), signal: stopSignal() };
+  const target = filename
+    ? await (await import('./local.js')).LocalTarget.open(filename, options, session)
+    : await (await import('./cluster.js')).ClusterTarget.open(options, session);
+  try {
+    return await work(target);
+  } finally {
+    session.display.close();
+    await target.close();
+  }
+}
+
+/** The named flows and those that match the selector. With neither, all of them. */
+export function chooseFlows({ flows }: Target, names: string[], selector?: string): string[] {
+  const all = flows.map(({ name }) => name);
+  const unknown = names.find((name) => !all.includes(name));
+  if (unknown !== undefined)
+    throw new BadInput(`There is no flow ${unknown}. The flows are: ${all.join(', ') || 'none'}.`);
+  if (selector === undefined) return names.length > 0 ? [...new Set(names)] : all;
+
+  const matches = matcherOf(selector);
+  const selected = flows.filter(({ labels = {} }) => matches(labels)).map(({ name }) => name);
+  if (selected.length === 0) throw new BadInput(`No flow has labels that match ${selector}.`);
+  return [...new Set([...names, ...selected])];
+}
