@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
 import type { PublicationFlow } from '../crds/index.js';
+import { Flow } from './engine/flow.js';
 import { reportStore } from './engine/publisher.js';
 import { Bell } from './engine/waiting.js';
 import { type Problem, Stalled } from './errors.js';
@@ -25,8 +26,13 @@ import { releaseObjects } from './store/origins.js';
 import { readPayload } from './store/outbox.js';
 import { type Db, type MessageRow, parsed } from './store/rows.js';
 import type { Store } from './store/store.js';
+import { tablesNamed, tablesOf } from './store/tables.js';
+import { startTransformers } from './transform/pool.js';
+import type { Progress } from './verify/reading.js';
+import { summaryOf, type Verification, verificationOf } from './verify/result.js';
+import type { VerifyOptions } from './verify/verify.js';
 
-export type { Run };
+export type { Run, Verification };
 
 export interface MessageInError extends Pick<MessageRow, 'id' | 'table' | 'kind' | 'records' | 'bytes' | 'attempts'> {
   sealedAt?: string;
@@ -115,7 +121,7 @@ export class Control {
   answer<T = { outcome: 'Complete' | 'Error' }>(
     id: string,
     signal: AbortSignal,
-    onProgress?: (progress: never) => void,
+    onProgress?: (progress: Progress) => void,
   ): Promise<T> {
     const look = async (): Promise<T | undefined> => {
       const request = await this.store.db
@@ -123,11 +129,55 @@ export class Control {
         .selectAll()
         .where('id', '=', id)
         .executeTakeFirstOrThrow();
-      if (request.progress) onProgress?.(JSON.parse(request.progress) as never);
+      if (request.progress) onProgress?.(JSON.parse(request.progress) as Progress);
       if (request.result !== null || (await this.isRunning())) return parsed<T>(request.result);
       throw new Stalled('NotRunning', 'No publisher is running. The next `sluice run` carries out the request.');
     };
     return new Bell().until(look, signal, 200);
+  }
+
+  /**
+   * Has the running publisher verify the flow. If its reader is not running, the comparison is made here, and a repair
+   * is left to its next run (`queued`).
+   */
+  async verify(
+    flow: string,
+    options: ActionOptions & VerifyOptions & { onProgress?(progress: Progress): void },
+  ): Promise<Verification & { queued: boolean }> {
+    const { repair = false, tables, signal } = options;
+    const manifest = this.manifestOf(flow);
+    const onProgress = (progress: Progress): void => options.onProgress?.(progress);
+    const ask = (): Promise<string> =>
+      this.write(flow, (tx) => addRequest(tx, { flow, action: 'verify', options: { repair, tables } }));
+    if (tables?.length) tablesNamed(flow, await tablesOf(this.store.db, flow), tables);
+    const { members, flows } = await this.status();
+    const reported = flows.find(({ name }) => name === flow)!;
+    if (members.length > 0 && reported.phase !== 'Suspended') {
+      return { ...(await this.answer<Verification>(await ask(), signal, onProgress)), queued: false };
+    }
+
+    const { verify } = await import('./verify/verify.js');
+    const transformers = startTransformers(this.plan.publisher.spec.transformers);
+    const bells = { opened: new Bell(), sealed: new Bell() };
+    const pod = {
+      ...options,
+      ...bells,
+      store: this.store,
+      plan: this.plan,
+      transformers,
+      once: true,
+      member: 'command',
+    };
+    const idle = new Flow(pod, manifest);
+    try {
+      const result = verificationOf(await verify({ flow: idle, tables, signal, onProgress }));
+      await this.write(flow, (tx) => updateFlow(tx, flow, { verification: summaryOf(result) }));
+      const queued = repair && result.differences > 0;
+      if (queued) await ask();
+      return { ...result, queued };
+    } finally {
+      await Promise.all([idle.close(), transformers.close()]);
+    }
   }
 
   /** Beside `spec.suspend`: a flow runs only while neither is set. */

@@ -44,10 +44,11 @@ export class Capture {
     return variation;
   }
 
-  /** Sends everything committed so far on its way. False if some of it ends in Error. */
-  async settle(): Promise<boolean> {
+  /** Sends everything committed so far, which is all up to a variation, and waits until it is delivered or in Error. */
+  async settle(): Promise<{ upTo: number; delivered: boolean }> {
     await this.catchUp();
-    return flush(this.flow, this.signal, await this.feed.reserve());
+    const upTo = await this.feed.reserve();
+    return { upTo, delivered: await flush(this.flow, this.signal, upTo) };
   }
 }
 

@@ -1,6 +1,7 @@
 import { answerRequest, openRequests } from '../store/flows.js';
+import type { TableRow } from '../store/rows.js';
 import { tablesOf } from '../store/tables.js';
-import { Auditor } from '../verify/auditor.js';
+import { isLoading, sweepTables, verifyRequested } from './audits.js';
 import type { Capture } from './capture.js';
 import { hasChunks } from './chunks.js';
 import { retryFailedRows } from './failed-rows.js';
@@ -14,7 +15,10 @@ export const WHEN_RUNG = 60_000;
 export function keepUp(capture: Capture, pollIntervalMs: number | undefined): Promise<void> {
   const { flow } = capture;
   const setbacks = new Setbacks(capture);
-  const auditor = new Auditor(capture, setbacks);
+  const audits = async (): Promise<void> => {
+    await sweepTables(capture, setbacks);
+    await verifyRequested(capture, setbacks);
+  };
   const loads = async (): Promise<void> => {
     await beginLoads(capture, setbacks);
     await retryFailedRows(capture);
@@ -32,14 +36,14 @@ export function keepUp(capture: Capture, pollIntervalMs: number | undefined): Pr
       throw error;
     });
   const whenRung = (work: () => Promise<unknown>) => (signal: AbortSignal) => flow.work.repeat(work, signal, WHEN_RUNG);
-  const duties = [poll, whenRung(loads), whenRung(() => publishNow(capture)), whenRung(() => auditor.audit())];
+  const duties = [poll, whenRung(loads), whenRung(() => publishNow(capture)), whenRung(audits)];
   return together(capture.signal, duties.map(duty));
 }
 
 async function publishNow(capture: Capture): Promise<void> {
   const requests = await openRequests(capture.flow.db, capture.flow.name, 'publish');
   if (requests.length === 0) return;
-  const outcome = (await capture.settle()) ? 'Complete' : 'Error';
+  const outcome = (await capture.settle()).delivered ? 'Complete' : 'Error';
   await capture.write(async (tx) => {
     for (const request of requests) await answerRequest(tx, request, { outcome });
   });
@@ -49,17 +53,16 @@ async function publishNow(capture: Capture): Promise<void> {
 export async function finishUp(capture: Capture): Promise<void> {
   const { flow, signal } = capture;
   const setbacks = new Setbacks(capture);
-  const auditor = new Auditor(capture, setbacks);
+  const unfinished = (): Promise<TableRow[]> =>
+    tablesOf(flow.db, flow.name, 'Pending', 'Loading', 'Delivering', 'Sweeping');
   await retryFailedRows(capture);
-  let delivered = true;
-  while ((await tablesOf(flow.db, flow.name, 'Pending', 'Loading', 'Delivering', 'Sweeping')).length > 0 && delivered) {
+  for (let more = (await unfinished()).length > 0; more;) {
     await beginLoads(capture, setbacks);
     await flow.progress.until(async () => !(await hasChunks(flow)), signal);
-    delivered = await capture.settle();
-    await auditor.sweepAll();
-    const waiting = await tablesOf(flow.db, flow.name, 'Pending', 'Sweeping');
-    if (waiting.every((table) => setbacks.hasGivenUp(table))) break;
-    if (!waiting.some((table) => setbacks.isDue(table))) await sleep(250, signal);
+    await capture.settle();
+    await sweepTables(capture, setbacks);
+    more = await isLoading(capture, setbacks);
+    if (more) await sleep(100, signal);
   }
-  await auditor.verifyAll();
+  await verifyRequested(capture, setbacks);
 }

@@ -46,12 +46,10 @@ async function run(holding: Holding, trigger: Trigger): Promise<void> {
   const delivered = await flush(flow, signal);
   const unfinished = (await tablesOf(flow.db, flow.name)).some(({ phase }) => phase !== 'Live');
   const outcome = wasRead && delivered && !unfinished ? 'Complete' : 'Error';
-  const unverified = wasRead ? [] : await openRequests(flow.db, flow.name, 'verify');
   await flow.write(async (tx) => {
     await endRun(tx, flow.name, outcome);
     await updateFlow(tx, flow.name, { scheduledUntil: Date.now() });
     for (const request of requests) await answerRequest(tx, request, { outcome });
-    for (const request of unverified) await answerRequest(tx, request, { problem: observer.problem });
   }, lease);
   await observer.note({ phase: 'Idle' });
 }

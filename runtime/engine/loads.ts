@@ -1,3 +1,4 @@
+import type { Problem } from '../errors.js';
 import type { Loader, SourceTable } from '../sources/source.js';
 import { beginLoad, CHUNK_ATTEMPTS } from '../store/loads.js';
 import type { TableRow } from '../store/rows.js';
@@ -23,24 +24,27 @@ export class Setbacks {
     return (this.tables.get(name)?.attempts ?? 0) >= CHUNK_ATTEMPTS;
   }
 
-  async attempt({ name, phase }: TableRow, work: () => Promise<void>): Promise<void> {
-    const { flow, signal } = this.capture;
+  async attempt(tables: TableRow[], work: () => Promise<void>): Promise<void> {
     try {
       await work();
-      this.tables.delete(name);
+      for (const { name } of tables) this.tables.delete(name);
     } catch (error) {
-      signal.throwIfAborted();
-      const problem = flow.problemOf(error);
-      const attempts = Math.max((this.tables.get(name)?.attempts ?? 0) + 1, problem.stalled ? CHUNK_ATTEMPTS : 0);
-      this.tables.set(name, { attempts, until: performance.now() + backoff(attempts, 30_000) });
-      flow.log.warn({ table: name, reason: problem.reason }, problem.message);
-      await this.capture.write((tx) =>
-        updateTable(tx, flow.name, name)
-          .set({ problem: JSON.stringify(problem) })
-          .where('phase', '=', phase)
-          .execute(),
-      );
+      this.capture.signal.throwIfAborted();
+      for (const table of tables) await this.putOff(table, this.capture.flow.problemOf(error));
     }
+  }
+
+  private async putOff({ name, phase }: TableRow, problem: Problem): Promise<void> {
+    const { flow } = this.capture;
+    const attempts = Math.max((this.tables.get(name)?.attempts ?? 0) + 1, problem.stalled ? CHUNK_ATTEMPTS : 0);
+    this.tables.set(name, { attempts, until: performance.now() + backoff(attempts, 30_000) });
+    flow.log.warn({ table: name, reason: problem.reason }, problem.message);
+    await this.capture.write((tx) =>
+      updateTable(tx, flow.name, name)
+        .set({ problem: JSON.stringify(problem) })
+        .where('phase', '=', phase)
+        .execute(),
+    );
   }
 }
 
@@ -52,7 +56,7 @@ export async function beginLoads(capture: Capture, setbacks: Setbacks): Promise<
   const loader = (await flow.source()).loader as Loader;
   const variation = await capture.reserveForReading();
   for (const table of waiting) {
-    await setbacks.attempt(table, async () => {
+    await setbacks.attempt([table], async () => {
       const split = await loader.split(definitionOf(table), signal);
       await capture.write(async (tx) => {
         const now = await readTable(tx, flow.name, table.name);

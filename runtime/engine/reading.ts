@@ -1,8 +1,9 @@
-import { PositionLost } from '../errors.js';
+import { PositionLost, type Problem } from '../errors.js';
 import type { Reader } from '../sources/source.js';
-import { startAfresh, updateFlow } from '../store/flows.js';
+import { answerRequest, openRequests, startAfresh, updateFlow } from '../store/flows.js';
 import { Fenced } from '../store/store.js';
 import { openGap, tablesOf } from '../store/tables.js';
+import { verificationOf } from '../verify/result.js';
 import { Capture } from './capture.js';
 import { finishUp, keepUp } from './duties.js';
 import { FlowFeed } from './feed.js';
@@ -37,6 +38,7 @@ export async function read(holding: Holding, continuous: boolean): Promise<boole
       if (error instanceof PositionLost) await losePosition(holding, error);
       const problem = flow.problemOf(error);
       await observer.note({ problem });
+      if (problem.stalled || failures >= RUN_ATTEMPTS) await refuseVerifications(holding, problem);
       if (performance.now() - startedAt > 60_000 && continuous) failures = 1;
       if (!continuous && (problem.stalled || failures >= RUN_ATTEMPTS)) return false;
       await sleep(backoff(problem.stalled ? failures + 3 : failures, LONGEST_PAUSE_MS), signal);
@@ -82,6 +84,13 @@ function readOnce({ flow, lease, observer, signal }: Holding, continuous: boolea
 async function close(starting: Promise<Reader>): Promise<void> {
   const closing = starting.then((reader) => reader.close());
   await abortable(closing, AbortSignal.timeout(CLOSE_TIMEOUT_MS)).catch(() => undefined);
+}
+
+/** Whoever waits for a verification hears why there can be none. */
+async function refuseVerifications({ flow, lease }: Holding, problem: Problem): Promise<void> {
+  for (const request of await openRequests(flow.db, flow.name, 'verify')) {
+    await flow.write((tx) => answerRequest(tx, request, verificationOf([], problem)), lease);
+  }
 }
 
 /** Reading everything again is the owner's decision, made by a reload or ahead of time by `onGap`. */

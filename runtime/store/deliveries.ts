@@ -130,13 +130,14 @@ export async function discardMessage(tx: Db, flow: string, id: string): Promise<
   await finishDelivery(tx, flow, message.table);
 }
 
-/** How many messages of a flow are in each state, of those that hold a variation up to `upTo`. */
-export async function backlog(db: Db, flow: string, upTo = Number.MAX_SAFE_INTEGER): Promise<Backlog> {
+/** How many messages of a flow, or of one table, are in each state, of those that hold a variation up to `upTo`. */
+export async function backlog(db: Db, flow: string, upTo = Number.MAX_SAFE_INTEGER, table?: string): Promise<Backlog> {
   const rows = await db
     .selectFrom('messages')
     .select(({ fn }) => ['state', fn.countAll<number>().as('count')])
     .where('flow', '=', flow)
     .where('variation', '<=', upTo)
+    .$if(table !== undefined, (query) => query.where('table', '=', table!))
     .where('kind', '!=', 'failed')
     .groupBy('state')
     .execute();

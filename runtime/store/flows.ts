@@ -5,7 +5,7 @@ import { Stalled } from '../errors.js';
 import type { Json } from '../schema.js';
 import type { Action, FlowReport } from '../status.js';
 import { type Db, type FlowRow, type RequestRow, slices } from './rows.js';
-import { forgetTable, requestReload, tablesOf } from './tables.js';
+import { forgetTable, requestReload, tablesNamed, tablesOf } from './tables.js';
 
 /** What only a flow's holder knows, kept in the store so that every pod and command can report it. */
 export type Observation = Pick<
@@ -46,15 +46,10 @@ export async function markHandled(tx: Db, flow: string, action: Action, token: s
   await updateFlow(tx, flow, { handled: JSON.stringify({ ...JSON.parse(handled), [action]: token }) });
 }
 
-/** Asks for some tables, or without names all, to be read again. A name may leave out its schema. */
+/** Asks for some tables, or without names all, to be read again. */
 export async function reloadFlow(tx: Db, flow: string, names: string[] = []): Promise<void> {
   const all = await tablesOf(tx, flow);
-  const named = names.flatMap((name) => {
-    const found = all.filter((table) => table.name === name || table.name.endsWith(`.${name}`));
-    if (found.length > 0) return found;
-    throw new Stalled('UnknownTable', `Flow ${flow} has no table ${name}. List its tables with: sluice status ${flow}`);
-  });
-  const tables = names.length > 0 ? named : all;
+  const tables = names.length > 0 ? tablesNamed(flow, all, names) : all;
   const unloadable = tables.find((table) => !table.loadable && table.phase !== 'Refused');
   if (unloadable && names.length > 0) {
     throw new Stalled('NotReloadable', `${unloadable.name} cannot be read again by itself. Reload the whole flow.`);

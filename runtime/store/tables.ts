@@ -1,5 +1,5 @@
 import { sql, type UpdateQueryBuilder, type UpdateResult } from 'kysely';
-import type { Problem } from '../errors.js';
+import { type Problem, Stalled } from '../errors.js';
 import type { Reload, SourceTable } from '../sources/source.js';
 import { sealOpen } from './outbox.js';
 import { type Db, type FlowRow, type TableRow, type Tables } from './rows.js';
@@ -27,6 +27,16 @@ export function tablesOf(db: Db, flow: string, ...phases: TableRow['phase'][]): 
     .$if(phases.length > 0, (query) => query.where('phase', 'in', phases))
     .orderBy('name')
     .execute();
+}
+
+/** A name may leave out its schema. */
+export function tablesNamed(flow: string, tables: TableRow[], names: string[]): TableRow[] {
+  const named = names.flatMap((name) => {
+    const found = tables.filter((table) => table.name === name || table.name.endsWith(`.${name}`));
+    if (found.length > 0) return found;
+    throw new Stalled('UnknownTable', `Flow ${flow} has no table ${name}. List its tables with: sluice status ${flow}`);
+  });
+  return [...new Set(named)];
 }
 
 export function readTable(db: Db, flow: string, name: string): Promise<TableRow | undefined> {

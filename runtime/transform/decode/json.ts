@@ -1,11 +1,12 @@
 import { isUtf8 } from 'node:buffer';
 import { linesOf } from '../../payload.js';
 import type { JsonRows, SourceTable } from '../../sources/source.js';
-import { BACKSLASH, CLOSE_BRACE, CLOSE_BRACKET, COMMA, OPEN_BRACE, OPEN_BRACKET, QUOTE, SPACE } from '../ascii.js';
+import { SPACE } from '../ascii.js';
 import { inputOf } from '../encode/output.js';
 import { microsOf } from '../instants.js';
 import { MAX_RECORD_BYTES, rowTooLarge } from '../limits.js';
 import { Cells, NULL_CELL, undecodable, type RowSink } from './cells.js';
+import { ObjectReader, skipSpace, unquote } from './json-scan.js';
 
 type Options = Pick<JsonRows, 'incoming' | 'added'>;
 
@@ -36,47 +37,6 @@ export function checkJson(bytes: Buffer, { incoming, added }: Options, table: So
   return [...names].filter((name) => !known.has(name) && !stamps.includes(name));
 }
 
-function skipSpace(bytes: Buffer, from: number): number {
-  let at = from;
-  while (bytes[at]! <= SPACE) at++;
-  return at;
-}
-
-function endOfString(bytes: Buffer, start: number): number {
-  let at = start + 1;
-  while (bytes[at] !== QUOTE) at += bytes[at] === BACKSLASH ? 2 : 1;
-  return at + 1;
-}
-
-function endOfValue(bytes: Buffer, start: number): number {
-  for (let at = start, depth = 0; ;) {
-    const byte = bytes[at]!;
-    if (depth === 0 && (byte === COMMA || byte === CLOSE_BRACE || byte <= SPACE)) return at;
-    if (byte === OPEN_BRACE || byte === OPEN_BRACKET) depth++;
-    else if (byte === CLOSE_BRACE || byte === CLOSE_BRACKET) depth--;
-    at = byte === QUOTE ? endOfString(bytes, at) : at + 1;
-  }
-}
-
-const unquote = (json: string): string => (json.includes('\\') ? (JSON.parse(json) as string) : json.slice(1, -1));
-
-/** Sets the cells that the object at `from` has properties for, and returns where it ends. */
-function readObject(cells: Cells, from: number, cellOf: Map<string, number>): number {
-  const { bytes } = cells.input;
-  let at = skipSpace(bytes, from + 1);
-  while (bytes[at] === QUOTE) {
-    const nameEnd = endOfString(bytes, at);
-    const cell = cellOf.get(unquote(bytes.toString('utf8', at, nameEnd)));
-    const start = skipSpace(bytes, skipSpace(bytes, nameEnd) + ':'.length);
-    const end = endOfValue(bytes, start);
-    const isNull = bytes[start] === 0x6e;
-    if (cell !== undefined) cells.set(cell, isNull ? NULL_CELL : start, end);
-    at = skipSpace(bytes, end);
-    if (bytes[at] === COMMA) at = skipSpace(bytes, at + 1);
-  }
-  return at + 1;
-}
-
 const textOf = (json: string): string => (json.startsWith('"') ? unquote(json) : json);
 
 function variationOf(json: string | undefined, table: SourceTable): string {
@@ -98,6 +58,7 @@ export function decodeJson(
   const stamps = [variation, timestamp, deleted?.property].filter((name) => name !== undefined);
   const names = [...new Set([...table.columns.map(({ name }) => name), ...stamps])];
   const cellOf = new Map(names.map((name, cell) => [name, cell]));
+  const reader = new ObjectReader(names);
   // The added values are one more object in the same buffer, which is read over each row.
   const addedPairs = Object.entries(added).map(([name, json]) => `${JSON.stringify(name)}:${json}`);
   const bytes = Buffer.concat([lines, Buffer.from(`{${addedPairs.join()}}`)]);
@@ -110,8 +71,8 @@ export function decodeJson(
 
   for (let at = skipSpace(bytes, 0); at < lines.length; at = skipSpace(bytes, at)) {
     cells.starts.fill(NULL_CELL);
-    at = readObject(cells, at, cellOf);
-    readObject(cells, lines.length, cellOf);
+    at = reader.read(cells, at);
+    reader.read(cells, lines.length);
     if (variation !== undefined) sink.setVariation(variationOf(jsonOf(variation), table));
     if (timestamp !== undefined) sink.setTimestamp(jsonOf(timestamp));
     if (deleted !== undefined && textOf(jsonOf(deleted.property) ?? 'null') === String(deleted.value))

@@ -1,0 +1,69 @@
+import { answerRequest, openRequests, updateFlow } from '../store/flows.js';
+import type { RequestRow } from '../store/rows.js';
+import { tablesOf } from '../store/tables.js';
+import type { Progress } from '../verify/reading.js';
+import { summaryOf, verificationOf } from '../verify/result.js';
+import type { VerifyOptions } from '../verify/verify.js';
+import { backlog } from '../store/deliveries.js';
+import type { Capture } from './capture.js';
+import { hasChunks } from './chunks.js';
+import type { Setbacks } from './loads.js';
+
+const PROGRESS_MS = 500;
+
+/** Deletes the left-over rows of each table whose reload has been delivered. */
+export async function sweepTables(capture: Capture, setbacks: Setbacks): Promise<void> {
+  const { flow } = capture;
+  const due = [];
+  for (const table of await tablesOf(flow.db, flow.name, 'Sweeping')) {
+    if (setbacks.isDue(table) && (await backlog(flow.db, flow.name, undefined, table.name)).Error === 0)
+      due.push(table);
+  }
+  if (due.length > 0) await (await import('../verify/sweep.js')).sweep(capture, due, setbacks);
+}
+
+/** Carries out the verifications that were asked for, once the loads under way have ended. */
+export async function verifyRequested(capture: Capture, setbacks: Setbacks): Promise<void> {
+  const { flow, signal } = capture;
+  for (const request of await openRequests(flow.db, flow.name, 'verify')) {
+    if (await isLoading(capture, setbacks)) return;
+    const { verify } = await import('../verify/verify.js');
+    const options = JSON.parse(request.options) as VerifyOptions;
+    const result = await verify({ ...options, flow, capture, signal, onProgress: progressOf(capture, request) }).then(
+      (tables) => verificationOf(tables),
+      (error: unknown) => {
+        signal.throwIfAborted();
+        return verificationOf([], flow.problemOf(error));
+      },
+    );
+    const { tables: _, ...summary } = result;
+    flow.log[result.differences > 0 || result.problem ? 'warn' : 'info'](summary, 'Verified');
+    await capture.write(async (tx) => {
+      await updateFlow(tx, flow.name, { verification: summaryOf(result) });
+      await answerRequest(tx, request, result);
+    });
+  }
+}
+
+/** Whether some load or sweep can still make progress. */
+export async function isLoading({ flow }: Capture, setbacks: Setbacks): Promise<boolean> {
+  if (await hasChunks(flow)) return true;
+  for (const table of await tablesOf(flow.db, flow.name, 'Pending', 'Delivering', 'Sweeping')) {
+    if (!setbacks.hasGivenUp(table) && (await backlog(flow.db, flow.name, undefined, table.name)).Error === 0)
+      return true;
+  }
+  return false;
+}
+
+function progressOf({ flow }: Capture, { id }: RequestRow): (progress: Progress) => void {
+  let shownAt = 0;
+  return (progress) => {
+    if (performance.now() - shownAt < PROGRESS_MS) return;
+    shownAt = performance.now();
+    const update = flow.db
+      .updateTable('requests')
+      .set({ progress: JSON.stringify(progress) })
+      .where('id', '=', id);
+    update.execute().catch(() => undefined);
+  };
+}

@@ -1,0 +1,82 @@
+import { BACKSLASH, CLOSE_BRACE, CLOSE_BRACKET, COMMA, OPEN_BRACE, OPEN_BRACKET, QUOTE, SPACE } from '../ascii.js';
+import { type Cells, NULL_CELL } from './cells.js';
+
+// These find their way through JSON without building any of it. They end on any input, but do not validate it.
+
+export function skipSpace(bytes: Buffer, from: number): number {
+  let at = from;
+  while (at < bytes.length && bytes[at]! <= SPACE) at++;
+  return at;
+}
+
+function endOfString(bytes: Buffer, start: number): number {
+  let at = start + 1;
+  while (at < bytes.length && bytes[at] !== QUOTE) at += bytes[at] === BACKSLASH ? 2 : 1;
+  return at + 1;
+}
+
+export function endOfValue(bytes: Buffer, start: number): number {
+  let at = start;
+  for (let depth = 0; at < bytes.length;) {
+    const byte = bytes[at]!;
+    const closes = byte === CLOSE_BRACE || byte === CLOSE_BRACKET;
+    if (depth === 0 && (byte === COMMA || closes || byte <= SPACE)) break;
+    if (byte === OPEN_BRACE || byte === OPEN_BRACKET) depth++;
+    else if (closes) depth--;
+    at = byte === QUOTE ? endOfString(bytes, at) : at + 1;
+  }
+  return at;
+}
+
+export const unquote = (json: string): string =>
+  json.includes('\\') ? (JSON.parse(json) as string) : json.slice(1, -1);
+
+/** Calls `visit` for each property of the object at `from`, with its quoted name and its value. Returns where it ends. */
+export function eachProperty(
+  bytes: Buffer,
+  from: number,
+  visit: (nameStart: number, nameEnd: number, start: number, end: number) => void,
+): number {
+  let at = skipSpace(bytes, from + 1);
+  while (bytes[at] === QUOTE) {
+    const nameEnd = endOfString(bytes, at);
+    const start = skipSpace(bytes, skipSpace(bytes, nameEnd) + ':'.length);
+    const end = endOfValue(bytes, start);
+    visit(at, nameEnd, start, end);
+    at = skipSpace(bytes, end);
+    if (bytes[at] === COMMA) at = skipSpace(bytes, at + 1);
+  }
+  return at + 1;
+}
+
+/** Reads the named properties of objects into cells. */
+export class ObjectReader {
+  private readonly cellOf: Map<string, number>;
+  private readonly quoted: Buffer[];
+
+  constructor(names: string[]) {
+    this.cellOf = new Map(names.map((name, cell) => [name, cell]));
+    this.quoted = names.map((name) => Buffer.from(JSON.stringify(name)));
+  }
+
+  /** Sets the cells that the object at `from` has properties for, and returns where it ends. */
+  read(cells: Cells, from: number): number {
+    const { bytes } = cells.input;
+    let expected = 0;
+    return eachProperty(bytes, from, (nameStart, nameEnd, start, end) => {
+      // Properties mostly come in the order of the names, which spares making a string of each.
+      const cell = isAt(this.quoted[expected], bytes, nameStart)
+        ? expected
+        : this.cellOf.get(unquote(bytes.toString('utf8', nameStart, nameEnd)));
+      if (cell === undefined) return;
+      cells.set(cell, bytes[start] === 0x6e ? NULL_CELL : start, end);
+      expected = cell + 1;
+    });
+  }
+}
+
+function isAt(wanted: Buffer | undefined, bytes: Buffer, start: number): boolean {
+  if (!wanted) return false;
+  for (let index = 0; index < wanted.length; index++) if (wanted[index] !== bytes[start + index]) return false;
+  return true;
+}

@@ -1,0 +1,101 @@
+import { parse, stringify } from 'lossless-json';
+import type { Capture } from '../engine/capture.js';
+import { schemaIdOf, stage, transform } from '../engine/staging.js';
+import { pieceOf } from '../payload.js';
+import type { ObjectSchema } from '../schema.js';
+import type { Loader } from '../sources/source.js';
+import { slices } from '../store/rows.js';
+import type { Subject } from './reading.js';
+
+// Everything here is published under a variation that was reserved before the source was read, so it can never
+// outrank a newer change.
+
+/** Keys are JSON arrays in the order of the object's key. */
+export async function publishDeletes(
+  capture: Capture,
+  { table, schema }: Subject,
+  keys: string[],
+  variation: number,
+): Promise<void> {
+  const rows = keys.map((key) => (parse(key) as unknown[]).map((value, index): Field => [schema.key[index]!, value]));
+  await publish(capture, table.name, schema, rows, { variation, deleted: true });
+}
+
+/** Reads the rows with these keys again, and publishes them as they are now. */
+export async function publishRows(
+  capture: Capture,
+  { table }: Subject,
+  keys: string[],
+  variation: number,
+): Promise<void> {
+  const { flow, lease, signal } = capture;
+  const loader = (await flow.source()).loader as Required<Loader>;
+  const values = keys.map((key) =>
+    (parse(key, undefined, (digits) => digits) as unknown[]).slice(table.constant ? 1 : 0).map(String),
+  );
+  for (const some of slices(values, 1000)) {
+    for await (const rows of loader.fetch(table, some, signal)) {
+      if (rows.count === 0) continue;
+      const outputs = await transform(flow, 'load', [{ rows, plan: await flow.plan(rows.table), variation }]);
+      for (const output of outputs) if (output.kind === 'load') output.kind = 'changes';
+      await stage(flow, { outputs, lease }, signal);
+    }
+  }
+}
+
+const MARKER_COLUMNS = ['flow', 'object', 'table', 'schemaColumn', 'schemaValue'];
+
+/** Tells consumers that cannot be read back to drop what a table's records said below `variation`. */
+export async function publishVoidMarker(
+  capture: Capture,
+  { table, schema }: Subject,
+  variation: number,
+): Promise<void> {
+  const marker: ObjectSchema = {
+    object: 'sluice_void',
+    origin: 'sluice:void',
+    columns: [
+      ...MARKER_COLUMNS.map((name) => ({ name, type: 'text' as const })),
+      { name: 'belowVariation', type: 'integer' },
+    ],
+    key: ['flow', 'object', 'table'],
+    recordFields: schema.recordFields,
+  };
+  const values = [
+    capture.flow.context.flowId,
+    schema.object,
+    table.name,
+    table.constant?.name,
+    table.constant?.value,
+    variation,
+  ];
+  const row = marker.columns.map(({ name }, index): Field => [name, values[index] ?? null]);
+  await publish(capture, table.name, marker, [row], { variation, deleted: false });
+}
+
+type Field = [name: string, value: unknown];
+
+async function publish(
+  { flow, lease, signal }: Capture,
+  table: string,
+  schema: ObjectSchema,
+  rows: Field[][],
+  { variation, deleted }: { variation: number; deleted: boolean },
+): Promise<void> {
+  if (rows.length === 0) return;
+  const now = Date.now();
+  const names = schema.recordFields;
+  const ending: Field[] = [
+    [names.variation, variation],
+    [names.timestamp, new Date(now).toISOString()],
+    [names.deleted, deleted],
+  ];
+  const lineOf = (row: Field[]): string =>
+    `{${[...row, ...ending].map(([name, value]) => `${JSON.stringify(name)}:${stringify(value)}`).join()}}\n`
+      .replaceAll('\u2028', '\\u2028')
+      .replaceAll('\u2029', '\\u2029');
+  const pieces = [...slices(rows)].map((some) => pieceOf(Buffer.from(some.map(lineOf).join('')), some.length));
+  const counts = { variation, deletes: deleted ? rows.length : 0, committedAt: now, readAt: now };
+  const output = { table, kind: 'changes' as const, schema, schemaId: schemaIdOf(schema), pieces, ...counts };
+  await stage(flow, { outputs: [output], lease }, signal);
+}

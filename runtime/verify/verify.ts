@@ -1,0 +1,159 @@
+import type { ReadBack } from '../destinations/destination.js';
+import { type Capture, flush } from '../engine/capture.js';
+import type { Flow } from '../engine/flow.js';
+import { type Problem, Stalled } from '../errors.js';
+import { backlog } from '../store/deliveries.js';
+import { parsed, type TableRow } from '../store/rows.js';
+import { closeGap, tablesNamed, tablesOf } from '../store/tables.js';
+import { Comparison, type Difference, type Newer } from './comparison.js';
+import { publishDeletes, publishRows } from './mending.js';
+import {
+  awaitReadable,
+  byObject,
+  type Progress,
+  readDestination,
+  readSource,
+  type Subject,
+  subjectOf,
+} from './reading.js';
+
+const SAMPLE_KEYS = 10;
+
+export interface VerifyOptions {
+  repair?: boolean;
+  /** By default, all. */
+  tables?: string[];
+}
+
+export interface TableVerification extends Record<Difference['kind'], number> {
+  name: string;
+  rows: number;
+  repaired: number;
+  /** Keys as JSON arrays. They are row values, so they stay out of status. */
+  samples: Record<Difference['kind'], string[]>;
+  /** Why some of the differences were left, or may pass. */
+  note?: string;
+  /** Why the table could not be compared. */
+  problem?: Problem;
+}
+
+export interface Verifying extends VerifyOptions {
+  flow: Flow;
+  /** Absent when no publisher is running. Changes not yet published then count as differences, and none is repaired. */
+  capture?: Capture;
+  signal: AbortSignal;
+  onProgress(progress: Progress): void;
+}
+
+/** Compares each table of the source, after its transforms, with what the destination gives back. */
+export async function verify(verifying: Verifying): Promise<TableVerification[]> {
+  const { flow, capture, signal } = verifying;
+  const readBack = await readBackOf(flow);
+  const rows = await chosenTables(flow, verifying.tables);
+  const results = rows.map(blank);
+  const subjects: Subject[] = [];
+  for (const [slot, row] of rows.entries()) {
+    if (row.phase === 'Live' || row.phase === 'Sweeping') subjects.push(await subjectOf(flow, row, slot));
+    else
+      results[slot]!.problem = parsed(row.problem) ?? {
+        reason: 'NotLoaded',
+        message: `${row.name} is not loaded yet.`,
+        stalled: false,
+      };
+  }
+  /** One table's fault leaves the others to be compared. */
+  const attempt = (some: Subject[], work: () => Promise<unknown>): Promise<unknown> =>
+    work().catch((error: unknown) => {
+      signal.throwIfAborted();
+      for (const { slot } of some) results[slot]!.problem = flow.problemOf(error);
+    });
+  const sound = (): Subject[] => subjects.filter(({ slot }) => !results[slot]!.problem);
+
+  const comparison = new Comparison();
+  try {
+    const reading = { flow, comparison, signal };
+    const variation = (await capture?.reserveForReading()) ?? Infinity;
+    for (const subject of subjects) {
+      await attempt([subject], async () => {
+        results[subject.slot]!.rows = await readSource(reading, subject, (progress) => verifying.onProgress(progress));
+      });
+    }
+    // Whatever the reading saw is now delivered: it either matches, or has a variation that marks it as newer.
+    const settled = await capture?.settle();
+    await awaitReadable(flow, readBack, signal);
+    for (const sharing of byObject(sound())) await attempt(sharing, () => readDestination(reading, readBack, sharing));
+    const newer = { above: variation, upTo: (await capture?.feed.reserve()) ?? Infinity };
+    for (const subject of sound()) {
+      const { Open, Pending, Error } = await backlog(flow.db, flow.name, settled?.upTo, subject.row.name);
+      const judging = { ...verifying, readBack, comparison, newer, undelivered: Open + Pending + Error };
+      await attempt([subject], () => judge(judging, subject, results[subject.slot]!));
+    }
+    if (results.some(({ repaired }) => repaired > 0)) await flush(flow, signal, variation);
+    return results;
+  } finally {
+    comparison.close();
+  }
+}
+
+interface Judging extends Verifying {
+  readBack: ReadBack;
+  comparison: Comparison;
+  newer: Newer;
+  undelivered: number;
+}
+
+async function judge(judging: Judging, subject: Subject, result: TableVerification): Promise<void> {
+  const { capture, comparison, newer, undelivered } = judging;
+  if (undelivered > 0) result.note = `${undelivered} of its messages are not delivered. See: sluice errors`;
+  for await (const page of comparison.differences(subject.slot, newer)) {
+    for (const { kind, key } of page) if (result[kind]++ < SAMPLE_KEYS) result.samples[kind].push(key);
+    if (capture && judging.repair && page.length > 0) await repair(judging, capture, subject, page, result);
+  }
+  if (capture && result.missing + result.different + result.leftOver === result.repaired) {
+    await capture.write((tx) => closeGap(tx, capture.flow.name, subject.row.name, newer.above));
+  }
+}
+
+async function repair(
+  { readBack, newer, undelivered, signal }: Judging,
+  capture: Capture,
+  subject: Subject,
+  page: Difference[],
+  result: TableVerification,
+): Promise<void> {
+  const outranked = page.filter(({ variation }) => (variation ?? 0) < newer.above);
+  if (outranked.length < page.length)
+    result.note = 'Some records have a variation from the future. Remove them in the destination.';
+  const keys = (leftOver: boolean): string[] =>
+    outranked.filter(({ kind }) => (kind === 'leftOver') === leftOver).map(({ key }) => key);
+  const [stale, leftOver] = [keys(false), keys(true)];
+  await publishRows(capture, subject, stale, newer.above);
+  result.repaired += stale.length;
+  if (leftOver.length === 0 || undelivered > 0) return;
+  if (await readBack.isOurs(subject.schema, signal)) {
+    await publishDeletes(capture, subject, leftOver, newer.above);
+    result.repaired += leftOver.length;
+  } else {
+    result.note = `Others write to ${subject.schema.object} too, so its left-over rows are not deleted.`;
+  }
+}
+
+export async function readBackOf(flow: Flow): Promise<ReadBack> {
+  const readBack = flow.manifest.spec.source.database && (await flow.destination()).readBack;
+  if (readBack) return readBack;
+  throw new Stalled(
+    'NotVerifiable',
+    'Only a flow from a database to the Data Lake, files or a database can be verified.',
+  );
+}
+
+async function chosenTables(flow: Flow, names: string[] | undefined): Promise<TableRow[]> {
+  const all = await tablesOf(flow.db, flow.name);
+  if (all.length === 0) throw new Stalled('NotLoaded', `Flow ${flow.name} has published nothing yet. Run it first.`);
+  return names?.length ? tablesNamed(flow.name, all, names) : all;
+}
+
+function blank({ name }: TableRow): TableVerification {
+  const samples = { missing: [], different: [], leftOver: [] };
+  return { name, rows: 0, missing: 0, different: 0, leftOver: 0, repaired: 0, samples };
+}
