@@ -12,6 +12,7 @@ const SERVICES = {
   StreamingIngestion: (tenant: Tenant) => tenant.streamingIngestion(),
   Messaging: (tenant: Tenant) => tenant.messaging(),
   DataLake: (tenant: Tenant) => tenant.retrieval(),
+  Compass: (tenant: Tenant) => tenant.compass(),
 };
 type ServiceName = keyof typeof SERVICES;
 
@@ -63,6 +64,7 @@ function usedBy(
     StreamingIngestion: routes?.streaming,
     Messaging: routes?.messaging,
     DataLake: reading && reading !== 'query',
+    Compass: reading === 'query',
   });
 }
 

@@ -30,11 +30,12 @@ export type CatalogObject = z.output<typeof catalogObject>;
 
 const listing = z.object({ objects: z.array(z.object({ name: z.string() })) });
 
-export const pathOf = (property: string): string => `$['${property}']`;
+export const pathOf = (property: string): string => `$['${property.replace(/['\\]/g, '\\$&')}']`;
 
 /** The property that `$['name']` or `$.name` points to. A deeper path stays as it is. */
 export function propertyOf(path: string): string {
-  return /^\$(?:\.?\[['"]([^'"]+)['"]\]|\.([^.[]+))$/.exec(path)?.slice(1).join('') ?? path;
+  const [, , quoted, bare] = /^\$(?:\.?\[(['"])((?:\\.|(?!\1)[^\\])+)\1\]|\.([^.[]+))$/s.exec(path) ?? [];
+  return quoted?.replace(/\\(.)/gs, '$1') ?? bare ?? path;
 }
 
 export class Catalog {

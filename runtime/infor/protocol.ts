@@ -34,7 +34,8 @@ export const CATALOG = {
   streamMarker: { 'x-stream': true },
   /** The length is assumed. */
   objectName: /^[\w.-]{1,100}$/,
-  propertyName: /^[\w. ]+$/,
+  /** Others are stored, but Compass cannot query them. */
+  queryableName: /^[\w. ]+$/,
 };
 
 export const BATCH_INGESTION = {

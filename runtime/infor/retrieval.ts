@@ -90,8 +90,8 @@ export class Retrieval {
   private fetch(id: string, signal: AbortSignal): Promise<Reply> {
     const headers = { accept: 'application/octet-stream', 'accept-encoding': 'deflate' };
     return this.version === 1
-      ? this.service.call('/payloads/streambyid', { query: { datalakeId: id }, headers, signal })
-      : this.service.call(`/dataobjects/${encodeURIComponent(id)}`, { headers, signal });
+      ? this.service.insist('/payloads/streambyid', { query: { datalakeId: id }, headers, signal })
+      : this.service.insist(`/dataobjects/${encodeURIComponent(id)}`, { headers, signal });
   }
 
   /** More than a page of objects with one date. */
@@ -117,7 +117,7 @@ export class Retrieval {
     const filter = conditions.map((condition) => `(${condition})`).join(' and ');
     const query = { filter, sort: [`${this.dateProperty}:${order}`, `dl_id:${order}`], page: 1, records };
     const path = this.version === 1 ? '/payloads/list' : '/dataobjects';
-    const reply = await this.service.call(path, { query, expect: [400], signal });
+    const reply = await this.service.insist(path, { query, expect: [400], signal });
     if (!reply.ok) {
       await reply.discard();
       throw new Stalled('InvalidFilter', `${this.service.peer} refuses the filter ${filter}. Check its syntax.`);

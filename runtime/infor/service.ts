@@ -1,5 +1,6 @@
 import { stringify } from 'node:querystring';
-import { Rejected, type SluiceError, Stalled, Throttled } from '../errors.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Rejected, type SluiceError, Stalled, Throttled, Transient } from '../errors.js';
 import { type Headers, statusError } from './faults.js';
 import { Gate, UNLIMITED } from './gate.js';
 import type { Network, Reply, Request } from './network.js';
@@ -30,6 +31,8 @@ export interface Call extends Request {
   /** Statuses outside 2xx that the caller reads itself. */
   expect?: number[];
 }
+
+const RETRY_WAITS_MS = [100, 400];
 
 const gates = sharedBy<Gate>();
 
@@ -72,6 +75,19 @@ export class Service {
         leave();
       }
     }
+  }
+
+  /** For reads, of which a run makes thousands: one passing fault should not end it. */
+  async insist(path: string, call: Call): Promise<Reply> {
+    for (const wait of RETRY_WAITS_MS) {
+      try {
+        return await this.call(path, call);
+      } catch (error) {
+        if (!(error instanceof Transient) || error.reason === 'Timeout') throw error;
+        await sleep(wait, undefined, { signal: call.signal });
+      }
+    }
+    return this.call(path, call);
   }
 
   /** A call whose success is all that matters. */

@@ -3,6 +3,7 @@ import type { Resolver } from '../context.js';
 import { Stalled } from '../errors.js';
 import { BatchIngestion } from './batch-ingestion.js';
 import { Catalog } from './catalog.js';
+import { Compass } from './compass.js';
 import { type IonApi, parseIonApi } from './ionapi.js';
 import { Messaging } from './messaging.js';
 import { Network } from './network.js';
@@ -59,6 +60,10 @@ export class Tenant {
       this.service('the Data Lake', version === 1 ? 'retrievalV1' : 'retrieval', this.reading()),
       version,
     );
+  }
+
+  compass(): Compass {
+    return new Compass(this.service('Compass', 'compass', this.reading()));
   }
 
   /** Reading has no settings of its own, and lives in the same suite as batch ingestion. */

@@ -26,7 +26,7 @@ export function openInfor(context: FlowContext): Destination {
   const batch = routes.batch ? tenant.batchIngestion() : undefined;
   const streaming = routes.streaming ? tenant.streamingIngestion() : undefined;
   const messaging = routes.messaging ? tenant.messaging() : undefined;
-  const registrar = new Registrar(tenant.catalog(), context.flowId);
+  const registrar = new Registrar(tenant.catalog(), context.flowId, context.log);
 
   return {
     limits: limitsOf(spec, context.microBatching),

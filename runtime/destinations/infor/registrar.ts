@@ -1,11 +1,13 @@
 import { stringify } from 'lossless-json';
+import type { Logger } from 'pino';
 import { Stalled, Transient } from '../../errors.js';
 import type { Catalog, CatalogObject } from '../../infor/catalog.js';
 import { noteOf } from '../../infor/columns.js';
 import { Gate, ONE_AT_A_TIME } from '../../infor/gate.js';
+import { CATALOG } from '../../infor/protocol.js';
 import { sharedBy } from '../../infor/shared.js';
 import type { ObjectSchema } from '../../schema.js';
-import { assertNames, registrationOf } from './registration.js';
+import { registrationOf } from './registration.js';
 
 const LISTING_MS = 60_000;
 
@@ -19,10 +21,11 @@ export class Registrar {
   constructor(
     private readonly catalog: Catalog,
     private readonly flowId: string,
+    private readonly log: Logger,
   ) {}
 
   async register(schema: ObjectSchema, signal: AbortSignal): Promise<void> {
-    assertNames(schema);
+    this.checkNames(schema);
     const { url } = this.catalog.service.endpoint;
     await locks([url, schema.object.toLowerCase()], () => new Gate(ONE_AT_A_TIME)).pass(signal, async () => {
       const found = await this.catalog.get(schema.object, signal);
@@ -42,6 +45,21 @@ export class Registrar {
     const found = await this.catalog.get(object, signal);
     const note = found && noteOf(found, object);
     return !!note?.created && note.origin === origin && note.flows.every((flow) => flow === this.flowId);
+  }
+
+  private checkNames({ object, columns }: ObjectSchema): void {
+    if (!CATALOG.objectName.test(object)) {
+      throw new Stalled(
+        'InvalidObjectName',
+        `The Data Catalog cannot hold an object named ${object}. Set objectName to at most 100 ASCII letters, digits and "_".`,
+      );
+    }
+    const odd = columns.map(({ name }) => name).filter((name) => !CATALOG.queryableName.test(name));
+    if (odd.length === 0) return;
+    this.log.warn(
+      { object, columns: odd },
+      'Compass may not be able to query these columns. Use rename in transforms.',
+    );
   }
 
   private covers(found: CatalogObject, schema: ObjectSchema): boolean {

@@ -4,7 +4,7 @@ import { type CatalogObject, type Definition, pathOf, propertyOf } from '../../i
 import { columnsOf, definitionOf, noteOf, withNote } from '../../infor/columns.js';
 import { CATALOG } from '../../infor/protocol.js';
 import type { Column, ObjectSchema } from '../../schema.js';
-import { widen } from './widen.js';
+import { widen } from '../../infor/widen.js';
 
 /** What the Catalog must hold for this schema: all that it has now, and what is missing. */
 export function registrationOf(schema: ObjectSchema, flowId: string, found: CatalogObject | undefined): CatalogObject {
@@ -41,23 +41,6 @@ export function registrationOf(schema: ObjectSchema, flowId: string, found: Cata
       }),
     },
   };
-}
-
-export function assertNames({ object, columns, recordFields }: ObjectSchema): void {
-  if (!CATALOG.objectName.test(object)) {
-    throw new Stalled(
-      'InvalidObjectName',
-      `The Data Catalog cannot hold an object named ${object}. Set objectName to at most 100 ASCII letters, digits and "_".`,
-    );
-  }
-  const names = [...columns.map(({ name }) => name), ...Object.values(recordFields)];
-  const unfit = names.filter((name) => !CATALOG.propertyName.test(name));
-  if (unfit.length === 0) return;
-  throw new Stalled(
-    'InvalidColumnName',
-    `The Data Lake cannot query these columns of ${object}: ${unfit.slice(0, 10).join(', ')}. ` +
-      'Give them names of ASCII letters, digits, "_", "." and spaces with rename in transforms.',
-  );
 }
 
 function assertDistinct(object: string, names: string[]): void {

@@ -1,4 +1,4 @@
-import type { Column, ColumnType } from '../../schema.js';
+import type { Column, ColumnType } from '../schema.js';
 
 const NUMBERS: ColumnType[] = ['integer', 'decimal', 'float'];
 const TIMES: ColumnType[] = ['date', 'timestamp', 'instant'];

@@ -1,0 +1,131 @@
+import { pipeline, Readable } from 'node:stream';
+import { CsvError, type InfoField, parse } from 'csv-parse';
+import { z } from 'zod';
+import type { CatalogObject } from '../../infor/catalog.js';
+import type { Column } from '../../schema.js';
+import { MAX_RECORD_BYTES } from '../../transform/limits.js';
+import { type Block, unreadable } from './ndjson.js';
+
+const BLOCK_BYTES = 500_000;
+const SEPARATORS = [',', ';', '\t', '|'];
+const JSON_NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$/;
+
+const lineCount = z.coerce.number().int().min(0).catch(0);
+const dialectShape = z.object({
+  separator: z.string().min(1).optional(),
+  enclosingCharacter: z.string().min(1).catch('"'),
+  /** The rows above the data, the header among them. */
+  skipLines: lineCount,
+  /** From 1, or 0 for none. */
+  headerLine: lineCount,
+});
+type Dialect = z.output<typeof dialectShape>;
+type Cells = (string | null)[];
+
+export interface CsvLayout {
+  dialect: Dialect;
+  /** The Catalog's properties, in the order of the cells of a document without a header. */
+  listed: string[];
+  /** Those whose types are known. */
+  columns: Column[];
+}
+
+export function dialectOf(definition: CatalogObject | undefined): Dialect {
+  return dialectShape.safeParse(definition?.schema.dialect).data ?? dialectShape.parse({ headerLine: 1 });
+}
+
+/** Turns a delimited document into lines of JSON. An empty cell is null, unless it is quoted. */
+export async function* csvBlocks(chunks: AsyncIterable<Buffer>, id: string, layout: CsvLayout): AsyncGenerator<Block> {
+  const { skipLines, headerLine } = layout.dialect;
+  let columns = columnsNamed(layout.listed, layout.columns, id);
+  let block: Buffer[] = [];
+  let bytes = 0;
+  let row = 0;
+  for await (const cells of cellsOf(chunks, id, layout.dialect)) {
+    row++;
+    const isEmpty = cells.every((cell) => !cell?.trim());
+    if (row === headerLine || (row === 1 && repeats(cells, layout.listed))) {
+      columns = columnsNamed(cells, layout.columns, id);
+    } else if (row > Math.max(skipLines, headerLine) && !isEmpty) {
+      if (cells.length < columns.length || cells.slice(columns.length).some(Boolean)) {
+        throw unreadable(id, `has ${cells.length} cells in row ${row}, and ${columns.length} columns`);
+      }
+      const members = columns.map((column, index) => `${JSON.stringify(column.name)}:${jsonOf(cells[index]!, column)}`);
+      block.push(Buffer.from(`{${members.join()}}\n`));
+      bytes += block.at(-1)!.length;
+    }
+    if (bytes < BLOCK_BYTES) continue;
+    yield { lines: block, columns };
+    block = [];
+    bytes = 0;
+  }
+  yield { lines: block, columns };
+}
+
+async function* cellsOf(chunks: AsyncIterable<Buffer>, id: string, dialect: Dialect): AsyncGenerator<Cells> {
+  const text = decoded(chunks, id);
+  let head = '';
+  for (let next = await text.next(); !next.done; next = await text.next()) {
+    head += next.value;
+    if (/[\r\n]/.test(head) || head.length > BLOCK_BYTES) break;
+  }
+  const parser = parse({
+    delimiter: dialect.separator ?? likeliestSeparator(head),
+    quote: dialect.enclosingCharacter,
+    escape: dialect.enclosingCharacter,
+    record_delimiter: ['\r\n', '\n', '\r'],
+    relax_column_count: true,
+    max_record_size: MAX_RECORD_BYTES,
+    cast: (cell: string, { quoting }: InfoField) => (cell === '' && !quoting ? null : cell),
+  });
+  parser.write(head);
+  try {
+    yield* pipeline(Readable.from(text), parser, () => {});
+  } catch (error) {
+    // The parser's own message quotes the cell.
+    throw error instanceof CsvError
+      ? unreadable(id, `is not CSV at line ${String(error.lines)} (${error.code})`)
+      : error;
+  }
+}
+
+async function* decoded(chunks: AsyncIterable<Buffer>, id: string): AsyncGenerator<string> {
+  const decoder = new TextDecoder('utf-8', { fatal: true });
+  const decode = (chunk?: Buffer): string => {
+    try {
+      return decoder.decode(chunk, { stream: !!chunk });
+    } catch {
+      throw unreadable(id, 'is not UTF-8');
+    }
+  };
+  for await (const chunk of chunks) yield decode(chunk);
+  yield decode();
+}
+
+function likeliestSeparator(text: string): string {
+  const header = text.split(/[\r\n]/, 1)[0]!.replace(/"[^"]*"/g, '');
+  return SEPARATORS.toSorted((left, right) => header.split(right).length - header.split(left).length)[0]!;
+}
+
+const fold = (name: string | null | undefined): string => (name ?? '').trim().toLowerCase();
+
+/** A header that the dialect does not announce. */
+const repeats = (cells: Cells, names: string[]): boolean =>
+  names.length > 0 && names.every((name, index) => fold(name) === fold(cells[index]));
+
+function columnsNamed(header: Cells, known: Column[], id: string): Column[] {
+  const names = header.slice(0, header.findLastIndex((name) => fold(name) !== '') + 1);
+  if (new Set(['', ...names.map(fold)]).size <= names.length) {
+    throw unreadable(id, 'has an empty or repeated name in its header');
+  }
+  const byName = new Map(known.map((column) => [fold(column.name), column]));
+  return names.map((name) => byName.get(fold(name)) ?? { name: name!.trim(), type: 'text' });
+}
+
+/** A cell that does not fit its type stays text, so that nothing of it is lost. */
+function jsonOf(cell: string | null, { type }: Column): string {
+  if (cell === null || (cell === '' && type !== 'text')) return 'null';
+  if (type === 'boolean' && /^(true|false)$/i.test(cell)) return cell.toLowerCase();
+  const isNumeric = type === 'integer' || type === 'decimal' || type === 'float';
+  return isNumeric && JSON_NUMBER.test(cell) ? cell : JSON.stringify(cell);
+}
