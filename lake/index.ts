@@ -1,7 +1,7 @@
 import { isIPv6, type AddressInfo } from 'node:net';
 import { resolve } from 'node:path';
 import type { FastifyInstance } from 'fastify';
-import { credentialsOf, ionApiOf, TENANT, type Consumer, type IonApi } from './auth/credentials.js';
+import { credentialsOf, ionApiOf, randomSecret, TENANT, type Consumer, type IonApi } from './auth/credentials.js';
 import { Tokens } from './auth/tokens.js';
 import { Jobs } from './compass/jobs.js';
 import { StartError } from './errors.js';
@@ -38,6 +38,8 @@ export interface Lake {
   port: number;
   ionapi: IonApi;
   streamingUrl: string;
+  /** A link to the lake's page that needs no login, and so is a secret. */
+  pageUrl: string;
   oauth1: Consumer;
   close(): Promise<void>;
 }
@@ -71,6 +73,7 @@ export async function startLake(options: LakeOptions): Promise<Lake> {
     port,
     ionapi: ionApiOf(services.credentials, url),
     streamingUrl: `${url.replace(/^http/, 'ws')}/${TENANT}/DATAFABRIC/streaming/v1/ingestion`,
+    pageUrl: `${url}/?key=${services.pageKey}`,
     oauth1: services.credentials.oauth1,
     close,
   };
@@ -82,6 +85,7 @@ function servicesOf(database: Database, options: LakeOptions): Services {
   const objects = new Objects(database);
   return {
     credentials: { ...stored, oauth1: options.oauth1 ?? stored.oauth1 },
+    pageKey: randomSecret(),
     tokens: new Tokens(database),
     tokenLifetimeMs: options.tokenLifetimeMs ?? 2 * 3_600_000,
     rates: new Rates(options.unlimited ?? false),

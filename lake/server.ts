@@ -11,6 +11,7 @@ import { TENANT } from './auth/credentials.js';
 import { OAuth1Verifier } from './auth/oauth1.js';
 import { oauth2Routes } from './auth/oauth2.js';
 import { Refusal } from './errors.js';
+import { pageRoutes } from './page/routes.js';
 import type { Services } from './services.js';
 
 export interface ServerOptions {
@@ -81,6 +82,7 @@ export async function createServer(services: Services, options: ServerOptions): 
 
   const oauth1 = new OAuth1Verifier(services.credentials.oauth1);
   app.register((scope) => oauth2Routes(scope, services), { prefix: `/${TENANT}/as` });
+  app.register((scope) => pageRoutes(scope, services));
   mount(`/${TENANT}`, GATEWAY, (scope) =>
     scope.addHook('onRequest', async ({ headers }) => services.tokens.verify(headers.authorization)),
   );

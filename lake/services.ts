@@ -9,6 +9,8 @@ import type { Streamed } from './store/streamed.js';
 /** What the routes share. */
 export interface Services {
   credentials: Credentials;
+  /** Opens the page and nothing else, until the lake stops. */
+  pageKey: string;
   tokens: Tokens;
   tokenLifetimeMs: number;
   rates: Rates;

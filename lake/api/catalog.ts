@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import { Ajv } from 'ajv';
 import type { FastifyInstance } from 'fastify';
-import { parse, stringify } from 'lossless-json';
+import { parse } from 'lossless-json';
 import { z } from 'zod';
 import { parseJson, Refusal, valid } from '../errors.js';
 import { objectName, stepsOf } from '../names.js';
@@ -57,12 +57,14 @@ export async function catalogRoutes(app: FastifyInstance, { catalog, credentials
   );
 
   function register(body: string, implied: object): object {
-    const { name, type, schema } = valid(registration, { ...implied, ...(parseJson(body, 'The body') as object) });
+    const { name, type, schema } = valid(registration, {
+      ...implied,
+      ...(parseJson(body, 'The body', approximately) as object),
+    });
     checkSchema(schema);
     const existing = catalog.get(name);
     if (existing && existing.type !== type) throw new Refusal(400, `${name} is already registered as ${existing.type}`);
-    const verbatim = parseJson(body, 'The body', parse) as { schema: unknown; properties?: unknown };
-    catalog.put({ name, type, schema: verbatim.schema, properties: verbatim.properties ?? {} });
+    catalog.put(name, type, body);
     return { name, type };
   }
 
@@ -87,9 +89,9 @@ export async function catalogRoutes(app: FastifyInstance, { catalog, credentials
 
   for (const half of [undefined, 'schema', 'properties']) {
     app.get<Named>(`/object/:name/${half ?? ''}`, async ({ params: { name } }, reply) => {
-      const entry = catalog.verbatim(name);
+      const entry = catalog.get(name);
       if (!entry) throw unknownObject(name);
-      return reply.type('application/json').send(stringify(half ? entry[half] : entry));
+      return reply.type('application/json').send(catalog.verbatim(entry, half ? `$.${half}` : '$'));
     });
   }
 
@@ -97,6 +99,11 @@ export async function catalogRoutes(app: FastifyInstance, { catalog, credentials
     if (!catalog.remove(name)) throw unknownObject(name);
     return { name };
   });
+}
+
+/** A `multipleOf` too small for a double is still above zero. */
+function approximately(json: string): unknown {
+  return parse(json, null, (digits) => Number(digits) || (/^0\.0*[1-9]|^[1-9]/.test(digits) ? Number.MIN_VALUE : 0));
 }
 
 function unknownObject(name: string): Refusal {

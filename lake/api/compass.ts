@@ -1,8 +1,8 @@
 import { stringify as toCsv } from 'csv-stringify/sync';
 import type { FastifyInstance } from 'fastify';
-import { parse, stringify } from 'lossless-json';
 import { z } from 'zod';
 import type { Job } from '../compass/jobs.js';
+import type { Result } from '../compass/result.js';
 import { Refusal, valid } from '../errors.js';
 import type { Services } from '../services.js';
 
@@ -43,7 +43,7 @@ export async function compassRoutes(app: FastifyInstance, { jobs, rates, streame
       const rows = await job.result.page(offset, limit);
       switch (/application\/json|application\/x-ndjson|text\/csv/.exec(headers.accept ?? '')?.[0]) {
         case 'text/csv':
-          return reply.type('text/csv; charset=utf-8').send(csvOf(job.result.columns, rows));
+          return reply.type('text/csv; charset=utf-8').send(csvOf(job.result, rows));
         case 'application/x-ndjson':
           return reply.type('application/x-ndjson').send(rows.map((row) => `${row}\n`).join(''));
         default:
@@ -73,11 +73,7 @@ function statusOf({ id, status, failure, result }: Job): object {
   };
 }
 
-function csvOf(columns: string[], rows: string[]): string {
-  const cellOf = (value: unknown): unknown => (typeof value === 'string' ? value : stringify(value));
-  const records = rows.map((row) => {
-    const values = new Map(Object.entries(parse(row) as object));
-    return columns.map((column) => cellOf(values.get(column)));
-  });
-  return toCsv([columns, ...records], { quoted_match: /^$/ });
+function csvOf(result: Result, rows: string[]): string {
+  // An empty string is quoted, which tells it from a null.
+  return toCsv([result.columns, ...rows.map((row) => result.cellsOf(row))], { quoted_match: /^$/ });
 }

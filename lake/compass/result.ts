@@ -1,4 +1,5 @@
 import { createReadStream } from 'node:fs';
+import { parse, stringify } from 'lossless-json';
 import { countNewlines, NEWLINE } from '../content.js';
 
 const MAX_PAGE_BYTES = 10_000_000;
@@ -30,6 +31,15 @@ export class Result {
       bytes += chunk.length;
     }
     return new Result(file, columns, rows, bytes, landmarks);
+  }
+
+  /** The values of a row as text, in column order; undefined for a null. */
+  cellsOf(row: string): (string | undefined)[] {
+    const values = new Map(Object.entries(parse(row) as Record<string, unknown>));
+    return this.columns.map((column) => {
+      const value = values.get(column);
+      return typeof value === 'string' ? value : stringify(value);
+    });
   }
 
   /** Ends early at 10 MB, but has at least one row if any is left. */

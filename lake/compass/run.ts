@@ -61,6 +61,7 @@ async function answer(workspace: Workspace, lake: LakeData, { sql, maxRows }: Qu
   const fractions = await load(workspace, lake, references);
 
   const limit = maxRows ? `LIMIT ${maxRows}` : '';
+  // Only a single statement can be prepared, so nothing in `select` can start another.
   const create = await connection.prepare(`CREATE TABLE result AS SELECT * FROM (${select}) ${limit}`);
   await create.run();
   const empty = await connection.run('SELECT * FROM main.result LIMIT 0');

@@ -1,4 +1,3 @@
-import { parse, stringify } from 'lossless-json';
 import type { Database } from './database.js';
 
 /** The parts of a JSON Schema that the lake reads. */
@@ -39,21 +38,28 @@ export interface Registered extends Definition {
 export class Catalog {
   constructor(private readonly database: Database) {}
 
-  put(definition: { name: string; type: string; schema: unknown; properties: unknown }): void {
+  /** SQLite's JSON functions leave the digits of numbers as they were written. */
+  put(name: string, type: string, registration: string): void {
+    const json = `json_object('name', :name, 'type', :type,
+      'schema', :registration -> 'schema', 'properties', json(coalesce(:registration -> 'properties', '{}')))`;
     this.database
-      .prepare('REPLACE INTO catalog VALUES (?, ?, ?, ?)')
-      .run(definition.name, definition.type, stringify(definition), Date.now());
+      .prepare(`REPLACE INTO catalog VALUES (:name, :type, ${json}, :now)`)
+      .run({ name, type, registration, now: Date.now() });
   }
 
   get(name: string): Registered | undefined {
-    const row = this.row(name);
+    const row = this.database.prepare<[string], Row>('SELECT json, updated FROM catalog WHERE name = ?').get(name);
     return row && registered(row);
   }
 
-  /** With every number as it was written, for `lossless-json` to print. */
-  verbatim(name: string): Record<string, unknown> | undefined {
-    const row = this.row(name);
-    return row && { ...registered(row), ...(parse(row.json) as object) };
+  /** The JSON text of what was registered, or of the part at `path`. */
+  verbatim({ name, subType }: Registered, path: string): string {
+    const select = `
+      SELECT json_patch(json, json_object('subType', ?, 'lastUpdatedOn', updated)) -> ? FROM catalog WHERE name = ?`;
+    return this.database
+      .prepare(select)
+      .pluck()
+      .get(subType ?? null, path, name) as string;
   }
 
   list(pattern = '*'): Registered[] {
@@ -63,10 +69,6 @@ export class Catalog {
 
   remove(name: string): boolean {
     return this.database.prepare('DELETE FROM catalog WHERE name = ?').run(name).changes > 0;
-  }
-
-  private row(name: string): Row | undefined {
-    return this.database.prepare<[string], Row>('SELECT json, updated FROM catalog WHERE name = ?').get(name);
   }
 }
 

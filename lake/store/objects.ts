@@ -35,6 +35,7 @@ export interface Totals {
   records: number;
   bytes: number;
   storedBytes: number;
+  earliest: number;
   latest: number;
 }
 
@@ -106,7 +107,8 @@ export class Objects {
   totals(): Totals[] {
     const select = `
       SELECT dl_document_name AS name, count(*) AS objects, total(dl_instance_count) AS records,
-        sum(dl_size) AS bytes, sum(dl_compressed_size) AS storedBytes, max(dl_document_indexed_date) AS latest
+        sum(dl_size) AS bytes, sum(dl_compressed_size) AS storedBytes,
+        min(dl_document_date) AS earliest, max(dl_document_date) AS latest
       FROM objects GROUP BY 1`;
     return this.database.prepare<[], Totals>(select).all();
   }

@@ -32,7 +32,8 @@ describe('Data Catalog', () => {
   const post = (body: string) => outcome(lake.request(`${CATALOG}/object`, { method: 'POST', headers: json, body }));
 
   test('keeps a definition as written, until it is replaced or deleted', async () => {
-    const exact = '{"x-stream":true,"properties":{"id":{"maximum":9223372036854775807}}}';
+    const exact =
+      '{"x-stream":true,"properties":{"__proto__":{"maximum":9223372036854775807,"multipleOf":1e-400,"default":null}}}';
     await lake.register({ name: 'kept', schema: {} });
     await post(`{"name":"kept","type":"JSON","schema":${exact},"properties":{"VariationPath":"$.id"}}`);
     expect(await (await lake.request('/DATAFABRIC/datacatalog/v1/object/kept/schema')).text()).toBe(exact);

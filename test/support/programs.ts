@@ -26,10 +26,13 @@ export interface Installed {
 
 /** The program on this machine; else `'docker'` if Docker answers; else Debian's package, unpacked into a cache. */
 export async function locate(wanted: Wanted): Promise<Installed | 'docker'> {
+  return installed(wanted) ?? ((await dockerAnswers()) ? 'docker' : unpack(wanted));
+}
+
+export function installed(wanted: Wanted): Installed | undefined {
   const folders = [...foldersUnder('/', wanted.folder), ...(process.env.PATH ?? '').split(delimiter)];
   const bin = folders.find((folder) => existsSync(join(folder, wanted.program)));
-  if (bin) return { bin, root: '/', env: process.env };
-  return (await dockerAnswers()) ? 'docker' : unpack(wanted);
+  return bin ? { bin, root: '/', env: process.env } : undefined;
 }
 
 export async function unpack({ program, folder, packages }: Wanted): Promise<Installed> {
