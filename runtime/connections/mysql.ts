@@ -178,7 +178,7 @@ function mysqlError(error: unknown, { host, port, database }: MysqlTarget): unkn
     return new Stalled('PermissionDenied', `${message}. Grant that right.`);
   }
   if (/^ER_LOCK_(WAIT_TIMEOUT|DEADLOCK)$/.test(code)) {
-    return new Transient('LockTimeout', `Another session holds a lock in ${peer} (${code}).`);
+    return new Transient('DatabaseBusy', `Another session holds a lock in ${peer} (${code}).`);
   }
   if (/^ER_(OPTION_PREVENTS_STATEMENT|READ_ONLY_MODE)$/.test(code)) {
     return new Transient('ReadOnly', `${peer} is read-only. Connect to the primary.`);

@@ -4,6 +4,9 @@ import type { Source } from './source.js';
 
 /** Drivers are loaded only when a flow uses them. */
 export async function openSource(context: FlowContext): Promise<Source> {
+  if (context.flow.spec.source.database?.capture === 'Triggers') {
+    return (await import('./triggers/index.js')).openTriggerSource(context);
+  }
   if (context.flow.spec.source.dataLake) return (await import('./data-lake/index.js')).openDataLake(context);
   throw new Stalled('UnknownSource', `${context.flowId} names no source`);
 }

@@ -1,0 +1,96 @@
+import type { PublicationFlow } from '../../../crds/index.js';
+import type { Loader, Reload, Rows, SourceTable } from '../source.js';
+import type { Refusal } from '../tables.js';
+
+export type Cell = string | null;
+
+/** A flow's `database` source, with its defaults. */
+export type Bundle = NonNullable<PublicationFlow['spec']['source']['database']> & {
+  uploadLimit: number;
+  /** Begins the name of everything that the flow creates in the database. */
+  prefix: string;
+};
+
+/** All that differs from one database engine to the next. */
+export interface Dialect {
+  loader: Loader;
+  connect(signal: AbortSignal): Promise<DialectSession>;
+  close(): void;
+}
+
+export interface DialectSession {
+  /** The flow's two tables, as SQL names them: `(id, table_id, row_key)` and `(name, value)`. */
+  log: string;
+  state: string;
+  /** Statements that create whichever of the two is missing, and that remove both. */
+  setUp: string[];
+  tearDown: string[];
+  /** A DELETE from the log, up to its WHERE, that waits for no row but those it names by id. */
+  deleting: string;
+  literal(text: string): string;
+  /** Adds an entry to the log for each row of `from`. `key` is an SQL expression. */
+  logging(tableId: string, key: string, from?: string): string;
+  /** Reads what is committed now, and locks no row. */
+  query(sql: string): Promise<Cell[][]>;
+  /** One transaction, as far as the engine allows. Throws `DatabaseBusy` rather than wait for a lock. */
+  transact(statements: string[]): Promise<void>;
+  /** Changes with every change of the schema. Offered only where that is cheap to know. */
+  schemaVersion?(): Promise<string>;
+  /** Changes nothing. Throws `Stalled` if the flow as a whole lacks a right. */
+  survey(known: SourceTable[]): Promise<Survey>;
+  installed(): Promise<Installed>;
+  close(): Promise<void>;
+}
+
+export interface Survey {
+  tables: Watched[];
+  refused: Refusal[];
+  warnings: string[];
+}
+
+/** A table, and how its changes are captured. */
+export interface Watched {
+  table: SourceTable;
+  /** Marks its log entries. It changes with the key, so that no entry is read with the wrong one. */
+  id: string;
+  triggers: Trigger[];
+  cursor?: Cursor;
+  /** Why the table must be read again, if DDL changed its rows since it was declared as `before`. */
+  drift(before: SourceTable): Promise<Reload | undefined>;
+  /**
+   * A delete for each logged key that no row has now, and then the rows of the others. In that order, a destination that
+   * ignores case still ends with the row where `a` became `A`. `table` is this table, as it was declared.
+   */
+  changes(table: SourceTable, keys: string[]): AsyncIterable<Rows>;
+}
+
+export interface Trigger {
+  /** Ends in a digest of the definition, so that an outdated trigger is told by its name. */
+  name: string;
+  /** The table that fires it. */
+  on: string;
+  create: string[];
+}
+
+export interface Installed {
+  hasLog: boolean;
+  hasState: boolean;
+  /** `on` is null for one that does not fire. */
+  triggers: { name: string; on: string | null; drop: string[] }[];
+}
+
+/** Pieces of SQL. See `CursorSweep` for what they are used for. */
+export interface Cursor {
+  table: string;
+  column: string;
+  /** The row's key, as its triggers log it. */
+  key: string;
+  /** The name of the floor's row in the state table. */
+  floor: string;
+  /** Gives a floor the column's type. */
+  typed(floor: string): string;
+  /** For dates and times: two days from now. The triggers log whatever lies more than one day ahead. */
+  horizon?: string;
+  /** Waits for the writers that rely on the floor. Until the transaction ends, later writers log every key. */
+  lock: string[];
+}

@@ -1,0 +1,71 @@
+import type { FlowContext } from '../../context.js';
+import { SluiceError } from '../../errors.js';
+import type { Source } from '../source.js';
+import type { Bundle, Dialect, DialectSession } from './dialect.js';
+import { patiently } from './installer.js';
+import { Journal } from './journal.js';
+import { prefixOf } from './names.js';
+import { TriggerReader } from './reader.js';
+
+const DROP_PATIENCE_MS = 30_000;
+
+export async function openTriggerSource(context: FlowContext): Promise<Source> {
+  const bundle = bundleOf(context);
+  const dialect = await openDialect(context, bundle);
+  const briefly = async <T>(signal: AbortSignal, work: (session: DialectSession) => Promise<T>): Promise<T> => {
+    const session = await dialect.connect(signal);
+    try {
+      return await work(session);
+    } finally {
+      await session.close();
+    }
+  };
+  return {
+    loader: dialect.loader,
+    async start(feed) {
+      const session = await dialect.connect(feed.signal);
+      try {
+        return await TriggerReader.start(session, feed, context.flowId, bundle.uploadLimit);
+      } catch (error) {
+        await session.close();
+        throw error;
+      }
+    },
+    check: (signal) =>
+      briefly(signal, problems).catch((error) => (error instanceof SluiceError ? [error] : Promise.reject(error))),
+    async survey(signal) {
+      const { tables, refused } = await briefly(signal, (session) => session.survey([]));
+      return { tables: tables.map(({ table }) => table), refused };
+    },
+    drop: (signal) => briefly(signal, (session) => drop(session, signal)),
+    close: async () => dialect.close(),
+  };
+}
+
+function bundleOf({ flow, flowId, ...resolver }: FlowContext): Bundle {
+  const database = flow.spec.source.database!;
+  const { infor } = flow.spec.destination;
+  const streams =
+    infor?.changes === 'DataLakeIngestion' &&
+    resolver.connection(infor.connectionRef, 'infor').infor?.streamingIngestion;
+  return { ...database, uploadLimit: database.uploadLimit ?? (streams ? 2000 : 1000), prefix: prefixOf(flowId) };
+}
+
+async function openDialect(context: FlowContext, bundle: Bundle): Promise<Dialect> {
+  const spec = context.connection(bundle.connectionRef, 'sqlite');
+  return (await import('./sqlite/dialect.js')).sqliteDialect(context.path(spec.sqlite!.path), bundle);
+}
+
+async function problems(session: DialectSession): Promise<SluiceError[]> {
+  if ((await session.installed()).hasState) await new Journal(session).values();
+  return (await session.survey([])).refused.map(({ error }) => error);
+}
+
+/** The triggers go first, since they write to the tables. */
+async function drop(session: DialectSession, signal: AbortSignal): Promise<void> {
+  const { hasLog, hasState, triggers } = await session.installed();
+  if (hasState) await new Journal(session).values();
+  const change = patiently(session, DROP_PATIENCE_MS, signal);
+  for (const trigger of triggers) await change(trigger.drop);
+  if (hasLog || hasState) await change(session.tearDown);
+}

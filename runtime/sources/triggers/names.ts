@@ -1,0 +1,24 @@
+import { createHash } from 'node:crypto';
+import type { SourceTable } from '../source.js';
+
+/** Matches the tables of every flow, which no wildcard should publish. */
+export const OWN_TABLE = /^sluice_[0-9a-f]{12}_(log|state)$/;
+
+export function digest(...parts: unknown[]): string {
+  return createHash('sha256').update(JSON.stringify(parts)).digest('hex').slice(0, 12);
+}
+
+export function prefixOf(flowId: string): string {
+  return `sluice_${digest(flowId)}`;
+}
+
+export function tableId({ name, key, columns }: SourceTable): string {
+  return digest(
+    name,
+    key.map((part) => [part, columns.find((column) => column.name === part)?.native]),
+  );
+}
+
+export function floorName(table: SourceTable, cursor: string): string {
+  return `floor ${digest(table.name, cursor, table.columns.find((column) => column.name === cursor)?.native)}`;
+}

@@ -1,0 +1,115 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Feed, Reader, Reload, Rows, SourceTable } from '../source.js';
+import { CursorSweep } from './cursor.js';
+import type { DialectSession, Watched } from './dialect.js';
+import { Installer, patiently } from './installer.js';
+import { type Entry, Journal, reloadFor } from './journal.js';
+import { Position } from './position.js';
+
+const POLL_INTERVAL_MS = 1000;
+const SURVEY_INTERVAL_MS = 5000;
+const FIRST_PATIENCE_MS = 10_000;
+
+/** Reads each logged key again, stages what it finds, and purges the log. */
+export class TriggerReader implements Reader {
+  readonly pollIntervalMs = POLL_INTERVAL_MS;
+  private tables = new Map<string, Watched>();
+  private readonly sweeps = new Map<string, CursorSweep>();
+  private known: SourceTable[];
+  private declared?: string;
+  private surveyed: { version?: string; next: number } = { next: 0 };
+
+  private constructor(
+    private readonly journal: Journal,
+    private readonly position: Position,
+    private readonly feed: Feed,
+    private readonly uploadLimit: number,
+  ) {
+    this.known = feed.known;
+  }
+
+  static async start(session: DialectSession, feed: Feed, flowId: string, uploadLimit: number): Promise<Reader> {
+    const journal = new Journal(session);
+    // A missing right is better named by the survey than by the first statement that needs it.
+    if (feed.checkpoint === undefined) await session.survey(feed.known);
+    const reader = new TriggerReader(journal, await Position.take(journal, feed, flowId), feed, uploadLimit);
+    await reader.survey(FIRST_PATIENCE_MS);
+    return reader;
+  }
+
+  async catchUp(): Promise<void> {
+    await this.surveyIfDue();
+    for (const { id, cursor } of this.tables.values()) {
+      if (!cursor) continue;
+      if (!this.sweeps.has(cursor.floor)) this.sweeps.set(cursor.floor, new CursorSweep(this.journal));
+      await this.sweeps.get(cursor.floor)!.run(id, cursor);
+    }
+    const lastId = await this.position.lastId();
+    // An entry must not be read without a column that its transaction wrote.
+    if (lastId !== null) await this.surveyIfDue();
+    for (let after: string | undefined; lastId !== null && after !== lastId;) {
+      const entries = await this.journal.entries(after, lastId, this.uploadLimit);
+      if (entries.length === 0) break;
+      await this.publish(entries);
+      after = entries.at(-1)![0];
+    }
+    await this.position.settle();
+  }
+
+  close(): Promise<void> {
+    return this.journal.session.close();
+  }
+
+  private async publish(entries: Entry[]): Promise<void> {
+    const byTable = new Map<string, Set<string>>();
+    for (const [, id, key] of entries) byTable.set(id, (byTable.get(id) ?? new Set<string>()).add(key));
+    const reloads: Reload[] = [];
+    let waiting: Rows[] = [];
+    for (const [id, logged] of byTable) {
+      const watched = this.tables.get(id);
+      if (!watched) continue;
+      const keys = [...logged].filter((key) => !key.startsWith('!'));
+      reloads.push(...[...logged].flatMap((key) => reloadFor(watched.table.name, key) ?? []));
+      for await (const rows of watched.changes(watched.table, keys)) {
+        // The last rows go with the checkpoint, which saves a small change one transaction of the store.
+        if (waiting.length > 0) await this.feed.stage({ rows: waiting });
+        waiting = [rows];
+      }
+    }
+    await this.position.commit(
+      { rows: waiting, reloads },
+      entries.map(([id]) => id),
+    );
+  }
+
+  private async surveyIfDue(): Promise<void> {
+    const version = await this.journal.session.schemaVersion?.();
+    if (version !== this.surveyed.version || performance.now() > this.surveyed.next) await this.survey(0);
+  }
+
+  private async survey(patienceMs: number): Promise<void> {
+    const { session } = this.journal;
+    const started = performance.now();
+    const version = await session.schemaVersion?.();
+    const installer = new Installer(this.journal, patiently(session, patienceMs, this.feed.signal));
+    const { tables, refused, warnings, reloads } = await installer.reconcile(this.known);
+
+    const before = new Map(this.known.map((table) => [table.name, table]));
+    for (const watched of tables) {
+      const old = before.get(watched.table.name);
+      if (old && isDeepStrictEqual(old, JSON.parse(JSON.stringify(watched.table)))) watched.table = old;
+    }
+    this.tables = new Map(tables.map((watched) => [watched.id, watched]));
+    this.known = tables.map(({ table }) => table);
+    const declaration = JSON.stringify([this.known, refused.map(({ table, error }) => [table, error.message])]);
+    if (declaration !== this.declared || reloads.length > 0) {
+      await this.feed.declare({ tables: this.known, refused, reloads });
+    }
+    this.declared = declaration;
+    this.feed.report({ warnings });
+
+    // A large catalog is read less often, and one that has a version only when that changes.
+    const interval = Math.max(SURVEY_INTERVAL_MS, patienceMs > 0 ? 0 : (performance.now() - started) * 10);
+    this.surveyed = { version, next: version && refused.length === 0 ? Infinity : performance.now() + interval };
+  }
+}

@@ -1,0 +1,78 @@
+import type { ColumnType } from '../../../schema.js';
+import type { ColumnKind } from '../../tables.js';
+import type { Cell } from '../dialect.js';
+
+export type Value = bigint | number | string | Buffer | null;
+
+/** By declared type, first match. From `INT` on, these follow SQLite's own rules of affinity. */
+const TYPES: [RegExp, ColumnType, ColumnKind?][] = [
+  [/^(BIT|BOOL|BOOLEAN)$/, 'boolean', 'Bit'],
+  [/^(GEOMETRY|GEOGRAPHY|(MULTI)?(POINT|LINESTRING|POLYGON)|GEOMETRYCOLLECTION)\b/, 'binary', 'Geometry'],
+  [/^DATE$/, 'date'],
+  [/^(DATETIME|TIMESTAMP)/, 'timestamp'],
+  [/CLOB|^(LONG|MEDIUM|N)TEXT|^LONG ?VARCHAR/, 'text', 'LongText'],
+  [/INT/, 'integer'],
+  [/CHAR|TEXT/, 'text'],
+  [/BLOB|BINARY|^IMAGE$|^BYTEA$/, 'binary', 'Binary'],
+  [/REAL|FLOA|DOUB/, 'float'],
+  [/^(DEC|NUM|MONEY)/, 'decimal'],
+  [/^(ANY)?$/, 'any'],
+];
+
+export function typeOf(declared: string): { type: ColumnType; kind?: ColumnKind } {
+  const [, type = 'text', kind] = TYPES.find(([pattern]) => pattern.test(declared.toUpperCase())) ?? [];
+  return { type, kind };
+}
+
+/** Any column may hold any kind of value. */
+export function cellOf(value: Value, type: ColumnType): Cell {
+  if (value === null) return null;
+  const text = value instanceof Buffer ? value.toString('base64') : Object.is(value, -0) ? '-0' : String(value);
+  if (type === 'binary' && !(value instanceof Buffer)) return Buffer.from(text).toString('base64');
+  if (type === 'boolean' && (value === 0n || value === 1n)) return String(value === 1n);
+  if (type === 'any' && typeof value !== 'bigint' && !Number.isFinite(value)) return JSON.stringify(text);
+  return text;
+}
+
+/** A key in the log: for each value, the first letter of its type and then its digits, or its bytes in hexadecimal. */
+export function loggedKey(columns: string[]): string {
+  const part = (value: string): string =>
+    `substr(typeof(${value}), 1, 1) || CASE WHEN typeof(${value}) IN ('text', 'blob') THEN hex(${value}) ELSE quote(${value}) END`;
+  return columns.map(part).join(" || ',' || ");
+}
+
+/** A value to look for. `bytes` stands in for text that is not valid in the database's encoding. */
+export interface Sought {
+  value: Value;
+  bytes?: Buffer;
+}
+
+export function parseKey(logged: string, encoding: string): Sought[] {
+  return logged.split(',').map((part) => {
+    const [type, digits] = [part[0], part.slice(1)];
+    if (type === 'n') return { value: null };
+    if (type === 'i') return { value: BigInt(digits) };
+    if (type === 'r') return { value: Number(digits.replace('Inf', 'Infinity')) };
+    const bytes = Buffer.from(digits, 'hex');
+    if (type === 'b') return { value: bytes };
+    const value = new TextDecoder(encoding, { ignoreBOM: true }).decode(bytes);
+    return encoding === 'UTF-8' && value.includes('\uFFFD') ? { value, bytes } : { value };
+  });
+}
+
+/** The stored values that a record could show as `text`. */
+export function storedAs(text: string, type: ColumnType): Sought[] {
+  const values: Value[] = [text];
+  if (/^-?\d+$/.test(text) && BigInt.asIntN(64, BigInt(text)) === BigInt(text)) values.push(BigInt(text));
+  else if (String(Number(text)) === text) values.push(Number(text));
+  if (type === 'boolean' && /^(true|false)$/.test(text)) values.push(BigInt(text === 'true'));
+  const bytes = Buffer.from(text, 'base64');
+  if (bytes.toString('base64') === text) values.push(bytes, ...(type === 'binary' ? [bytes.toString()] : []));
+  if (type === 'timestamp') {
+    // Records drop trailing zeros, which SQLite's own functions and most drivers write.
+    const [time, fraction = ''] = text.split('.');
+    const padded = [3, 6].map((digits) => `${time}.${fraction.padEnd(digits, '0')}`);
+    values.push(...padded, ...[text, ...padded].map((each) => each.replace('T', ' ')));
+  }
+  return values.map((value) => ({ value }));
+}
