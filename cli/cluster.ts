@@ -97,7 +97,7 @@ export class ClusterTarget implements Target {
       flows.map(async (flow): Promise<Result> => {
         const handled = await this.request(flow, 'publish', wait ? Infinity : 0);
         if (!handled) return { flow, outcome: 'Requested', message: 'A run is requested.' };
-        const failed = handled.status?.lastRun?.outcome === 'Error' || Boolean(handled.status?.errors);
+        const failed = handled.status?.lastRun?.outcome === 'Error' || problemIn(handled) !== undefined;
         return { flow, outcome: failed ? 'Failed' : 'Done', message: failed ? 'The run failed.' : 'Published.' };
       }),
     );
