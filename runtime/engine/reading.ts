@@ -38,7 +38,7 @@ export async function read(holding: Holding, continuous: boolean): Promise<boole
       if (error instanceof PositionLost) await losePosition(holding, error);
       const problem = flow.problemOf(error);
       await observer.note({ problem });
-      if (problem.stalled || failures >= RUN_ATTEMPTS) await refuseVerifications(holding, problem);
+      if (problem.stalled || failures >= RUN_ATTEMPTS) await refuseRequests(holding, problem, continuous);
       if (performance.now() - startedAt > 60_000 && continuous) failures = 1;
       if (!continuous && (problem.stalled || failures >= RUN_ATTEMPTS)) return false;
       await sleep(backoff(problem.stalled ? failures + 3 : failures, LONGEST_PAUSE_MS), signal);
@@ -87,7 +87,11 @@ async function close(starting: Promise<Reader>): Promise<void> {
 }
 
 /** Whoever waits for a verification hears why there can be none. */
-async function refuseVerifications({ flow, lease }: Holding, problem: Problem): Promise<void> {
+/** Whoever waits for an answer would otherwise wait until the source is mended. A run that ends answers `publish` itself. */
+async function refuseRequests({ flow, lease }: Holding, problem: Problem, continuous: boolean): Promise<void> {
+  for (const request of continuous ? await openRequests(flow.db, flow.name, 'publish') : []) {
+    await flow.write((tx) => answerRequest(tx, request, { outcome: 'Error' }), lease);
+  }
   for (const request of await openRequests(flow.db, flow.name, 'verify')) {
     await flow.write((tx) => answerRequest(tx, request, verificationOf([], problem)), lease);
   }
