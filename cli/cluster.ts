@@ -6,10 +6,11 @@ import type { CheckReport } from '../runtime/check.js';
 import type { MessageInError, Run } from '../runtime/control.js';
 import { SluiceError, Stalled, type Problem } from '../runtime/errors.js';
 import type { Action } from '../runtime/status.js';
+import type { VerifyOptions } from '../runtime/verify/verify.js';
 import { BadInput } from './exit.js';
 import type { TargetOptions } from './options.js';
 import { PublisherPod } from './pods.js';
-import type { FlowView, Result, Session, StatusView, Target } from './target.js';
+import type { FlowView, Result, Session, StatusView, Target, Verified } from './target.js';
 
 const POLL_MS = 500;
 /** A later request would overwrite the annotation, so a command waits for its own to be taken up, but not for ever. */
@@ -132,6 +133,11 @@ export class ClusterTarget implements Target {
     const dropped = await this.inPod('drop', flow);
     await pod.ask('resume', flow);
     return dropped;
+  }
+
+  async verify(flow: string, { repair, tables = [] }: VerifyOptions): Promise<Verified> {
+    const flags = [...(repair ? ['--repair'] : []), ...tables.map((table) => `--table=${table}`)];
+    return (await this.podOf(flow)).ask('verify', flow, ...flags);
   }
 
   async close(): Promise<void> {}

@@ -6,11 +6,12 @@ import type { CheckReport } from '../runtime/check.js';
 import { openControl, type ActionOptions, type Control, type MessageInError, type Run } from '../runtime/control.js';
 import { loadPlan, type Plan } from '../runtime/plan/plan.js';
 import { hasEmbeddedStore } from '../runtime/store/embedded.js';
+import type { VerifyOptions } from '../runtime/verify/verify.js';
 import { BadInput } from './exit.js';
 import { count } from './format.js';
 import { allowedPathsOf, type TargetOptions } from './options.js';
 import { loadsOf } from './progress.js';
-import type { Result, Session, StatusView, Target } from './target.js';
+import type { Result, Session, StatusView, Target, Verified } from './target.js';
 
 const LATER = 'No publisher is running; the next sluice run carries it out.';
 
@@ -106,6 +107,12 @@ export class LocalTarget implements Target {
     const { suspended } = await (await this.open('write')).drop(flow, this.actionOptions);
     const next = suspended ? 'It is suspended; sluice resume starts it afresh.' : 'Its next run starts afresh.';
     return { flow, outcome: 'Done', message: `Removed what the flow created in its source. ${next}` };
+  }
+
+  async verify(flow: string, options: VerifyOptions): Promise<Verified> {
+    const { display } = this.session;
+    const control = await this.open('write');
+    return control.verify(flow, { ...this.actionOptions, ...options, onProgress: (task) => display.show([task]) });
   }
 
   async close(): Promise<void> {

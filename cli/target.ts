@@ -1,6 +1,7 @@
 import type { CheckReport } from '../runtime/check.js';
-import type { MessageInError, Run } from '../runtime/control.js';
+import type { MessageInError, Run, Verification } from '../runtime/control.js';
 import type { FlowReport, TableReport } from '../runtime/status.js';
+import type { VerifyOptions } from '../runtime/verify/verify.js';
 import { BadInput, stopSignal } from './exit.js';
 import type { TargetOptions } from './options.js';
 import { openDisplay, type Display } from './progress.js';
@@ -27,6 +28,9 @@ export interface Result {
   message: string;
 }
 
+/** Queued: the repair waits for the flow's next run. */
+export type Verified = Verification & { queued: boolean };
+
 /** What commands act on: manifests with a state directory, or a namespace of a cluster. */
 export interface Target {
   readonly flows: { name: string; labels?: Record<string, string> }[];
@@ -42,6 +46,7 @@ export interface Target {
   reset(flow: string): Promise<Result>;
   setSuspended(flow: string, suspended: boolean): Promise<Result>;
   drop(flow: string): Promise<Result>;
+  verify(flow: string, options: VerifyOptions): Promise<Verified>;
   close(): Promise<void>;
 }
 

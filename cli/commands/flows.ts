@@ -39,6 +39,17 @@ export function addInspectCommands(program: Command): void {
     .option('--payload <message>', "print a message's records")
     .addOption(new Option('--discard <message>', 'remove a message for good, which leaves a gap').conflicts('payload'))
     .action(async (names, options) => (await import('../inspect.js')).errors(names, options));
+
+  const verify = addCommand(
+    program,
+    'verify <flow>',
+    'compare the destination with the source',
+    'verify erp -f manifests --state state',
+    'verify erp --repair -n sales',
+  )
+    .option('--repair', 'publish the differences, deletes included')
+    .option('--table <name>', 'only this table; repeatable', repeated);
+  withTargetOptions(verify).action(async (flow, options) => (await import('../verify.js')).verify(flow, options));
 }
 
 export function addActionCommands(program: Command): void {

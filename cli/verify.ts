@@ -1,0 +1,45 @@
+import { FAILED } from './exit.js';
+import { count, print, table } from './format.js';
+import type { TargetOptions } from './options.js';
+import { chooseFlows, withTarget, type Verified } from './target.js';
+
+const KINDS = { missing: 'missing', different: 'different', leftOver: 'left over' } as const;
+
+export async function verify(
+  flow: string,
+  options: TargetOptions & { repair?: boolean; table?: string[] },
+): Promise<void> {
+  const result = await withTarget(options, (target) => {
+    chooseFlows(target, [flow]);
+    return target.verify(flow, { repair: options.repair, tables: options.table });
+  });
+  const listing = table(
+    ['TABLE', 'ROWS', 'MISSING', 'DIFFERENT', 'LEFT OVER', 'REPAIRED'],
+    result.tables.map((each) =>
+      each.problem
+        ? [each.name, ...Array<undefined>(5)]
+        : [each.name, each.rows, each.missing, each.different, each.leftOver, each.repaired],
+    ),
+  );
+  const notes = result.tables.flatMap(({ name, samples, note, problem }) =>
+    [
+      ...Object.entries(KINDS).map(([kind, words]) => {
+        const keys = samples[kind as keyof typeof KINDS];
+        return keys.length > 0 && `keys of rows that are ${words}: ${keys.join(' ')}`;
+      }),
+      note,
+      problem?.message,
+    ].flatMap((line) => (line ? `${name}: ${line}` : [])),
+  );
+  const paragraphs = [result.tables.length > 0 && listing, notes.join('\n'), verdictOf(result, options.repair)];
+  print(options, result, paragraphs.filter(Boolean).join('\n\n'));
+  if (result.differences > 0 || result.problem) process.exitCode = FAILED;
+}
+
+function verdictOf({ rows, differences, repaired, queued, problem }: Verified, repair = false): string {
+  if (problem) return `The comparison is incomplete: ${problem.message}`;
+  if (differences === 0) return `The destination equals the source in ${count(rows, 'row')}.`;
+  const found = `${count(differences, 'difference')} in ${count(rows, 'row')}.`;
+  if (queued) return `${found} The flow is not running; its next run repairs them.`;
+  return repair ? `${found} ${count(repaired)} repaired.` : `${found} Mend them with --repair.`;
+}
