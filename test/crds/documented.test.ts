@@ -11,11 +11,13 @@ const files = ['docs', 'examples'].flatMap((root) =>
 );
 
 // A block without an apiVersion is a fragment.
-const blocks = ['README.md', ...files.filter((file) => file.endsWith('.md'))].flatMap((file) =>
-  [...readFileSync(file, 'utf8').matchAll(/^ *```ya?ml\n(.*?)^ *```/gms)]
-    .filter(([, text]) => /^ *apiVersion:/m.test(text!))
-    .map(([, text], index) => ({ name: `${file}, manifest block ${index + 1}`, text: text! })),
-);
+const blocks = [...readdirSync('.'), ...files]
+  .filter((file) => file.endsWith('.md'))
+  .flatMap((file) =>
+    [...readFileSync(file, 'utf8').matchAll(/^ *```ya?ml\n(.*?)^ *```/gms)]
+      .filter(([, text]) => /^ *apiVersion:/m.test(text!))
+      .map(([, text], index) => ({ name: `${file}, manifest block ${index + 1}`, text: text! })),
+  );
 
 test.each(blocks)('$name is valid', ({ name, text }) => {
   const faults: Fault[] = [];
