@@ -8,5 +8,8 @@ export async function openSource(context: FlowContext): Promise<Source> {
     return (await import('./triggers/index.js')).openTriggerSource(context);
   }
   if (context.flow.spec.source.dataLake) return (await import('./data-lake/index.js')).openDataLake(context);
+  if (context.flow.spec.source.database?.capture === 'Log') {
+    return (await import('./postgres/log/source.js')).openLogSource(context);
+  }
   throw new Stalled('UnknownSource', `${context.flowId} names no source`);
 }

@@ -1,6 +1,6 @@
 import { type SluiceError, Stalled } from '../errors.js';
 import type { Column, Json } from '../schema.js';
-import type { SourceTable } from './source.js';
+import type { SourceColumn, SourceTable } from './source.js';
 
 export type ColumnKind = 'Bit' | 'Geometry' | 'LongText' | 'Binary';
 
@@ -142,21 +142,24 @@ export function sourceTable(choice: TableChoice, selected: Selected, facts: Tabl
   if (entry.schemaColumn !== undefined && has(entry.schemaColumn)) {
     throw new Stalled('ColumnCollision', `${name} already has a column ${entry.schemaColumn}. Change schemaColumn.`);
   }
-  const columns = facts.columns.map(({ kind, ...column }) => {
-    // Records cannot do without their key, whatever its type.
-    const excluded = kind && choice.excludeColumnTypes?.includes(kind) && !key.includes(column.name);
-    return excluded ? { ...column, excluded } : column;
-  });
   return {
     name,
     object,
     origin: `${facts.database}/${entry.schemaColumn ? `*.${listed.name}` : name}`,
     ...(facts.server !== undefined && { server: facts.server }),
-    columns,
+    columns: withExclusions(choice, facts.columns, key),
     key,
     ...(entry.schemaColumn !== undefined && { constant: { name: entry.schemaColumn, value: listed.schema } }),
     ...(facts.memo !== undefined && { memo: facts.memo }),
   };
+}
+
+/** Applies `excludeColumnTypes`. Records cannot do without their key, whatever its type. */
+export function withExclusions(choice: TableChoice, columns: TableFacts['columns'], key: string[]): SourceColumn[] {
+  return columns.map(({ kind, ...column }) => {
+    const excluded = kind && choice.excludeColumnTypes?.includes(kind) && !key.includes(column.name);
+    return excluded ? { ...column, excluded } : column;
+  });
 }
 
 function isWildcard(pattern: string): boolean {

@@ -1,0 +1,183 @@
+import type { Session } from '../../../connections/postgres.js';
+import type { FlowContext } from '../../../context.js';
+import { planTable, transformsOf } from '../../../transform/plan.js';
+import type { SourceTable } from '../../source.js';
+import { withExclusions } from '../../tables.js';
+import { describeTypes } from '../column-types.js';
+import type { Memo } from '../drift.js';
+import type { Surveyed } from '../survey.js';
+import { Changes } from './changes.js';
+import * as pgoutput from './pgoutput.js';
+import type { Progress } from './progress.js';
+import type { Visibility } from './transactions.js';
+import type { CatalogWatch } from './watch.js';
+
+export interface DecoderParts {
+  session: Session;
+  context: FlowContext;
+  watch: CatalogWatch;
+  visibility: Visibility;
+  progress: Progress;
+}
+
+/** What becomes of the rows that follow a Relation message. */
+interface Target {
+  table: SourceTable;
+  /** The table as these rows have it. Without one, each row is read again by its key. */
+  shape?: SourceTable;
+  keyCells: number[];
+  excluded: boolean[];
+}
+
+/** An XLogData message is a tag, the change's log position, the end of the log, the time, and a pgoutput message. */
+const PAYLOAD = 25;
+
+/** Sorts the messages of the stream by table, looking into a row only as far as it must. */
+export class Decoder {
+  readonly changes = new Changes();
+
+  private readonly relations = new Map<number, pgoutput.RelationMessage>();
+  /** Null for a table whose rows are passed over, since a load will follow if it is ever declared. */
+  private readonly targets = new Map<number, Target | null>();
+  private declared: CatalogWatch['tables'] | undefined;
+  private lastDescribed: number | undefined;
+
+  constructor(private readonly parts: DecoderParts) {}
+
+  /** Takes the XLogData message `bytes[start, end)`. Where it gives a promise, the next must wait for that. */
+  decode(bytes: Buffer, start: number, end: number): Promise<void> | undefined {
+    const { progress, visibility } = this.parts;
+    const message = start + PAYLOAD;
+    switch (bytes[message]) {
+      case pgoutput.INSERT:
+      case pgoutput.UPDATE:
+      case pgoutput.DELETE:
+        return this.onRow(bytes, start, end);
+      case pgoutput.BEGIN:
+        progress.begin(bytes.readBigUInt64BE(message + 1));
+        this.changes.setCommitTime(bytes, message + 9);
+        visibility.note(bytes.readUInt32BE(message + 17));
+        break;
+      case pgoutput.COMMIT:
+        progress.end(bytes.readBigUInt64BE(message + 10));
+        break;
+      case pgoutput.RELATION:
+        this.onRelation(pgoutput.readRelation(bytes, message));
+        break;
+      case pgoutput.TRUNCATE:
+        if (this.isNew(bytes, start)) this.onTruncate(pgoutput.readTruncated(bytes, message));
+    }
+    return undefined;
+  }
+
+  private isNew(bytes: Buffer, start: number): boolean {
+    return this.parts.progress.advance(bytes.readUInt32BE(start + 1), bytes.readUInt32BE(start + 5));
+  }
+
+  private onRelation(relation: pgoutput.RelationMessage): void {
+    this.relations.set(relation.oid, relation);
+    this.targets.delete(relation.oid);
+    this.lastDescribed = relation.oid;
+  }
+
+  private onTruncate(oids: number[]): void {
+    this.lastDescribed = undefined;
+    for (const oid of oids) {
+      const table = this.parts.watch.tables.get(oid)?.table;
+      if (table) this.changes.addGap(table, 'Truncated', `${table.name} was truncated.`);
+    }
+  }
+
+  private onRow(bytes: Buffer, start: number, end: number): Promise<void> | undefined {
+    const message = start + PAYLOAD;
+    const oid = bytes.readUInt32BE(message + 1);
+    if (this.declared !== this.parts.watch.tables) {
+      this.declared = this.parts.watch.tables;
+      this.targets.clear();
+    }
+    const target = this.targets.get(oid);
+    if (target === undefined) return this.bind(oid).then(() => this.onRow(bytes, start, end));
+    if (!this.isNew(bytes, start) || !target) return undefined;
+
+    if (
+      target.shape &&
+      !(bytes[message] === pgoutput.UPDATE && pgoutput.lacksValues(bytes, message, target.excluded))
+    ) {
+      this.changes.addRow(target.shape, bytes, message, end);
+    } else {
+      for (const key of pgoutput.readKeys(bytes, message, end, target.keyCells)) this.changes.addKey(target.table, key);
+    }
+    return undefined;
+  }
+
+  private async bind(oid: number): Promise<void> {
+    const { watch, visibility } = this.parts;
+    const described = this.relations.get(oid)!;
+    // The server describes a partition right after its table, ahead of the first row that it sends from it.
+    const partition = this.lastDescribed === oid ? undefined : this.lastDescribed;
+    this.lastDescribed = undefined;
+    const holds = ({ table }: Surveyed): boolean => partition === undefined || partition in (table.memo as Memo).files;
+
+    let known = watch.tables.get(oid);
+    if (known && !(holds(known) && isCurrent(described, known) && keyCellsOf(described, known.table))) {
+      await visibility.settle(Infinity);
+      await watch.look();
+      known = watch.tables.get(oid);
+    }
+    if (known && !holds(known)) {
+      this.changes.addGap(
+        known.table,
+        'PartitionChanged',
+        `${known.table.name}: rows came from a partition that is gone.`,
+      );
+    }
+    this.targets.set(oid, known ? await this.targetOf(described, known) : null);
+  }
+
+  private async targetOf(described: pgoutput.RelationMessage, known: Surveyed): Promise<Target | null> {
+    const { table } = known;
+    const keyCells = keyCellsOf(described, table);
+    if (!keyCells) {
+      this.changes.addGap(table, 'KeyChanged', `${table.name}: the log holds changes that lack the present key.`);
+      return null;
+    }
+    const shape = await this.shapeOf(described, known);
+    return { table, shape, keyCells, excluded: shape?.columns.map(({ excluded }) => excluded === true) ?? [] };
+  }
+
+  private async shapeOf(described: pgoutput.RelationMessage, known: Surveyed): Promise<SourceTable | undefined> {
+    const { table, relation } = known;
+    const sent = new Set(described.columns.map(({ name }) => name));
+    if (relation.attributes.some(({ name, generated }) => generated && !sent.has(name))) return undefined;
+    if (isCurrent(described, known)) return table;
+    const { flow, recordFields } = this.parts.context;
+    // Transforms are written for today's columns: under its former name, an excluded column would get through.
+    if (transformsOf(table.object, flow.spec.transforms).length > 0) return undefined;
+    const typeOf = await describeTypes(this.parts.session, described.columns);
+    const columns = described.columns.map((column) => ({ name: column.name, ...typeOf(column).column }));
+    const shape = { ...table, columns: withExclusions(flow.spec.source.database!, columns, table.key) };
+    // The DDL may have been the cure for columns that cannot be published.
+    return planTable(shape, { transforms: [], recordFields }).then(
+      () => shape,
+      () => undefined,
+    );
+  }
+}
+
+/** Whether the message has the columns that the catalog has now, but for generated ones that it leaves out. */
+function isCurrent({ columns }: pgoutput.RelationMessage, { relation }: Surveyed): boolean {
+  const sent = new Set(columns.map(({ name }) => name));
+  const expected = relation.attributes.filter(({ name, generated }) => !generated || sent.has(name));
+  return (
+    expected.length === columns.length &&
+    expected.every(({ name, typeOid, typmod }, index) => {
+      const column = columns[index]!;
+      return column.name === name && column.typeOid === typeOid && column.typmod === typmod;
+    })
+  );
+}
+
+function keyCellsOf({ columns }: pgoutput.RelationMessage, { key }: SourceTable): number[] | undefined {
+  const cells = key.map((part) => columns.findIndex(({ name, identity }) => identity && name === part));
+  return cells.includes(-1) ? undefined : cells;
+}

@@ -1,0 +1,176 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { connect, type Session, type Sessions } from '../../../connections/postgres.js';
+import type { FlowContext } from '../../../context.js';
+import type { Feed, Reader } from '../../source.js';
+import { Decoder } from './decoder.js';
+import { type Names, namesOf } from './names.js';
+import { serverProblems, standbyProblem } from './preflight.js';
+import { parseLsn, Progress } from './progress.js';
+import { Publication } from './publication.js';
+import { type Checkpoint, identify, type ServerIdentity, Slot } from './slot.js';
+import { ChangeStream } from './stream.js';
+import { Visibility } from './transactions.js';
+import { CatalogWatch } from './watch.js';
+
+/** The catalog is looked at this often while the server writes anything, and seldom otherwise. */
+const LOOK_MS = 1000;
+const IDLE_LOOK_MS = 15_000;
+/** Looking takes at most this share of the time, however many tables there are. */
+const LOOKING_SHARE = 0.1;
+/** How long `catchUp` waits for a table that is busy before it leaves that table behind. */
+const BUSY_TABLE_MS = 30_000;
+
+/** Our own commits must not wait for a standby. */
+const CONTROL_SETTINGS = { synchronous_commit: 'local' };
+
+interface Health {
+  retained: number | null;
+  uncapped: boolean;
+  standbyNames: string;
+  application: string;
+}
+
+const HEALTH = `
+  SELECT (SELECT (pg_current_wal_lsn() - restart_lsn)::float8 FROM pg_replication_slots WHERE slot_name = $1) AS retained,
+         current_setting('max_slot_wal_keep_size') = '-1' AS uncapped, current_setting('application_name') AS application,
+         current_setting('synchronous_standby_names') AS "standbyNames"`;
+
+const UNCAPPED =
+  "Nothing limits the WAL that this flow's slot retains while it is stopped or behind, so the server's disk can fill. " +
+  "Run: ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf();";
+
+/** The stream sends only flushed WAL. If some is not flushed yet, a commit of our own flushes it. */
+const END_OF_LOG = `
+  SELECT CASE WHEN pg_current_wal_insert_lsn() <= pg_current_wal_flush_lsn() THEN pg_current_wal_flush_lsn()
+              ELSE pg_logical_emit_message(true, 'sluice', '') END AS lsn`;
+
+export async function startReader(context: FlowContext, url: string, sessions: Sessions, feed: Feed): Promise<Reader> {
+  const session = await connect(url, { signal: feed.signal, settings: CONTROL_SETTINGS });
+  try {
+    const names = await namesOf(session, context.flowId);
+    const [problem] = await serverProblems(session, names);
+    if (problem) throw problem;
+    const replication = await connect(url, {
+      signal: session.closed,
+      replication: true,
+      settings: { lock_timeout: '0' },
+    });
+    const { watch, checkpoint, server } = await establish(context, feed, names, session, replication);
+
+    const visibility = new Visibility(session);
+    if (feed.known.length > 0) await visibility.inherit();
+    const { system, timeline, publication } = checkpoint;
+    const progress = new Progress(checkpoint);
+
+    const stream = new ChangeStream({
+      feed,
+      sessions,
+      visibility,
+      replication,
+      names,
+      progress,
+      lineage: { system, timeline, publication },
+      decoder: new Decoder({ session, context, watch, visibility, progress }),
+      senderTimeoutMs: server.senderTimeoutMs,
+      senderIsBusy: () => isBusy(session, server.pid),
+      perTransaction: !context.microBatching,
+    });
+    const reader = new LogReader(feed, session, names, watch, visibility, stream, progress);
+    await reader.begin();
+    return reader;
+  } catch (error) {
+    session.close();
+    throw error;
+  }
+}
+
+/** The publication comes before the slot, and tables are declared only after both. */
+async function establish(
+  context: FlowContext,
+  feed: Feed,
+  names: Names,
+  session: Session,
+  replication: Session,
+): Promise<{ watch: CatalogWatch; checkpoint: Checkpoint; server: ServerIdentity }> {
+  const server = await identify(replication);
+  const slot = new Slot(session, names.slot);
+  const resumed = await slot.claim(feed, replication, server);
+  const publication = new Publication(session, names.publication, server.version, resumed?.publication);
+  const watch = new CatalogWatch(session, context.flow.spec.source.database!, publication, feed);
+  const alignment = await watch.align();
+  const lineage = { system: server.system, timeline: server.timeline, publication: publication.oid! };
+  const checkpoint = resumed ?? (await slot.create(feed, lineage, server.version));
+  await watch.declare(alignment, { writersEnded: !resumed });
+  return { watch, checkpoint, server };
+}
+
+async function isBusy(session: Session, pid: number): Promise<boolean> {
+  const sql = `SELECT FROM pg_stat_activity WHERE pid = $1 AND coalesce(wait_event_type, '') NOT IN ('Client', 'Activity')`;
+  return (await session.query(sql, [pid])).length > 0;
+}
+
+/** Lives as long as its session. A server that shuts down ends that first, so it never waits for a stalled stream. */
+class LogReader implements Reader {
+  private closing = false;
+
+  constructor(
+    private readonly feed: Feed,
+    private readonly session: Session,
+    private readonly names: Names,
+    private readonly watch: CatalogWatch,
+    private readonly visibility: Visibility,
+    private readonly stream: ChangeStream,
+    private readonly progress: Progress,
+  ) {}
+
+  async begin(): Promise<void> {
+    await this.checkHealth();
+    const { closed } = this.session;
+    closed.addEventListener('abort', () => this.closing || this.feed.signal.aborted || this.feed.fail(closed.reason));
+    for (const task of [this.stream.run(), this.patrol()]) task.catch((error) => this.session.close(error));
+  }
+
+  async catchUp(): Promise<void> {
+    const { watch, session } = this;
+    await watch.look();
+    while (performance.now() - (watch.waitingSince ?? -Infinity) < BUSY_TABLE_MS) {
+      await sleep(LOOK_MS / 4);
+      await watch.look();
+    }
+    const [end] = await session.query<{ lsn: string }>(END_OF_LOG);
+    await this.stream.reach(parseLsn(end!.lsn));
+    await watch.stored;
+  }
+
+  awaitVisible(): Promise<void> {
+    return this.visibility.settleAll();
+  }
+
+  async close(): Promise<void> {
+    this.closing = true;
+    this.session.close();
+  }
+
+  private async patrol(): Promise<never> {
+    let [lookedAt, lookedTo, pauseMs] = [performance.now(), this.progress.lsn, LOOK_MS];
+    for (;;) {
+      await sleep(pauseMs, undefined, { signal: this.session.closed });
+      const { lsn, inTransaction } = this.progress;
+      const active = lsn !== lookedTo || inTransaction || this.stream.paused || this.watch.waitingSince !== undefined;
+      if (!active && performance.now() - lookedAt < IDLE_LOOK_MS) continue;
+      [lookedAt, lookedTo] = [performance.now(), lsn];
+      await this.checkHealth();
+      await this.watch.look();
+      await this.visibility.settle(0);
+      pauseMs = Math.min(Math.max(LOOK_MS, (performance.now() - lookedAt) / LOOKING_SHARE), IDLE_LOOK_MS / 3);
+    }
+  }
+
+  private async checkHealth(): Promise<void> {
+    const health = (await this.session.query<Health>(HEALTH, [this.names.slot]))[0]!;
+    const problem = standbyProblem(health);
+    if (problem) throw problem;
+    const warnings = [...this.watch.warnings, ...(health.uncapped ? [UNCAPPED] : [])];
+    this.feed.report({ retainedWalBytes: health.retained ?? undefined, warnings });
+  }
+}

@@ -1,0 +1,149 @@
+import { type Session, sqlState } from '../../../connections/postgres.js';
+import { PositionLost, Transient } from '../../../errors.js';
+import type { Feed } from '../../source.js';
+import { parseLsn, type Position } from './progress.js';
+
+/** What a position in the log is relative to. */
+export type Lineage = { system: string; timeline: number; publication: number };
+export type Checkpoint = Lineage & Position;
+
+export interface ServerIdentity {
+  system: string;
+  timeline: number;
+  lsn: string;
+  /** The major version. */
+  version: number;
+  /** Of the backend that will send the stream. */
+  pid: number;
+  senderTimeoutMs: number;
+}
+
+/** Stored before the slot is made, so that a slot without any checkpoint can only mean a lost store. */
+const CREATING = 'creating';
+
+const OLDEST_WRITER = `
+  SELECT name FROM (
+    SELECT format('process %s (role %s, database %s)', pid, usename, datname) AS name, backend_xid AS xid
+    FROM pg_stat_activity WHERE backend_xid IS NOT NULL
+    UNION ALL SELECT format('prepared transaction %L', gid), transaction FROM pg_prepared_xacts) writers
+  ORDER BY age(xid) DESC LIMIT 1`;
+
+export async function identify(replication: Session): Promise<ServerIdentity> {
+  const [system, timeline, lsn] = (await replication.textRows('IDENTIFY_SYSTEM'))[0]!;
+  const [sender] = await replication.query<Pick<ServerIdentity, 'version' | 'pid' | 'senderTimeoutMs'>>(`
+    SELECT current_setting('server_version_num')::int / 10000 AS version, pg_backend_pid() AS pid,
+           (extract(epoch FROM current_setting('wal_sender_timeout')::interval) * 1000)::int AS "senderTimeoutMs"`);
+  return { system: system!, timeline: Number(timeline), lsn: lsn!, ...sender! };
+}
+
+export class Slot {
+  constructor(
+    private readonly session: Session,
+    private readonly name: string,
+  ) {}
+
+  /** Where to go on from, with the slot set free; undefined if the slot is yet to be made. Throws `PositionLost`. */
+  async claim(feed: Feed, replication: Session, server: ServerIdentity): Promise<Checkpoint | undefined> {
+    if (feed.checkpoint === CREATING || feed.afresh) return undefined;
+    if (feed.checkpoint === undefined) {
+      if (!(await this.state())) return undefined;
+      throw new PositionLost(
+        'StoreLost',
+        `The slot ${this.name} exists, but this store has no position for it: ` +
+          'the store was lost, or another publisher runs a flow of this name.',
+      );
+    }
+    const checkpoint = feed.checkpoint as Checkpoint;
+    await checkLineage(checkpoint, server, replication);
+    // Checked before, so as to leave another store's reader alone, and after, since the old backend may have confirmed more.
+    if (await this.checkUsable(checkpoint)) {
+      await this.evict();
+      await this.checkUsable(checkpoint);
+    }
+    return { ...checkpoint, timeline: server.timeline };
+  }
+
+  /** Replaces any slot of this name, and stores its position. */
+  async create(feed: Feed, lineage: Lineage, version: number): Promise<Checkpoint> {
+    await feed.stage({ checkpoint: CREATING });
+    await this.drop();
+    const failover = version >= 17 ? ', failover => true' : '';
+    try {
+      const [slot] = await this.session.query<{ lsn: string }>(`
+        SET LOCAL lock_timeout = '5s';
+        SELECT lsn FROM pg_create_logical_replication_slot('${this.name}', 'pgoutput'${failover})`);
+      const checkpoint = { ...lineage, lsn: slot!.lsn };
+      const reloads = feed.known.map(({ name }) => ({
+        table: name,
+        reason: 'SlotReplaced',
+        message: `${name}: changes from before the new slot were not read.`,
+        gap: true,
+      }));
+      await feed.stage({ checkpoint, reloads });
+      return checkpoint;
+    } catch (error) {
+      if (sqlState(error) !== '55P03') throw error;
+      const [writer] = await this.session.query<{ name: string }>(OLDEST_WRITER);
+      const blocker = writer ? `The oldest is ${writer.name}.` : 'They have ended now.';
+      throw new Transient('SlotCreationBlocked', `A slot can be made only once open transactions end. ${blocker}`);
+    }
+  }
+
+  async drop(): Promise<void> {
+    await this.evict();
+    const sql = 'SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1';
+    await this.session.query(sql, [this.name]);
+  }
+
+  /** The backend of a reader that died or froze holds the slot until the server notices. */
+  private async evict(): Promise<void> {
+    const sql = 'SELECT pg_terminate_backend(active_pid, 10000) FROM pg_replication_slots WHERE slot_name = $1';
+    await this.session.query(sql, [this.name]);
+  }
+
+  /** Says whether some backend holds it. */
+  private async checkUsable({ lsn }: Checkpoint): Promise<boolean> {
+    const slot = await this.state();
+    if (!slot) throw new PositionLost('SlotLost', `The slot ${this.name} is gone, with the changes it held.`);
+    if (slot.lost) {
+      throw new PositionLost(
+        'SlotInvalidated',
+        `The server invalidated the slot ${this.name}, as it does when a slot passes max_slot_wal_keep_size.`,
+      );
+    }
+    if (slot.confirmed === null || parseLsn(slot.confirmed) > parseLsn(lsn)) {
+      throw new PositionLost(
+        'SlotAhead',
+        `The slot ${this.name} is ahead of this store: the store was restored, or something else has read the slot.`,
+      );
+    }
+    return slot.active;
+  }
+
+  private async state(): Promise<{ active: boolean; lost: boolean; confirmed: string | null } | undefined> {
+    const sql = `SELECT active, wal_status = 'lost' AS lost, confirmed_flush_lsn AS confirmed
+                 FROM pg_replication_slots WHERE slot_name = $1`;
+    return (await this.session.query<never>(sql, [this.name]))[0];
+  }
+}
+
+async function checkLineage(checkpoint: Checkpoint, server: ServerIdentity, replication: Session): Promise<void> {
+  if (checkpoint.system !== server.system) {
+    throw new PositionLost('ServerReplaced', 'This is not the server that the flow has read so far.');
+  }
+  const end =
+    checkpoint.timeline === server.timeline ? server.lsn : await forkOf(checkpoint.timeline, server, replication);
+  if (end === undefined || parseLsn(end) < parseLsn(checkpoint.partial?.commit ?? checkpoint.lsn)) {
+    throw new PositionLost(
+      'ServerRewound',
+      'The server lacks changes that were already published: it was restored, or a standby that lagged took over.',
+    );
+  }
+}
+
+/** Where the server's history leaves an earlier timeline. */
+async function forkOf(timeline: number, server: ServerIdentity, replication: Session): Promise<string | undefined> {
+  if (timeline > server.timeline) return undefined;
+  const [, history] = (await replication.textRows(`TIMELINE_HISTORY ${server.timeline}`))[0]!;
+  return new RegExp(`^${timeline}\\t(\\S+)`, 'm').exec(history!)?.[1];
+}
