@@ -3,6 +3,7 @@ import { parse, type Options } from 'csv-parse';
 import { inflating, NEWLINE } from '../content.js';
 import { propertiesOf, type Definition } from '../store/catalog.js';
 import { Marker, STRING_MARK } from './marker.js';
+import { folded } from './sql.js';
 
 /** Lines of the form `{"o":<index of the data object>,"r":<the marked record>}`. */
 export function markedRecords(payload: Buffer, index: number, definition: Definition): AsyncIterable<Buffer | string> {
@@ -12,21 +13,39 @@ export function markedRecords(payload: Buffer, index: number, definition: Defini
 
 async function* fromDelimited(payload: Buffer, opening: string, { schema }: Definition): AsyncGenerator<string> {
   const { separator = ',', enclosingCharacter = '"', skipLines = 0, headerLine = 0 } = schema.dialect ?? {};
+  const names = propertiesOf(schema).map(({ name }) => name);
   const options: Options = {
     bom: true,
     delimiter: separator,
     quote: enclosingCharacter,
     escape: enclosingCharacter,
     record_delimiter: ['\r\n', '\n', '\r'],
-    from_line: Math.max(skipLines, headerLine) + 1,
     skip_empty_lines: true,
-    relax_column_count_less: true,
-    columns: propertiesOf(schema).map(({ name }) => name),
-    cast: (value, { quoting }) => (value || quoting ? STRING_MARK + value : null),
+    skip_records_with_empty_values: true,
+    cast: (value, { header, quoting }) => (header ? value : value || quoting ? STRING_MARK + value : null),
+    ...(headerLine > 0
+      ? {
+          from_line: headerLine,
+          from: Math.max(1, skipLines - headerLine + 1),
+          columns: (header) => named(header, names),
+        }
+      : // Objects from before a column was added have shorter rows.
+        { from_line: skipLines + 1, columns: names, relax_column_count_less: true }),
   };
   // A fault of either stream surfaces in the loop.
   const records = pipeline(inflating(payload), parse(options), () => {});
   for await (const record of records) yield `${opening}${JSON.stringify(record)}}\n`;
+}
+
+/** Columns may be added or left out. Both at once means another separator, a title, or a misspelt name. */
+function named(header: string[], properties: string[]): (string | false)[] {
+  const columns = header.map((title) => properties.find((name) => folded(name) === folded(title.trim())) ?? false);
+  const missing = properties.find((name) => !columns.includes(name));
+  const unknown = header.find((title, index) => title && !columns[index]);
+  if (!missing || !unknown) return columns;
+  throw new Error(
+    `its header has "${unknown.slice(0, 80)}" but not "${missing}", so it does not fit the schema's dialect`,
+  );
 }
 
 async function* fromNdjson(payload: Buffer, opening: string): AsyncGenerator<Buffer> {

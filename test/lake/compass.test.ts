@@ -165,6 +165,24 @@ describe('values', () => {
     );
   });
 
+  test('a CSV header decides the columns, and one that does not fit is reported', async () => {
+    const properties = { a: integer, b: integer };
+    await lake.register({
+      name: 'headed',
+      type: 'DSV',
+      schema: { dialect: { headerLine: 2, skipLines: 3 }, properties },
+    });
+    await lake.upload('headed', 'Title\nB ,extra,A,\nkg,,m,\n2,x,1,\n,,,\n');
+    await lake.register({ name: 'bare', type: 'DSV', schema: { dialect: { separator: '\t' }, properties } });
+    await lake.upload('bare', '1\t2\n');
+    expect(await lake.query('FROM headed UNION ALL FROM bare')).toEqual([
+      { a: 1, b: 2 },
+      { a: 1, b: 2 },
+    ]);
+    await lake.upload('headed', 'Title\na;b\nkg;m\n1;2\n');
+    await expect(lake.query('FROM headed')).rejects.toThrow('header has "a;b" but not "a"');
+  });
+
   test('a broken object fails the query by name until it is marked corrupt', async () => {
     const name = await objectOf({ id: integer }, '{"id":1}');
     const id = await lake.upload(name, '{"id":2}\n{"id":');
