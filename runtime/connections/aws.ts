@@ -4,6 +4,9 @@ import type { Resolver } from '../context.js';
 import { SluiceError, Stalled, Throttled, Transient } from '../errors.js';
 import { networkError } from './network.js';
 
+// The SDK's notice about its future releases would break the log's one JSON object a line.
+process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED ??= 'true';
+
 interface AwsSpec {
   region?: string;
   endpoint?: string;

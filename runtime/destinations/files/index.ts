@@ -8,13 +8,15 @@ import type { Destination } from '../destination.js';
 import type { Format } from './format.js';
 import { Marker, segmentOf } from './marker.js';
 
-const FORMATS: Record<string, () => Promise<Format>> = {
+const FORMATS: Record<'Ndjson' | 'Csv' | 'Parquet', () => Promise<Format>> = {
   Ndjson: async () => (await import('./ndjson.js')).ndjson,
+  Csv: async () => (await import('./csv.js')).csv,
+  Parquet: async () => (await import('./parquet.js')).parquet,
 };
 
 export async function openFiles(context: FlowContext): Promise<Destination> {
   const spec = context.flow.spec.destination.files!;
-  const format = await FORMATS[spec.format]!();
+  const format = await FORMATS[spec.format]();
   const store = await openObjectStore(context.connection(spec.connectionRef, 'files', 's3'), context);
   const compressed = spec.compression !== 'None';
   const gzipExtension = `${format.extension}.gz`;

@@ -1,0 +1,59 @@
+import type { Column } from '../../schema.js';
+import { isCalendarDate } from '../../transform/encode/portable.js';
+import { holdsJson, isBase64 } from '../cells.js';
+import { decimalShape, digitsOf, isInt64, isUnsignedBigint } from '../numbers.js';
+
+export interface ParquetType {
+  /** DuckDB's name for it. */
+  name: string;
+  /** Whether the type holds this JSON value exactly. */
+  fits(json: string): boolean;
+}
+
+const MAX_DECIMAL_DIGITS = 38;
+const DATE = /^"(?!0000)\d{4}-\d\d-\d\d"$/;
+const TIMESTAMP = /^"(?!0000)\d{4}-\d\d-\d\dT([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?"$/;
+const INSTANT = new RegExp(TIMESTAMP.source.replace('"$', 'Z"$'));
+
+export const TEXT: ParquetType = { name: 'VARCHAR', fits: () => true };
+
+export function parquetType(column: Column): ParquetType {
+  if (holdsJson(column)) return { name: 'JSON', fits: () => true };
+  switch (column.type) {
+    case 'boolean':
+      return { name: 'BOOLEAN', fits: (json) => json === 'true' || json === 'false' };
+    case 'integer':
+      return isUnsignedBigint(column) ? decimal(20, 0) : { name: 'BIGINT', fits: isInt64 };
+    case 'decimal': {
+      // A scale chosen file by file would not do: readers round when they unite two such files.
+      const shape = decimalShape(column);
+      return shape && shape.precision <= MAX_DECIMAL_DIGITS ? decimal(shape.precision, shape.scale) : TEXT;
+    }
+    case 'float':
+      return { name: 'DOUBLE', fits: (json) => Number.isFinite(Number(json)) || /^"(NaN|-?Infinity)"$/.test(json) };
+    case 'date':
+      return dated('DATE', DATE);
+    case 'timestamp':
+      return dated('TIMESTAMP', TIMESTAMP);
+    case 'instant':
+      return dated('TIMESTAMPTZ', INSTANT);
+    case 'binary':
+      return { name: 'BLOB', fits: (json) => json.startsWith('"') && isBase64(json.slice(1, -1)) };
+    default:
+      return TEXT;
+  }
+}
+
+function decimal(precision: number, scale: number): ParquetType {
+  return {
+    name: `DECIMAL(${precision}, ${scale})`,
+    fits(json) {
+      const digits = digitsOf(json);
+      return digits !== undefined && digits.whole <= precision - scale && digits.fraction <= scale;
+    },
+  };
+}
+
+function dated(name: string, form: RegExp): ParquetType {
+  return { name, fits: (json) => form.test(json) && isCalendarDate(json.slice(1, 11)) };
+}

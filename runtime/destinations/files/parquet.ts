@@ -1,0 +1,158 @@
+import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { type DuckDBConnection, DuckDBInstance, quotedIdentifier, quotedString } from '@duckdb/node-api';
+import { fileError } from '../../connections/files.js';
+import { Rejected } from '../../errors.js';
+import type { Column, ObjectSchema } from '../../schema.js';
+import { portableEncoder } from '../../transform/encode/portable.js';
+import {
+  asciiLowerCase,
+  assertDistinctNames,
+  type Cell,
+  columnsOf,
+  holdsJson,
+  isString,
+  jsonBy,
+  lineWriter,
+  rowsOf,
+  textOf,
+} from '../cells.js';
+import type { Message } from '../destination.js';
+import type { Format } from './format.js';
+import { parquetType, TEXT } from './parquet-types.js';
+
+const SETTINGS = { threads: '1', autoinstall_known_extensions: 'false', autoload_known_extensions: 'false' };
+const MIN_LINE_LIMIT = 2 ** 20;
+
+export const parquet: Format = {
+  extension: '.parquet',
+  gzipped: false,
+
+  accept: (schema) => assertDistinctNames(schema, 'Parquet', asciiLowerCase),
+
+  async encode(message, compressed, signal) {
+    const workshop = await openWorkshop();
+    const interrupt = (): void => workshop.duckdb.interrupt();
+    signal.addEventListener('abort', interrupt);
+    try {
+      return [await convert(message, compressed, workshop, signal)];
+    } catch (error) {
+      throw fileError(error, tmpdir());
+    } finally {
+      signal.removeEventListener('abort', interrupt);
+      await workshop.close();
+    }
+  },
+
+  async *decode(file, schema) {
+    const workshop = await openWorkshop();
+    try {
+      const path = join(workshop.folder, 'file.parquet');
+      await writeFile(path, file);
+      yield* linesOf(path, schema, workshop.duckdb);
+    } catch (error) {
+      throw fileError(error, tmpdir());
+    } finally {
+      await workshop.close();
+    }
+  },
+};
+
+interface Workshop {
+  duckdb: DuckDBConnection;
+  /** DuckDB reads and writes files only. */
+  folder: string;
+  close(): Promise<void>;
+}
+
+async function openWorkshop(): Promise<Workshop> {
+  const folder = await mkdtemp(join(tmpdir(), 'sluice-parquet-')).catch((error: unknown) => {
+    throw fileError(error, tmpdir());
+  });
+  const instance = await DuckDBInstance.create(':memory:', { ...SETTINGS, temp_directory: folder });
+  const duckdb = await instance.connect();
+  await duckdb.run("SET TimeZone = 'UTC'");
+  return {
+    duckdb,
+    folder,
+    async close() {
+      duckdb.closeSync();
+      instance.closeSync();
+      await rm(folder, { recursive: true, force: true });
+    },
+  };
+}
+
+/** DuckDB reads JSON numbers through a double, so it is given every value as a string to cast. */
+async function convert(
+  { schema, payload }: Message,
+  compressed: boolean,
+  { duckdb, folder }: Workshop,
+  signal: AbortSignal,
+): Promise<Buffer> {
+  const columns = columnsOf(schema);
+  const types = columns.map(parquetType);
+  const lineOf = lineWriter(columns.map((_, at) => `c${at}`));
+  let longestLine = 0;
+
+  function asString(cell: Cell, at: number): Cell {
+    if (cell === null) return null;
+    if (!types[at]!.fits(cell)) types[at] = textInstead(columns[at]!, schema);
+    if (holdsJson(columns[at]!) || !isString(cell)) return JSON.stringify(cell);
+    return cell.includes('\\u') ? JSON.stringify(textOf(cell)) : cell;
+  }
+
+  async function* strings(): AsyncGenerator<Buffer> {
+    for await (const lines of payload.ndjson()) {
+      const piece = Buffer.from(Array.from(rowsOf(lines, columns), (cells) => lineOf(cells.map(asString))).join(''));
+      longestLine = Math.max(longestLine, piece.length);
+      yield piece;
+    }
+  }
+
+  const [input, output] = [join(folder, 'strings.json'), join(folder, 'file.parquet')];
+  await writeFile(input, strings(), { signal });
+  const casts = types.map(({ name }, at) => {
+    return `${name === 'BLOB' ? `from_base64(input.c${at})` : `input.c${at}::${name}`} AS ${quotedIdentifier(columns[at]!.name)}`;
+  });
+  await duckdb.run(`
+    COPY (SELECT ${casts.join(', ')}
+          FROM read_ndjson(${quotedString(input)}, columns = {${columns.map((_, at) => `c${at}: 'VARCHAR'`).join(', ')}},
+                           hive_partitioning = false, maximum_object_size = ${MIN_LINE_LIMIT + longestLine}) AS input)
+    TO ${quotedString(output)} (FORMAT parquet, COMPRESSION ${compressed ? 'gzip' : 'uncompressed'})`);
+  return readFile(output);
+}
+
+/** A column that holds a value beyond its type, such as a NaN decimal, becomes text in that one file. */
+function textInstead({ name, type }: Column, schema: ObjectSchema): typeof TEXT {
+  // Readers that unite typed files with this one would spell the same key in two ways.
+  if (schema.key.includes(name) && type !== 'integer' && type !== 'date') {
+    throw new Rejected('ValueRefused', `A value of the key column ${name} does not fit Parquet's ${type} type.`);
+  }
+  return TEXT;
+}
+
+async function* linesOf(path: string, schema: ObjectSchema, duckdb: DuckDBConnection): AsyncGenerator<Buffer> {
+  const file = `read_parquet(${quotedString(path)}, hive_partitioning = false)`;
+  const shape = await duckdb.run(`FROM ${file} LIMIT 0`);
+  const names = shape.columnNames();
+  const known = new Map(columnsOf(schema).map((column) => [column.name, column]));
+  const toJson = names.map((name) => jsonBy(portableEncoder(known.get(name) ?? { name, type: 'text' })));
+  // The driver drops a byte order mark from the start of a string, so each gets a first character to spare.
+  const texts = names.map(
+    (name, at) => `' ' || ` + textExpression(quotedIdentifier(name), String(shape.columnType(at))),
+  );
+  const lineOf = lineWriter(names);
+  for await (const chunk of await duckdb.stream(`SELECT ${texts.join(', ')} FROM ${file}`)) {
+    const rows = chunk.getRows() as (string | null)[][];
+    const lines = rows.map((row) => lineOf(row.map((text, at) => (text === null ? null : toJson[at]!(text.slice(1))))));
+    yield Buffer.from(lines.join(''));
+  }
+}
+
+function textExpression(column: string, type: string): string {
+  if (type === 'BLOB') return `to_base64(${column})`;
+  if (type === 'DOUBLE') return `if(isnan(${column}), 'NaN', replace(${column}::VARCHAR, 'inf', 'Infinity'))`;
+  return `${column}::VARCHAR`;
+}
