@@ -508,6 +508,13 @@ spec:
                                 minLength: 1
                                 maxLength: 4096
                                 description: The files that hold its rows, such as `invoice*.csv`.
+                        settleTime:
+                          default: 5s
+                          description: How long a file in a directory must be left alone before it is taken.
+                          type: string
+                          maxLength: 32
+                          pattern: ^([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h|d))+$
+                          title: duration
                     topic:
                       type: object
                       required:

@@ -133,6 +133,7 @@ const files = z.strictObject({
   )
     .min(1)
     .describe('The objects to read.'),
+  settleTime: duration.default('5s').describe('How long a file in a directory must be left alone before it is taken.'),
 });
 
 const rest = z.strictObject({

@@ -16,14 +16,14 @@ export class Directory implements ObjectStore {
 
   constructor(readonly location: string) {}
 
-  async *list(folder: string, signal: AbortSignal): AsyncGenerator<StoredFile> {
+  async *list(folder: string, signal: AbortSignal, enters?: (folder: string) => boolean): AsyncGenerator<StoredFile> {
     try {
       const entries = await readdir(join(this.location, folder), { withFileTypes: true }).catch(ignore('ENOENT'));
       for (const entry of entries ?? []) {
         signal.throwIfAborted();
         const key = posix.join(folder, entry.name);
         if (entry.isDirectory()) {
-          yield* this.list(key, signal);
+          if (enters?.(key) ?? true) yield* this.list(key, signal, enters);
           continue;
         }
         const file = await stat(join(this.location, key)).catch(ignore('ENOENT'));

@@ -14,8 +14,11 @@ export interface StoredFile {
 export interface ObjectStore {
   /** The path or `s3://` URL of the root, for messages. */
   location: string;
-  /** The files at any depth below `folder`, which is '' for the root. A missing folder is empty. */
-  list(folder: string, signal: AbortSignal): AsyncIterable<StoredFile>;
+  /**
+   * The files at any depth below `folder`, which is '' for the root. A missing folder is empty.
+   * A directory skips the subfolders that `enters` turns down.
+   */
+  list(folder: string, signal: AbortSignal, enters?: (folder: string) => boolean): AsyncIterable<StoredFile>;
   read(key: string, signal: AbortSignal): AsyncIterable<Buffer>;
   /** A reader sees all of the file or none of it, and it outlasts a power cut once this resolves. */
   write(key: string, parts: Uint8Array[], signal: AbortSignal): Promise<void>;

@@ -11,5 +11,6 @@ export async function openSource(context: FlowContext): Promise<Source> {
   if (context.flow.spec.source.database?.capture === 'Log') {
     return (await import('./postgres/log/source.js')).openLogSource(context);
   }
+  if (context.flow.spec.source.files) return (await import('./files/index.js')).openFiles(context);
   throw new Stalled('UnknownSource', `${context.flowId} names no source`);
 }

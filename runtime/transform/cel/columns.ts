@@ -1,5 +1,6 @@
 import type { Column, ColumnType } from '../../schema.js';
 import type { SourceColumn, SourceTable } from '../../sources/source.js';
+import { textOf } from '../decode/json-scan.js';
 import { CONSTANT_CELL, type CellReader } from '../fields.js';
 import { Fault } from './fault.js';
 import { DYN, type Term, type Type } from './terms.js';
@@ -42,7 +43,7 @@ function decoderOf({ name, type, array }: Column): (json: string) => Value {
   if (kind === 'dyn') return fromJson;
   const parse = PARSERS[kind];
   const decode = (json: string): Value => {
-    const value = parse(json.startsWith('"') ? (JSON.parse(json) as string) : json);
+    const value = parse(textOf(json));
     if (value === undefined) throw new Fault(`${name} holds a value that is no ordinary ${type}`);
     return value;
   };

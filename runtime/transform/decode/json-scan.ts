@@ -31,6 +31,9 @@ export function endOfValue(bytes: Buffer, start: number): number {
 export const unquote = (json: string): string =>
   json.includes('\\') ? (JSON.parse(json) as string) : json.slice(1, -1);
 
+/** The text of a JSON string. Any other value is its own text. */
+export const textOf = (json: string): string => (json.startsWith('"') ? unquote(json) : json);
+
 /** Calls `visit` for each property of the object at `from`, with its quoted name and its value. Returns where it ends. */
 export function eachProperty(
   bytes: Buffer,

@@ -6,7 +6,7 @@ import { inputOf } from '../encode/output.js';
 import { microsOf } from '../instants.js';
 import { MAX_RECORD_BYTES, rowTooLarge } from '../limits.js';
 import { Cells, NULL_CELL, undecodable, type RowSink } from './cells.js';
-import { ObjectReader, skipSpace, unquote } from './json-scan.js';
+import { ObjectReader, skipSpace, textOf } from './json-scan.js';
 
 type Options = Pick<JsonRows, 'incoming' | 'added'>;
 
@@ -36,8 +36,6 @@ export function checkJson(bytes: Buffer, { incoming, added }: Options, table: So
   const stamps = [incoming?.variation, incoming?.timestamp, incoming?.deleted?.property];
   return [...names].filter((name) => !known.has(name) && !stamps.includes(name));
 }
-
-const textOf = (json: string): string => (json.startsWith('"') ? unquote(json) : json);
 
 function variationOf(json: string | undefined, table: SourceTable): string {
   const text = textOf(json ?? '');

@@ -1,0 +1,73 @@
+import { createHash } from 'node:crypto';
+import type { ObjectStore, StoredFile } from '../../connections/object-store.js';
+import type { Column } from '../../schema.js';
+import { Columns, expectedNames, type Cells, type FileObject, type Format } from './columns.js';
+import { readCsv } from './csv.js';
+import { readJson } from './json.js';
+import { MAX_ROW_BYTES, oversized } from './records.js';
+import { peek, textOf } from './text.js';
+
+const SAMPLE_LENGTH = 256 * 1024;
+/** Roughly the bytes of a batch. A cell counts for its text and for the memory around it. */
+const BATCH_WEIGHT = 500_000;
+const CELL_WEIGHT = 16;
+
+function formatOf(key: string, sample: string): Format {
+  const extension = /\.(\w+?)(?:\.gz)?$/.exec(key.toLowerCase())?.[1] ?? '';
+  if (['csv', 'tsv'].includes(extension)) return 'csv';
+  return ['json', 'ndjson', 'jsonl'].includes(extension) || /^\s*(\[\s*)?\{/.test(sample) ? 'json' : 'csv';
+}
+
+/** One pass over a file. The same bytes give the same batches. */
+export class Content {
+  /** These three are complete once the batches have ended. */
+  columns: Column[];
+  size = 0;
+  readonly hash = createHash('sha256');
+
+  constructor(
+    private readonly store: ObjectStore,
+    private readonly file: StoredFile,
+    private readonly object: FileObject,
+    private readonly known: Column[],
+  ) {
+    this.columns = known;
+  }
+
+  /** Throws a `Flaw` for the first thing that is wrong. */
+  async *batches(signal: AbortSignal): AsyncGenerator<Cells[]> {
+    const { head, all } = await peek(textOf(this.bytes(signal)), SAMPLE_LENGTH);
+    const start = head.join('');
+    // Whole lines only, however the bytes happened to arrive.
+    const sample =
+      start.length < SAMPLE_LENGTH
+        ? start
+        : start.slice(0, start.lastIndexOf('\n', SAMPLE_LENGTH - 1) + 1 || SAMPLE_LENGTH);
+    const format = formatOf(this.file.key, sample);
+    const columns = new Columns(this.object, this.known, format);
+    this.columns = columns.list;
+
+    let batch: Cells[] = [];
+    let weight = 0;
+    for await (const record of format === 'json' ? readJson(all) : readCsv(all, sample, expectedNames(this.object))) {
+      const row = columns.rowOf(record);
+      const rowWeight = row.reduce((sum, cell) => sum + CELL_WEIGHT + (cell?.length ?? 0), CELL_WEIGHT);
+      if (rowWeight > BATCH_WEIGHT && Buffer.byteLength(JSON.stringify(row)) > MAX_ROW_BYTES)
+        throw oversized(record.line);
+      batch.push(row);
+      weight += rowWeight;
+      if (weight < BATCH_WEIGHT) continue;
+      yield batch;
+      [batch, weight] = [[], 0];
+    }
+    if (batch.length > 0) yield batch;
+  }
+
+  private async *bytes(signal: AbortSignal): AsyncGenerator<Buffer> {
+    for await (const chunk of this.store.read(this.file.key, signal)) {
+      this.size += chunk.length;
+      this.hash.update(chunk);
+      yield chunk;
+    }
+  }
+}

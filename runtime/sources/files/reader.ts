@@ -1,0 +1,203 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { FlowContext } from '../../context.js';
+import { digest } from '../../digest.js';
+import { Stalled } from '../../errors.js';
+import type { Column } from '../../schema.js';
+import { planTable } from '../../transform/plan.js';
+import type { Feed, Reader, SourceTable } from '../source.js';
+import { startingColumns, type Cells, type FileObject } from './columns.js';
+import { Content } from './content.js';
+import type { Arrival, Inbox } from './inbox.js';
+import { Flaw } from './records.js';
+
+/** The most bad files, and the most warnings, that status names. */
+const MAX_SHOWN = 50;
+
+/** What the ledger holds of a file. `rows` of it are staged. */
+type Taken = { version: string; hash: string; rows: number; done: boolean };
+
+/** What a first pass found in a file without a flaw. */
+interface Survey {
+  hash: string;
+  table: SourceTable;
+  batchDigests: string[];
+  rows: number;
+  /** The rows of a file that is one batch, which need not be read again. */
+  whole?: Cells[][];
+}
+
+const idOf = ({ object, file }: Arrival): string => digest(object.name, file.key);
+
+/**
+ * Reads each file twice: first to check all of it, so that a bad file publishes nothing, and then to stage it. The
+ * ledger counts the rows staged, so that a file is resumed where it was left.
+ */
+export class FileReader implements Reader {
+  readonly pollIntervalMs: number;
+  private readonly tables: Map<string, SourceTable>;
+  /** The version of each file that needs no further look. */
+  private settled = new Map<string, string>();
+  private readonly problems = new Map<string, { table: string; error: Stalled }>();
+  private declared = '';
+  private staged: Promise<void> = Promise.resolve();
+
+  constructor(
+    private readonly context: FlowContext,
+    private readonly inbox: Inbox,
+    private readonly feed: Feed,
+  ) {
+    this.pollIntervalMs = inbox.isDirectory ? 1000 : 5000;
+    const earlier = ({ name }: FileObject): Column[] => feed.known.find((table) => table.name === name)?.columns ?? [];
+    this.tables = new Map(
+      this.objects.map((object) => [object.name, this.tableOf(object, startingColumns(object, earlier(object)))]),
+    );
+  }
+
+  async catchUp(): Promise<void> {
+    const listed = await this.inbox.list(this.feed.signal);
+    const versions = new Map(listed.map((arrival) => [idOf(arrival), arrival.file.version]));
+    this.settled = new Map([...this.settled].filter(([id, version]) => versions.get(id) === version));
+    for (const id of this.problems.keys()) if (!this.settled.has(id)) this.problems.delete(id);
+
+    const unsettled = listed.filter((arrival) => !this.settled.has(idOf(arrival)));
+    const ledger = await this.feed.recall(unsettled.map(idOf));
+    const takenOf = (arrival: Arrival): Taken | undefined => ledger.get(idOf(arrival)) as Taken | undefined;
+    const due = unsettled.filter((arrival) => {
+      const taken = takenOf(arrival);
+      if (taken?.done && taken.version === arrival.file.version) this.settled.set(idOf(arrival), taken.version);
+      return !this.settled.has(idOf(arrival));
+    });
+
+    const finished = await this.finishedAmong(due);
+    for (const arrival of finished) await this.attempt(arrival, takenOf(arrival));
+    await this.declare();
+    await this.staged;
+    this.warn(
+      listed,
+      due.filter((arrival) => !finished.has(arrival)),
+    );
+  }
+
+  async close(): Promise<void> {}
+
+  private get objects(): FileObject[] {
+    return this.context.flow.spec.source.files!.objects;
+  }
+
+  private tableOf({ name, key = [] }: FileObject, columns: Column[]): SourceTable {
+    return { name, object: name, origin: `files:${name}`, server: this.inbox.store.location, columns, key, open: true };
+  }
+
+  /** Waits until the youngest file could have settled, and leaves out those that changed meanwhile or are still open. */
+  private async finishedAmong(due: Arrival[]): Promise<Set<Arrival>> {
+    const { inbox, feed } = this;
+    if (due.length === 0 || !inbox.isDirectory) return new Set(due);
+    const age = Math.max(Date.now() - +due.at(-1)!.file.modifiedAt, 0);
+    await sleep(Math.max(inbox.settleMs - age, 0), undefined, { signal: feed.signal });
+    const open = await inbox.beingWritten();
+    const versions = new Map((await inbox.list(feed.signal)).map(({ file }) => [file.key, file.version]));
+    return new Set(due.filter(({ file }) => versions.get(file.key) === file.version && !open.has(file.key)));
+  }
+
+  private async attempt(arrival: Arrival, taken: Taken | undefined): Promise<void> {
+    const { object, file } = arrival;
+    const known = this.tables.get(object.name)!;
+    const content = (): Content => new Content(this.inbox.store, file, object, known.columns);
+    try {
+      this.inbox.confine(file);
+      const survey = await this.survey(arrival, content(), known);
+      if (survey === undefined) return;
+      const from = taken?.hash === survey.hash ? taken.rows : 0;
+      if (await this.take(arrival, survey, from, content())) this.settled.set(idOf(arrival), file.version);
+    } catch (error) {
+      this.feed.signal.throwIfAborted();
+      if (!(error instanceof Flaw || error instanceof Stalled)) throw error;
+      // A flaw stays until the file changes. A file that may not be read is tried again.
+      if (error instanceof Flaw) this.settled.set(idOf(arrival), file.version);
+      const place = error instanceof Flaw && error.line ? `${file.key}, line ${error.line}` : file.key;
+      const problem = new Stalled(error instanceof Flaw ? 'BadFile' : error.reason, `${place}: ${error.message}`);
+      this.problems.set(idOf(arrival), { table: `${object.name} (${file.key})`, error: problem });
+    }
+  }
+
+  /** Undefined if the file is no longer the one that was listed. */
+  private async survey({ object, file }: Arrival, content: Content, known: SourceTable): Promise<Survey | undefined> {
+    const batchDigests: string[] = [];
+    let rows = 0;
+    let first: Cells[] = [];
+    for await (const batch of content.batches(this.feed.signal)) {
+      if (batchDigests.push(digest(batch)) === 1) first = batch;
+      rows += batch.length;
+    }
+    if (content.size !== file.size) return undefined;
+    const isSame = rows === 0 || digest(content.columns) === digest(known.columns);
+    const table = isSame ? known : this.tableOf(object, content.columns);
+    if (rows > 0) await this.checkTransforms(table);
+    return {
+      hash: content.hash.digest('base64url'),
+      table,
+      batchDigests,
+      rows,
+      whole: batchDigests.length === 1 ? [first] : undefined,
+    };
+  }
+
+  /** Now that the columns are known, a transform that names another is a mistake. */
+  private async checkTransforms(table: SourceTable): Promise<void> {
+    await planTable({ ...table, open: false }, this.context.flow.spec).catch((error: unknown) => {
+      throw error instanceof Stalled ? new Flaw(undefined, error.message) : error;
+    });
+  }
+
+  /** Stages the rows from `from` on. False if the file turns out to have changed since its survey. */
+  private async take(arrival: Arrival, survey: Survey, from: number, content: Content): Promise<boolean> {
+    const { feed } = this;
+    const { table, hash } = survey;
+    const stage = async (rows: Cells[], upTo: number): Promise<void> => {
+      const taken: Taken = { version: arrival.file.version, hash, rows: upTo, done: upTo === survey.rows };
+      const cells = rows.map((row) => table.columns.map((_, cell) => row[cell] ?? null));
+      await feed.ready();
+      this.staged = feed.stage({
+        rows: [{ format: 'values', table, count: rows.length, rows: cells }],
+        remember: { [idOf(arrival)]: taken },
+      });
+    };
+    if (from >= survey.rows) {
+      await stage([], survey.rows);
+      return true;
+    }
+    this.tables.set(table.name, table);
+    await this.declare();
+    let [index, read] = [0, 0];
+    for await (const batch of survey.whole ?? content.batches(feed.signal)) {
+      if (digest(batch) !== survey.batchDigests[index++]) return false;
+      const fresh = batch.slice(Math.max(from - read, 0));
+      read += batch.length;
+      if (fresh.length > 0) await stage(fresh, read);
+    }
+    return read === survey.rows;
+  }
+
+  private async declare(): Promise<void> {
+    const declaration = { tables: [...this.tables.values()], refused: [...this.problems.values()].slice(0, MAX_SHOWN) };
+    const id = digest(
+      declaration.tables,
+      declaration.refused.map(({ table, error }) => [table, error.message]),
+    );
+    if (id === this.declared) return;
+    for (const { error } of declaration.refused) this.context.log.warn({ reason: error.reason }, error.message);
+    await this.feed.declare(declaration);
+    this.declared = id;
+  }
+
+  private warn(listed: Arrival[], unfinished: Arrival[]): void {
+    const matched = new Set(listed.map(({ object }) => object));
+    const warnings = [
+      ...unfinished.map(({ file }) => `${file.key} is still being written`),
+      ...this.objects
+        .filter((object) => !matched.has(object))
+        .map(({ pattern }) => `No file in ${this.inbox.store.location} matches ${pattern}`),
+    ];
+    this.feed.report({ warnings: warnings.slice(0, MAX_SHOWN) });
+  }
+}

@@ -1,0 +1,24 @@
+import { lstat, readdir, readlink } from 'node:fs/promises';
+
+const OWNER_MAY_WRITE = 0o200;
+
+const entriesOf = (folder: string): Promise<string[]> => readdir(folder).catch(() => []);
+
+/**
+ * The files below `folder`, a real path, that some process has open for writing. Only Linux tells, and only about
+ * processes that this one may look at.
+ */
+export async function openForWriting(folder: string): Promise<Set<string>> {
+  const keys = new Set<string>();
+  for (const pid of (await entriesOf('/proc')).filter((name) => /^\d+$/.test(name))) {
+    const inspect = async (descriptor: string): Promise<void> => {
+      const link = `/proc/${pid}/fd/${descriptor}`;
+      const path = await readlink(link);
+      if (path.startsWith(`${folder}/`) && (await lstat(link)).mode & OWNER_MAY_WRITE)
+        keys.add(path.slice(folder.length + 1));
+    };
+    // A descriptor may be closed at any moment.
+    await Promise.allSettled((await entriesOf(`/proc/${pid}/fd`)).map(inspect));
+  }
+  return keys;
+}
