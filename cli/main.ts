@@ -4,6 +4,7 @@ import { Command, CommanderError } from 'commander';
 import { addActionCommands, addInspectCommands } from './commands/flows.js';
 import { addSetupCommands } from './commands/setup.js';
 import { addOperatorCommand } from './commands/operator.js';
+import { addDemoCommand } from './commands/demo.js';
 import { addLakeCommand } from './commands/lake.js';
 import { addRunCommand } from './commands/run.js';
 import { BAD_INPUT, FAILED, fail } from './exit.js';
@@ -27,6 +28,7 @@ program.commandsGroup('Run:');
 addRunCommand(program);
 addOperatorCommand(program);
 addLakeCommand(program);
+addDemoCommand(program);
 
 // A reader such as `head` may leave before the output ends.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? undefined : FAILED));
