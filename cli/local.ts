@@ -18,8 +18,7 @@ const LATER = 'No publisher is running; the next sluice run carries it out.';
 /** Manifests and a state directory, with or without a publisher running on them. */
 export class LocalTarget implements Target {
   readonly flows: Target['flows'];
-  private control?: Promise<Control>;
-  private scratch?: string;
+  private control?: Control;
 
   private constructor(
     private readonly plan: Plan,
@@ -30,7 +29,10 @@ export class LocalTarget implements Target {
   }
 
   static async open(paths: string[], options: TargetOptions, session: Session): Promise<Target> {
-    return new LocalTarget(await loadPlan(paths, options.publisher), options, session);
+    const plan = await loadPlan(paths, options.publisher);
+    const { state } = options;
+    if (state && !hasStore(plan, state)) console.error(`warning: no publisher has run with --state ${state} yet.`);
+    return new LocalTarget(plan, options, session);
   }
 
   async check(): Promise<CheckReport> {
@@ -38,23 +40,23 @@ export class LocalTarget implements Target {
   }
 
   async status(): Promise<StatusView> {
-    return (await this.open('read')).status();
+    return this.look((control) => control.status());
   }
 
   async history(flow: string, limit: number): Promise<Run[]> {
-    return (await this.open('read')).history(flow, limit);
+    return this.look((control) => control.history(flow, limit));
   }
 
   async errors(flow: string): Promise<MessageInError[]> {
-    return (await this.open('read')).errors(flow);
+    return this.look((control) => control.errors(flow));
   }
 
   async printPayload(flow: string, id: string): Promise<void> {
-    await pipeline((await this.open('read')).payload(flow, id), process.stdout, { end: false });
+    await this.look((control) => pipeline(control.payload(flow, id), process.stdout, { end: false }));
   }
 
   async discard(flow: string, id: string): Promise<Result> {
-    await (await this.open('write')).discard(flow, id);
+    await (await this.open()).discard(flow, id);
     return {
       flow,
       outcome: 'Done',
@@ -63,7 +65,7 @@ export class LocalTarget implements Target {
   }
 
   async publish(flows: string[], wait: boolean): Promise<Result[]> {
-    const control = await this.open('write');
+    const control = await this.open();
     const requests = new Map<string, string>();
     for (const flow of flows) requests.set(flow, await control.publish(flow));
     if (!wait) return flows.map((flow) => ({ flow, outcome: 'Requested', message: 'A run is requested.' }));
@@ -85,18 +87,18 @@ export class LocalTarget implements Target {
   }
 
   async reload(flow: string, tables?: string[]): Promise<Result> {
-    await (await this.open('write')).reload(flow, tables);
+    await (await this.open()).reload(flow, tables);
     return this.underWay(flow, `Reloading ${tables?.join(', ') ?? 'every table'}.`);
   }
 
   async reset(flow: string): Promise<Result> {
-    const messages = await (await this.open('write')).reset(flow);
+    const messages = await (await this.open()).reset(flow);
     if (messages === 0) return { flow, outcome: 'Done', message: 'No message is in Error.' };
     return this.underWay(flow, `Retrying ${count(messages, 'message')}.`);
   }
 
   async setSuspended(flow: string, suspended: boolean): Promise<Result> {
-    await (await this.open('write')).setSuspended(flow, suspended);
+    await (await this.open()).setSuspended(flow, suspended);
     if (!suspended && this.plan.flows.some(({ metadata, spec }) => metadata.name === flow && spec.suspend)) {
       return { flow, outcome: 'Failed', message: 'Its manifest says suspend: true. Remove that line.' };
     }
@@ -104,41 +106,49 @@ export class LocalTarget implements Target {
   }
 
   async drop(flow: string): Promise<Result> {
-    const { suspended } = await (await this.open('write')).drop(flow, this.actionOptions);
+    const { suspended } = await (await this.open()).drop(flow, this.actionOptions);
     const next = suspended ? 'It is suspended; sluice resume starts it afresh.' : 'Its next run starts afresh.';
     return { flow, outcome: 'Done', message: `Removed what the flow created in its source. ${next}` };
   }
 
   async verify(flow: string, options: VerifyOptions): Promise<Verified> {
     const { display } = this.session;
-    const control = await this.open('write');
+    const control = await this.open();
     return control.verify(flow, { ...this.actionOptions, ...options, onProgress: (task) => display.show([task]) });
   }
 
   async close(): Promise<void> {
-    await (await this.control?.catch(() => undefined))?.close();
-    if (this.scratch) await rm(this.scratch, { recursive: true });
+    await this.control?.close();
   }
 
   private get actionOptions(): ActionOptions {
     return { log: this.session.display.log, signal: this.session.signal, allowedPaths: allowedPathsOf(this.options) };
   }
 
-  private open(purpose: 'read' | 'write'): Promise<Control> {
-    const connect = async ({ state } = this.options): Promise<Control> => {
-      if (!state) throw new BadInput('Add --state DIR, the directory that sluice run uses.');
-      if (!this.plan.publisher.spec.state.postgres && !hasEmbeddedStore(state)) {
-        console.error(`warning: no publisher has run with --state ${state} yet.`);
-        // Looking must not leave a store behind in a mistyped directory.
-        if (purpose === 'read') this.scratch = await mkdtemp(join(tmpdir(), 'sluice-'));
-      }
-      return openControl(this.plan, this.scratch ?? state);
-    };
-    return (this.control ??= connect());
+  private get state(): string {
+    if (this.options.state) return this.options.state;
+    throw new BadInput('Add --state DIR, the directory that sluice run uses.');
+  }
+
+  private async open(): Promise<Control> {
+    return (this.control ??= await openControl(this.plan, this.state));
+  }
+
+  /** Looking must not leave a store behind in a mistyped directory. */
+  private async look<T>(read: (control: Control) => Promise<T>): Promise<T> {
+    if (hasStore(this.plan, this.state)) return read(await this.open());
+    const scratch = await mkdtemp(join(tmpdir(), 'sluice-'));
+    const empty = await openControl(this.plan, scratch);
+    try {
+      return await read(empty);
+    } finally {
+      await empty.close();
+      await rm(scratch, { recursive: true });
+    }
   }
 
   private async underWay(flow: string, message: string): Promise<Result> {
-    const running = await (await this.open('write')).isRunning();
+    const running = await (await this.open()).isRunning();
     return { flow, outcome: 'Requested', message: running ? message : `${message} ${LATER}` };
   }
 
@@ -150,9 +160,13 @@ export class LocalTarget implements Target {
       ...this.actionOptions,
       load: () => Promise.resolve({ ...this.plan, flows }),
       watch: [],
-      stateDir: this.options.state!,
+      stateDir: this.state,
       once: true,
       onReport: (report) => display.show(loadsOf(report)),
     });
   }
+}
+
+function hasStore({ publisher }: Plan, state: string): boolean {
+  return publisher.spec.state.postgres !== undefined || hasEmbeddedStore(state);
 }
