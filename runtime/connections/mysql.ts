@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { connect as dial, type Socket } from 'node:net';
 import { unescape } from 'node:querystring';
+import type { Connection, QueryOptions } from 'mysql2';
 import mysql from 'mysql2/promise';
 import type { ConnectionSpec } from '../../crds/index.js';
 import type { Resolver } from '../context.js';
@@ -9,6 +10,7 @@ import { networkError } from './network.js';
 
 const CONNECT_TIMEOUT_MS = 15_000;
 const QUERY_TIMEOUT_MS = 300_000;
+const AS_TEXT: Omit<QueryOptions, 'sql'> = { rowsAsArray: true, typeCast: (field) => field.string('utf8') };
 const SSL_MODES = ['DISABLED', 'PREFERRED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'];
 
 // The driver's escaping relies on backslashes, and a trigger keeps the sql_mode it was created under.
@@ -108,19 +110,33 @@ export class MysqlSession {
   }
 
   /** Every cell is the server's own text, so select binary values through HEX(). Each `?` takes one of `values`. */
-  async query<Row = (string | null)[]>(sql: string, values?: unknown[]): Promise<Row[]> {
+  async query<Row = (string | null)[]>(sql: string, values?: unknown[], timeout = QUERY_TIMEOUT_MS): Promise<Row[]> {
     try {
-      const [rows] = await this.connection.query({
-        sql: values ? mysql.format(sql, values as mysql.SqlValue[]) : sql,
-        rowsAsArray: true,
-        timeout: QUERY_TIMEOUT_MS,
-        typeCast: (field) => field.string('utf8'),
-      });
+      const text = values ? mysql.format(sql, values as mysql.SqlValue[]) : sql;
+      const [rows] = await this.connection.query({ ...AS_TEXT, sql: text, timeout });
       return Array.isArray(rows) ? (rows as Row[]) : [];
     } catch (error) {
       const { fatal, code } = error as DriverError;
       if (fatal || code === 'PROTOCOL_SEQUENCE_TIMEOUT') this.socket.destroy(new Error('failed'));
       throw mysqlError(error, this.target);
+    }
+  }
+
+  /** As `query`, in bounded memory. A session whose reader stops early cannot be used again. */
+  async *stream(sql: string, silenceMs: number): AsyncGenerator<(string | null)[]> {
+    const { connection } = this.connection as unknown as { connection: Connection };
+    const rows = connection.query({ ...AS_TEXT, sql }).stream();
+    // The driver leaves a stream open when its connection is lost.
+    const lost = (): void => void rows.destroy(new Error('lost'));
+    const silent = (): void =>
+      void (rows.readableLength > 0 ? this.socket.setTimeout(silenceMs) : this.socket.destroy());
+    this.socket.setTimeout(silenceMs).on('timeout', silent).on('close', lost);
+    try {
+      yield* rows;
+    } catch (error) {
+      throw mysqlError(error, this.target);
+    } finally {
+      this.socket.setTimeout(0).off('timeout', silent).off('close', lost);
     }
   }
 

@@ -1,18 +1,24 @@
+import { Decimal } from 'decimal.js';
 import type { Column } from '../schema.js';
 
 const NUMBER = /^-?(\d+)(?:\.(\d+))?(?:e([+-]?\d+))?$/i;
 
-/** How many digits a JSON number needs before and after the point. Undefined for any other text. */
+/** How many digits a JSON number needs before and after the point: 4 and -2 for 1200. Undefined for other text. */
 export function digitsOf(text: string): { whole: number; fraction: number } | undefined {
   const match = NUMBER.exec(text);
   if (!match) return undefined;
   const digits = match[1]! + (match[2] ?? '');
   const point = match[1]!.length + Number(match[3] ?? 0);
   const first = digits.search(/[1-9]/);
-  if (first < 0) return { whole: 0, fraction: 0 };
+  if (first < 0) return { whole: 0, fraction: -Infinity };
   let end = digits.length;
   while (digits[end - 1] === '0') end--;
-  return { whole: Math.max(point - first, 0), fraction: Math.max(end - point, 0) };
+  return { whole: Math.max(point - first, 0), fraction: end - point };
+}
+
+/** Equal for JSON numbers of equal value. */
+export function canonicalNumber(json: string): string {
+  return /^-?[1-9]\d{0,19}$/.test(json) || !NUMBER.test(json) ? json : new Decimal(json).toString();
 }
 
 export function isInt64(text: string): boolean {

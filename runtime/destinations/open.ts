@@ -6,6 +6,7 @@ import type { Destination } from './destination.js';
 export async function openDestination(context: FlowContext): Promise<Destination> {
   const { destination } = context.flow.spec;
   if (destination.files) return (await import('./files/index.js')).openFiles(context);
+  if (destination.database) return (await import('./database/index.js')).openDatabase(context);
   if (destination.infor) return (await import('./infor/index.js')).openInfor(context);
   if (destination.kinesis) return (await import('./kinesis/index.js')).openKinesis(context);
   throw new Stalled('UnknownDestination', `${context.flowId} names no destination`);

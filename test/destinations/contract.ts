@@ -9,12 +9,12 @@ import type { Row } from '../support/records.js';
 /** One empty place to deliver to. */
 export interface Place {
   /** Opens the destination for the flow of this name. The suite closes it. */
-  open(flow: string): Promise<Destination>;
+  open: (flow: string) => Promise<Destination>;
   /** What a consumer finds, read without Sluice's code, in the form that `currentState` gives. */
-  state(schema: ObjectSchema): Promise<Row[]>;
+  state: (schema: ObjectSchema) => Promise<Row[]>;
   /** Between the destination and its server. */
   proxy?: FaultProxy;
-  stop?(): Promise<void>;
+  stop?: () => Promise<void>;
 }
 
 export interface Subject {

@@ -1,0 +1,176 @@
+import { Rejected, Transient } from '../../errors.js';
+import type { Payload } from '../../payload.js';
+import type { ObjectSchema } from '../../schema.js';
+import { type Cell, columnsOf, isString, lineWriter, rowsOf, textOf } from '../cells.js';
+import type { Message } from '../destination.js';
+import { canonicalNumber } from '../numbers.js';
+import type { Binding, Dialect, Merge } from './dialect.js';
+import { digestOf, type Entry, Ledger, type Tombstone } from './ledger.js';
+import { bindingsOf, storedColumnsOf } from './table.js';
+
+/** Bounds the memory of a delivery and the size of a statement. */
+const BATCH_BYTES = 900_000;
+
+interface Change {
+  /** Equal for equal keys. */
+  key: string;
+  variation: bigint;
+  deleted: boolean;
+  cells: Cell[];
+}
+
+/** Applies a whole message in one transaction. The object's lock keeps its tombstones and rows in step. */
+export async function applyMessage(db: Dialect, { id, schema, payload }: Message): Promise<void> {
+  const ledger = new Ledger(db, schema);
+  await db.exclusively(ledger.id, async () => {
+    const table = await db.describe(schema.object);
+    const entry = await ledger.read();
+    const bindings = table ? bindingsOf(db, schema, table) : [];
+    if (!entry || bindings.length < storedColumnsOf(schema).length) {
+      throw new Transient('SchemaChanged', `The table ${db.table(schema.object)}, or a column of it, was dropped.`);
+    }
+    if (schema.key.length === 0 && !(await ledger.recordMessage(id))) return;
+    const target = new Target(db, schema, bindings, ledger, entry);
+    for await (const rows of batchesOf(payload, schema))
+      await (schema.key.length > 0 ? target.merge(rows) : target.append(rows));
+  });
+}
+
+async function* batchesOf(payload: Payload, schema: ObjectSchema): AsyncGenerator<Cell[][]> {
+  let [rows, bytes] = [[] as Cell[][], 0];
+  for await (const lines of payload.ndjson()) {
+    for (const cells of rowsOf(lines, columnsOf(schema))) rows.push(cells);
+    bytes += lines.length;
+    if (bytes < BATCH_BYTES) continue;
+    yield rows;
+    [rows, bytes] = [[], 0];
+  }
+  if (rows.length > 0) yield rows;
+}
+
+const isDelete = (cells: Cell[]): boolean => cells.at(-1) === 'true';
+
+class Target {
+  readonly #written: Binding[];
+  readonly #key: Binding[];
+  readonly #variation: Binding;
+  /** Someone else's table may take `a` and `A` for one key. */
+  readonly #doubtfulKey: Binding[];
+
+  constructor(
+    private readonly db: Dialect,
+    private readonly schema: ObjectSchema,
+    bindings: Binding[],
+    private readonly ledger: Ledger,
+    private readonly entry: Entry,
+  ) {
+    this.#written = bindings.filter(({ stored }) => !stored.generated);
+    this.#key = bindings.filter(({ column }) => schema.key.includes(column.name));
+    this.#variation = bindings[schema.columns.length]!;
+    this.#doubtfulKey = entry.claim.created ? [] : this.#key.filter(({ stored }) => stored.type === 'text');
+  }
+
+  async append(rows: Cell[][]): Promise<void> {
+    if (rows.some(isDelete))
+      throw new Rejected('KeyMissing', `${this.schema.object} has no key, so no row can be deleted. Set its key.`);
+    await this.#upsert(rows);
+  }
+
+  async merge(rows: Cell[][]): Promise<void> {
+    const changes = await this.#settleTombstones(this.#newestOf(rows));
+    const [deletes, upserts] = [true, false].map((deleted) =>
+      changes.filter((change) => change.deleted === deleted).map(({ cells }) => cells),
+    );
+    // Deletes go first: a new row may take a unique value from a deleted one.
+    if (deletes!.length > 0) {
+      const stage = await this.db.stage(this.schema.object, [...this.#key, this.#variation], deletes!);
+      await this.db.remove(this.#merge(), stage);
+    }
+    if (upserts!.length > 0) await this.#upsert(upserts!);
+  }
+
+  #newestOf(rows: Cell[][]): Change[] {
+    const newest = new Map<string, Change>();
+    for (const cells of rows) {
+      const key = this.#key.map((binding) => this.#keyPart(cells, binding)).join(',');
+      const variation = BigInt(cells[this.#variation.cell]!);
+      const known = newest.get(key);
+      if (!known || known.variation <= variation) newest.set(key, { key, variation, deleted: isDelete(cells), cells });
+    }
+    return [...newest.values()];
+  }
+
+  #keyPart(cells: Cell[], { cell, column }: Binding): string {
+    const json = cells[cell];
+    if (!json)
+      throw new Rejected('KeyMissing', `A row of ${this.schema.object} has NULL in the key column ${column.name}.`);
+    return JSON.stringify(isString(json) ? textOf(json) : canonicalNumber(json));
+  }
+
+  /** Drops the changes that a later delete has overtaken, and leaves a tombstone for each delete that remains. */
+  async #settleTombstones(changes: Change[]): Promise<Change[]> {
+    const { ledger, entry } = this;
+    const { lastDelete } = entry;
+    const doubtful = changes.filter(
+      ({ deleted, variation }) => deleted || (lastDelete !== undefined && variation <= lastDelete),
+    );
+    const keyIds = doubtful.map(({ key }) => digestOf(key));
+    const deletions = await ledger.deletions(keyIds);
+    const { variation: variationField, deleted: deletedField } = this.schema.recordFields;
+    const lineOf = lineWriter([...this.#key.map(({ column }) => column.name), variationField, deletedField]);
+    const [overtaken, outdated, added] = [new Set<Change>(), [] as string[], [] as Tombstone[]];
+    for (const [at, change] of doubtful.entries()) {
+      const { variation, cells } = change;
+      const keyId = keyIds[at]!;
+      const deletedAt = deletions.get(keyId);
+      if (deletedAt !== undefined && deletedAt > variation) {
+        overtaken.add(change);
+        continue;
+      }
+      if (deletedAt !== undefined) outdated.push(keyId);
+      if (!change.deleted) continue;
+      added.push({
+        keyId,
+        variation,
+        record: lineOf([...this.#key.map(({ cell }) => cells[cell]!), String(variation), 'true']),
+      });
+      if (entry.lastDelete === undefined || variation > entry.lastDelete) entry.lastDelete = variation;
+    }
+    await ledger.replaceTombstones(outdated, added);
+    if (entry.lastDelete !== lastDelete) await ledger.setLastDelete(entry.lastDelete!);
+    return changes.filter((change) => !overtaken.has(change));
+  }
+
+  async #upsert(rows: Cell[][]): Promise<void> {
+    const { db } = this;
+    const merge = this.#merge();
+    const stage = await db.stage(this.schema.object, this.#written, rows);
+    await db.upsert(merge, stage);
+    if (this.#doubtfulKey.length === 0) return;
+    const strays = await db.query(
+      `SELECT 1 FROM ${stage} AS s WHERE NOT EXISTS (SELECT 1 FROM ${merge.table} AS t WHERE ${merge.sameKey}) LIMIT 1`,
+    );
+    if (strays.length > 0) {
+      throw new Rejected(
+        'KeyCollision',
+        `${merge.table} takes two different keys for the same. Give its key a binary collation.`,
+      );
+    }
+  }
+
+  #merge(): Merge {
+    const { db } = this;
+    const nameOf = ({ stored }: Binding): string => db.quote(stored.name);
+    const key = this.#key.map(nameOf);
+    const sameBytes = this.#doubtfulKey
+      .map(nameOf)
+      .map((name) => `${db.exactly(`t.${name}`)} = ${db.exactly(`s.${name}`)}`);
+    return {
+      table: db.table(this.schema.object),
+      columns: this.#written.map(nameOf),
+      key,
+      variation: nameOf(this.#variation),
+      sameKey: [...key.map((name) => `t.${name} = s.${name}`), ...sameBytes].join(' AND '),
+    };
+  }
+}

@@ -1,0 +1,123 @@
+import type { Column, ColumnType } from '../../schema.js';
+import type { Cell } from '../cells.js';
+
+/** The temporary table through which rows reach their table. */
+export const STAGE = '_sluice_stage';
+
+export type TextRow = (string | null)[];
+
+export interface StoredColumn {
+  name: string;
+  /** The database's name for the type, or for that of the elements. */
+  sql: string;
+  /** The nearest of our types; `any` for JSON. */
+  type: ColumnType;
+  array?: boolean;
+  precision?: number;
+  /** The digits that a number or a time keeps after the point. Unset where none are lost. */
+  scale?: number;
+  /** The database computes it. */
+  generated: boolean;
+  /** NOT NULL, and without a default. */
+  required: boolean;
+}
+
+export interface StoredTable {
+  columns: StoredColumn[];
+  /** The columns of each index by which `upsert` can find a row. */
+  keys: string[][];
+}
+
+/** A column of the records, and that of the table which holds it. */
+export interface Binding {
+  column: Column;
+  stored: StoredColumn;
+  /** Its place among a row's cells. */
+  cell: number;
+}
+
+/** Quoted names and conditions for applying the stage, called `s`, to the table, called `t`. */
+export interface Merge {
+  table: string;
+  columns: string[];
+  key: string[];
+  variation: string;
+  sameKey: string;
+}
+
+/** A connection, and all that differs between databases. Every call has a deadline and throws classified errors. */
+export interface Dialect {
+  readonly engine: string;
+  /** Where the tables are. */
+  readonly schema: string;
+  readonly closed: boolean;
+  /** Text of any length. */
+  readonly textType: string;
+
+  quote(name: string): string;
+  literal(text: string): string;
+  /** Quoted, with its schema. */
+  table(name: string): string;
+  /** Equal for names that the database takes for the same. */
+  fold(name: string, of: 'table' | 'column'): string;
+  /** The rule that a name breaks. */
+  nameProblem(name: string): string | undefined;
+  /** A text expression that compares by its bytes. */
+  exactly(expression: string): string;
+  /** `key` holds the key's columns. */
+  typeOf(column: Column, key: Column[]): string;
+  /** The clauses of CREATE TABLE that let rows be found by their key. */
+  keyClauses(key: Column[]): string[];
+  /** What to select, and how its text becomes the JSON of a record. */
+  reader(binding: Binding): { select: string; json: (text: string) => string };
+
+  query(sql: string): Promise<TextRow[]>;
+  /** In bounded memory. */
+  scan(sql: string): AsyncIterable<TextRow>;
+  /** One transaction, during which no other connection holds the same lock. A failure must close the connection. */
+  exclusively<T>(lock: string, work: () => Promise<T>): Promise<T>;
+  createSchema(): Promise<void>;
+  describe(table: string): Promise<StoredTable | undefined>;
+  /** Changes a column's type, if need be, to one that holds its old values and the new ones. */
+  widen(table: string, binding: Binding, key: Column[]): Promise<void>;
+  /** Fills a new stage that has the types of the table. Gives its name for a FROM clause. */
+  stage(table: string, bindings: Binding[], rows: Cell[][]): Promise<string>;
+  /** Both leave alone a row whose variation is higher than the staged one's. */
+  upsert(merge: Merge, stage: string): Promise<void>;
+  remove(merge: Merge, stage: string): Promise<void>;
+  close(): void;
+}
+
+export interface Database {
+  /** Equal for two connections that plainly lead to the same database. */
+  address: string;
+  /** Only one connection can write at a time, whatever the table. */
+  singleWriter?: boolean;
+  /** Aborting `signal` ends whatever the connection is doing. */
+  connect(signal: AbortSignal): Promise<Dialect>;
+}
+
+export const STATEMENT_TIMEOUT_MS = 60_000;
+/** Changing a column's type rewrites the table. */
+export const REWRITE_TIMEOUT_MS = 3_600_000;
+
+/** Calls `expire`, which must make `work` fail, if it takes longer than `ms`. */
+export async function within<T>(ms: number, expire: () => void, work: Promise<T>): Promise<T> {
+  const deadline = setTimeout(expire, ms);
+  try {
+    return await work;
+  } finally {
+    clearTimeout(deadline);
+  }
+}
+
+export function addressOf(host: string, port: number, database: string): string {
+  return `${/^(localhost|::1)$/.test(host) ? '127.0.0.1' : host.toLowerCase()}:${port}/${database}`;
+}
+
+/** Collects rows of an index's name and one of its columns. */
+export function keysOf(rows: TextRow[]): string[][] {
+  const keys = new Map<string | null | undefined, string[]>();
+  for (const [index, column] of rows) keys.set(index, [...(keys.get(index) ?? []), column ?? '']);
+  return [...keys.values()];
+}

@@ -1,0 +1,72 @@
+import pLimit, { type LimitFunction } from 'p-limit';
+import type { FlowContext } from '../../context.js';
+import type { ObjectSchema } from '../../schema.js';
+import { buffersOf, lineWriter } from '../cells.js';
+import type { Destination } from '../destination.js';
+import { applyMessage } from './apply.js';
+import { Connections } from './connections.js';
+import type { Database, Dialect } from './dialect.js';
+import { hasLedger, Ledger } from './ledger.js';
+import { bindingsOf, prepareTable } from './table.js';
+
+const MESSAGE_BYTES = 10_000_000;
+
+export async function openDatabase(context: FlowContext): Promise<Destination> {
+  const { source, destination } = context.flow.spec;
+  const database = await databaseOf(destination.database!, context);
+  const origin = source.database && (await databaseOf({ connectionRef: source.database.connectionRef }, context));
+  const writer = { flowId: context.flowId, log: context.log, writesToSource: origin?.address === database.address };
+  const connections = new Connections(database);
+  const queues = new Map<string, LimitFunction>();
+
+  /** Writers of one table wait here, rather than for its lock and against a deadline. */
+  function inTurn({ object }: ObjectSchema, signal: AbortSignal, work: (db: Dialect) => Promise<void>): Promise<void> {
+    const name = database.singleWriter ? '' : object;
+    if (!queues.has(name)) queues.set(name, pLimit(1));
+    return queues.get(name)!(() => connections.use(signal, work));
+  }
+
+  return {
+    limits: { loadMessageBytes: MESSAGE_BYTES, changeMessageBytes: MESSAGE_BYTES, sealChanges: 'ByParameters' },
+    prepare: (schema, signal) => inTurn(schema, signal, (db) => prepareTable(db, schema, writer)),
+    send: (message, signal) => inTurn(message.schema, signal, (db) => applyMessage(db, message)),
+    readBack: {
+      visibilityDelayMs: 0,
+      records: (schema, signal) => connections.stream(signal, (db) => buffersOf(linesOf(db, schema))),
+      isOurs: (schema, signal) =>
+        connections.use(signal, async (db) => {
+          const entry = (await hasLedger(db)) ? await new Ledger(db, schema).read() : undefined;
+          return entry !== undefined && entry.claim.created && entry.flows.every((flow) => flow === context.flowId);
+        }),
+    },
+    close: async () => connections.close(),
+  };
+}
+
+async function databaseOf(
+  { connectionRef, schema }: { connectionRef: { name: string }; schema?: string },
+  context: FlowContext,
+): Promise<Database> {
+  const spec = context.connection(connectionRef, 'postgres', 'mysql', 'sqlite');
+  if (spec.postgres) return (await import('./postgres.js')).postgresDatabase(spec, context, schema);
+  if (spec.mysql) return (await import('./mysql.js')).mysqlDatabase(spec, context, schema);
+  return (await import('./sqlite.js')).sqliteDatabase(spec, context, schema);
+}
+
+/** The rows come before the tombstones, so a row that is deleted meanwhile is among one or the other. */
+async function* linesOf(db: Dialect, schema: ObjectSchema): AsyncGenerator<string> {
+  const table = await db.describe(schema.object);
+  if (!table) return;
+  const { variation, timestamp, deleted } = schema.recordFields;
+  const bindings = bindingsOf(db, schema, table).filter(({ column }) => ![variation, timestamp].includes(column.name));
+  const readers = bindings.map((binding) => db.reader(binding));
+  const rank = bindingsOf(db, schema, table).some(({ column }) => column.name === variation)
+    ? `coalesce(${db.quote(variation)}, 0)`
+    : '0';
+  const lineOf = lineWriter([...bindings.map(({ column }) => column.name), variation, deleted]);
+  const selected = [...readers.map(({ select }) => select), rank];
+  for await (const row of db.scan(`SELECT ${selected.join(', ')} FROM ${db.table(schema.object)}`)) {
+    yield lineOf([...row.map((text, at) => (text === null ? null : (readers[at]?.json(text) ?? text))), 'false']);
+  }
+  if (await hasLedger(db)) yield* new Ledger(db, schema).deletes();
+}

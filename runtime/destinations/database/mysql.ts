@@ -1,0 +1,252 @@
+import type { ConnectionSpec } from '../../../crds/index.js';
+import {
+  MysqlRefusal,
+  MysqlSession,
+  mysqlTarget,
+  type MysqlTarget,
+  quoteName,
+  quoteText,
+} from '../../connections/mysql.js';
+import type { Resolver } from '../../context.js';
+import { Rejected, Stalled, Transient } from '../../errors.js';
+import type { Column } from '../../schema.js';
+import type { Cell } from '../cells.js';
+import {
+  addressOf,
+  type Binding,
+  type Database,
+  type Dialect,
+  keysOf,
+  type Merge,
+  REWRITE_TIMEOUT_MS,
+  STAGE,
+  STATEMENT_TIMEOUT_MS,
+  type StoredTable,
+  type TextRow,
+} from './dialect.js';
+import { digestOf, OWN_PREFIX } from './ledger.js';
+import { isNotNewer } from './merge.js';
+import { fitsPrimaryKey, keyShare, storedTypeOf, typeOf, varies, widerType } from './mysql-types.js';
+import { exactValueOf, jsonOfStored } from './values.js';
+
+const LOCK_WAIT_SECONDS = 10;
+/** `wait_timeout` frees the lock of a publisher that has gone silent. */
+const SETTINGS = `SET sql_mode = concat(@@sql_mode, ',NO_AUTO_VALUE_ON_ZERO'), default_storage_engine = InnoDB,
+  wait_timeout = 60, net_write_timeout = 600`;
+/** The collations that mind case, accents and trailing spaces, in MySQL and in MariaDB. */
+const SERVER_FACTS = `SELECT collation_name, @@lower_case_table_names, @@max_allowed_packet
+  FROM information_schema.collations WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin') ORDER BY 1 DESC`;
+
+const REFUSALS: [RegExp, string][] = [
+  [/DATA_TOO_LONG|TOO_BIG_ROWSIZE/, 'it is too long for its columns'],
+  [
+    /TRUNCATED|OUT_OF_RANGE|WRONG_VALUE|INVALID_(JSON|CHARACTER)|CANT_CREATE_GEOMETRY/,
+    "a value does not fit its column's type",
+  ],
+  [/REFERENCED/, 'it breaks a foreign key'],
+  [/DUP_(ENTRY|KEY|UNIQUE)/, 'it repeats a unique value'],
+  [/BAD_NULL|NULL_TO_NOTNULL|CONSTRAINT|NO_PARTITION_FOR|^error 4025$|INNODB_AUTOEXTEND/, 'it breaks a constraint'],
+  [/SIGNAL/, 'a trigger raised an error'],
+];
+
+interface Server {
+  collation: string;
+  foldsTables: boolean;
+  maxStatementBytes: number;
+}
+
+export function mysqlDatabase(spec: ConnectionSpec, resolver: Resolver, schema?: string): Database {
+  const target = mysqlTarget(spec, resolver);
+  return {
+    address: addressOf(target.host, target.port, schema ?? target.database),
+    connect: (signal) => connect(target, schema ?? target.database, signal),
+  };
+}
+
+async function connect(target: MysqlTarget, schema: string, signal: AbortSignal): Promise<Dialect> {
+  const session = await MysqlSession.open(target, signal);
+  try {
+    await session.query(SETTINGS);
+    const [facts] = await session.query(SERVER_FACTS);
+    if (!facts)
+      throw new Stalled('ServerTooOld', 'The database destination needs MySQL 8.0.23 or MariaDB 10.3, or later.');
+    return new Mysql(session, schema, {
+      collation: facts[0]!,
+      foldsTables: facts[1] !== '0',
+      maxStatementBytes: Number(facts[2]),
+    });
+  } catch (error) {
+    void session.close();
+    throw error;
+  }
+}
+
+class Mysql implements Dialect {
+  readonly engine = 'MySQL';
+  readonly textType: string;
+  readonly quote = quoteName;
+  readonly literal = quoteText;
+
+  constructor(
+    private readonly session: MysqlSession,
+    readonly schema: string,
+    private readonly server: Server,
+  ) {
+    this.textType = `LONGTEXT COLLATE ${server.collation}`;
+  }
+
+  get closed(): boolean {
+    return this.session.closed;
+  }
+
+  table(name: string): string {
+    return `${quoteName(this.schema)}.${quoteName(name)}`;
+  }
+
+  fold(name: string, of: 'table' | 'column'): string {
+    return of === 'column' || this.server.foldsTables ? name.toLowerCase() : name;
+  }
+
+  nameProblem(name: string): string | undefined {
+    const allowed = /^[^\u{10000}-\u{10ffff}]{1,64}(?<! )$/u.test(name) && !name.includes('\0');
+    return allowed ? undefined : 'allows names of 1 to 64 characters, without NUL, emoji or a trailing space';
+  }
+
+  exactly(expression: string): string {
+    return `CAST(${expression} AS BINARY)`;
+  }
+
+  typeOf(column: Column, key: Column[]): string {
+    return typeOf(column, key, this.server.collation);
+  }
+
+  /** A key of unlimited length can only be indexed by its start. The object's lock keeps it unique. */
+  keyClauses(key: Column[]): string[] {
+    const rowNumber = `${OWN_PREFIX}row BIGINT NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY`;
+    if (key.length === 0) return [rowNumber];
+    if (fitsPrimaryKey(key)) return [`PRIMARY KEY (${key.map(({ name }) => quoteName(name)).join(', ')})`];
+    const parts = key.map((column) => quoteName(column.name) + (varies(column) ? `(${keyShare(key)})` : ''));
+    return [rowNumber, `KEY ${OWN_PREFIX}key (${parts.join(', ')})`];
+  }
+
+  reader(binding: Binding): ReturnType<Dialect['reader']> {
+    const { name, type, sql } = binding.stored;
+    const column = quoteName(name);
+    const json = jsonOfStored(binding);
+    if (type === 'timestamp') return { select: column, json: (text) => json(text.replace(/\.0+$/, '')) };
+    return { select: type === 'binary' ? `HEX(${column})` : sql.startsWith('bit') ? `${column} + 0` : column, json };
+  }
+
+  async query(sql: string, timeoutMs = STATEMENT_TIMEOUT_MS): Promise<TextRow[]> {
+    if (Buffer.byteLength(sql) + 1024 > this.server.maxStatementBytes) {
+      throw new Rejected(
+        'RowTooLarge',
+        `A row does not fit MySQL's max_allowed_packet of ${this.server.maxStatementBytes} bytes. Raise it.`,
+      );
+    }
+    return this.session.query(sql, undefined, timeoutMs).catch((error: unknown) => {
+      if (!(error instanceof MysqlRefusal)) throw error;
+      if (/NO_SUCH_TABLE|BAD_FIELD/.test(error.code)) throw new Transient('SchemaChanged', error.message);
+      const cause = /^(INSERT|UPDATE|DELETE)/.test(sql) && REFUSALS.find(([codes]) => codes.test(error.code))?.[1];
+      throw cause
+        ? new Rejected('RowRefused', `A row was refused: ${cause}. ${error.message}`)
+        : new Stalled(error.reason, error.message);
+    });
+  }
+
+  scan(sql: string): AsyncIterable<TextRow> {
+    return this.session.stream(sql, STATEMENT_TIMEOUT_MS);
+  }
+
+  async exclusively<T>(lock: string, work: () => Promise<T>): Promise<T> {
+    const name = `'${OWN_PREFIX}${digestOf(this.fold(this.table(lock), 'table'))}'`;
+    const [granted] = await this.query(`SELECT GET_LOCK(${name}, ${LOCK_WAIT_SECONDS})`);
+    if (granted![0] !== '1')
+      throw new Transient('LockTimeout', 'Another publisher is writing the same table in MySQL.');
+    await this.query('START TRANSACTION');
+    const result = await work();
+    await this.query('COMMIT');
+    await this.query(`DO RELEASE_LOCK(${name})`);
+    return result;
+  }
+
+  async createSchema(): Promise<void> {
+    await this.query(`CREATE DATABASE IF NOT EXISTS ${quoteName(this.schema)}`);
+  }
+
+  async describe(table: string): Promise<StoredTable | undefined> {
+    const where = `table_schema = ${quoteText(this.schema)} AND table_name = ${quoteText(table)}`;
+    const columns = await this.query(`
+      SELECT column_name, column_type, coalesce(generation_expression, '') <> '',
+             is_nullable = 'NO' AND column_default IS NULL AND extra NOT LIKE '%auto_increment%'
+      FROM information_schema.columns WHERE ${where}`);
+    if (columns.length === 0) return undefined;
+    const keys = await this.query(`SELECT index_name, column_name FROM information_schema.statistics WHERE ${where}`);
+    return {
+      columns: columns.map(([name, type, generated, required]) => ({
+        name: name!,
+        ...storedTypeOf(type!),
+        generated: generated === '1',
+        required: required === '1' && generated !== '1',
+      })),
+      keys: keysOf(keys),
+    };
+  }
+
+  async widen(table: string, binding: Binding, key: Column[]): Promise<void> {
+    const type = widerType(binding, key, this.server.collation);
+    if (!type) return;
+    const { name, required } = binding.stored;
+    await this.query(
+      `ALTER TABLE ${this.table(table)} MODIFY ${quoteName(name)} ${type}${required ? ' NOT NULL' : ''}`,
+      REWRITE_TIMEOUT_MS,
+    );
+  }
+
+  async stage(table: string, bindings: Binding[], rows: Cell[][]): Promise<string> {
+    const stage = this.table(STAGE);
+    const literals = bindings.map(literalOf);
+    const tuples = rows.map((cells) => bindings.map(({ cell }, at) => literals[at]!(cells[cell]!)).join(','));
+    const names = bindings.map(({ stored }) => quoteName(stored.name)).join(', ');
+    await this.query(`DROP TEMPORARY TABLE IF EXISTS ${stage}`);
+    await this.query(`CREATE TEMPORARY TABLE ${stage} AS SELECT ${names} FROM ${this.table(table)} LIMIT 0`);
+    await this.query(`INSERT INTO ${stage} (${names}) VALUES (${tuples.join('),(')})`);
+    return stage;
+  }
+
+  /** ON DUPLICATE KEY UPDATE would overwrite another row that shares any unique value. */
+  async upsert(merge: Merge, stage: string): Promise<void> {
+    const { table, columns, key, sameKey } = merge;
+    const insert = `INSERT INTO ${table} (${columns.join(', ')}) SELECT ${columns.map((name) => `s.${name}`).join(', ')} FROM ${stage} AS s`;
+    if (key.length === 0) {
+      await this.query(insert);
+      return;
+    }
+    const assignments = columns.filter((name) => !key.includes(name)).map((name) => `t.${name} = s.${name}`);
+    await this.query(
+      `UPDATE ${stage} AS s STRAIGHT_JOIN ${table} AS t ON ${sameKey} SET ${assignments.join(', ')} WHERE ${isNotNewer(merge)}`,
+    );
+    await this.query(`${insert} LEFT JOIN ${table} AS t ON ${sameKey} WHERE t.${key[0]} IS NULL`);
+  }
+
+  async remove(merge: Merge, stage: string): Promise<void> {
+    await this.query(
+      `DELETE t FROM ${stage} AS s STRAIGHT_JOIN ${merge.table} AS t ON ${merge.sameKey} WHERE ${isNotNewer(merge)}`,
+    );
+  }
+
+  close(): void {
+    void this.session.close();
+  }
+}
+
+function literalOf(binding: Binding): (cell: Cell) => string {
+  const valueOf = exactValueOf(binding);
+  return (cell) => {
+    if (cell === null) return 'NULL';
+    const value = valueOf(cell);
+    if (typeof value !== 'string') return `x'${value.toString('hex')}'`;
+    // A BIT column would take a quoted number for its characters.
+    return binding.stored.type === 'integer' && /^-?\d+$/.test(value) ? value : quoteText(value);
+  };
+}

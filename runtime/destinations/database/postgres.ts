@@ -1,0 +1,217 @@
+import { finished } from 'node:stream/promises';
+import { from as copyFrom } from 'pg-copy-streams';
+import type { ConnectionSpec } from '../../../crds/index.js';
+import { attemptsOf } from '../../connections/postgres-url.js';
+import {
+  connect,
+  identifier,
+  literal,
+  postgresError,
+  type Session,
+  sqlState,
+  timedOut,
+  urlOf,
+} from '../../connections/postgres.js';
+import type { Resolver } from '../../context.js';
+import { Rejected, Stalled } from '../../errors.js';
+import type { Column } from '../../schema.js';
+import type { Cell } from '../cells.js';
+import {
+  addressOf,
+  type Binding,
+  type Database,
+  type Dialect,
+  keysOf,
+  type Merge,
+  REWRITE_TIMEOUT_MS,
+  STAGE,
+  STATEMENT_TIMEOUT_MS,
+  type StoredTable,
+  type TextRow,
+  within,
+} from './dialect.js';
+import { isNotNewer, upsertOnConflict } from './merge.js';
+import { copyFieldOf, readerOf, storedTypeOf, typeOf, widerType } from './postgres-types.js';
+
+const MAX_NAME_BYTES = 63;
+const FETCH_ROWS = 500;
+const SYSTEM_COLUMNS = ['tableoid', 'xmin', 'cmin', 'xmax', 'cmax', 'ctid'];
+const SETTINGS = {
+  synchronous_commit: 'on',
+  // Frees the lock of a publisher that has gone silent.
+  idle_in_transaction_session_timeout: '60s',
+  // The stage has no statistics, and scanning the whole table for each batch would make a load quadratic.
+  enable_hashjoin: 'off',
+  enable_mergejoin: 'off',
+  array_nulls: 'on',
+  xmloption: 'content',
+};
+
+/** By SQLSTATE prefix, first match. */
+const REFUSALS: [RegExp, string][] = [
+  [/^(22021|22P05)/, 'its text holds a character that the database cannot store, such as NUL'],
+  [/^22001/, 'its text is too long for a column'],
+  [/^22/, "a value does not fit its column's type"],
+  [/^23503/, 'it breaks a foreign key'],
+  [/^(23505|21000)/, 'it repeats a unique value'],
+  [/^(23|44)/, 'it breaks a constraint'],
+  [/^54000/, 'it, or its key, is too large'],
+  [/^P0/, 'a trigger raised an error'],
+];
+
+export function postgresDatabase(spec: ConnectionSpec, resolver: Resolver, schema?: string): Database {
+  const url = urlOf(spec, resolver);
+  const { host = '', port = 5432, database = '' } = attemptsOf(url)[0]!;
+  return {
+    address: addressOf(host, port, database),
+    async connect(signal) {
+      const session = await connect(url, { signal, settings: SETTINGS, queryTimeoutMs: REWRITE_TIMEOUT_MS });
+      const found = schema ?? (await new Postgres(session, '').query('SELECT current_schema()'))[0]![0];
+      if (found) return new Postgres(session, found);
+      session.close();
+      throw new Stalled('SchemaMissing', "No schema on the role's search_path exists. Set the destination's schema.");
+    },
+  };
+}
+
+class Postgres implements Dialect {
+  readonly engine = 'PostgreSQL';
+  readonly textType = 'text';
+  readonly quote = identifier;
+  readonly literal = literal;
+  readonly typeOf = typeOf;
+
+  constructor(
+    private readonly session: Session,
+    readonly schema: string,
+  ) {}
+
+  get closed(): boolean {
+    return this.session.closed.aborted;
+  }
+
+  table(name: string): string {
+    return `${identifier(this.schema)}.${identifier(name)}`;
+  }
+
+  fold(name: string): string {
+    return name;
+  }
+
+  nameProblem(name: string): string | undefined {
+    if (SYSTEM_COLUMNS.includes(name)) return 'has a system column of that name';
+    return name && !name.includes('\0') && Buffer.byteLength(name) <= MAX_NAME_BYTES
+      ? undefined
+      : `allows names of 1 to ${MAX_NAME_BYTES} bytes, without NUL`;
+  }
+
+  exactly(expression: string): string {
+    return `${expression}::text COLLATE "C"`;
+  }
+
+  keyClauses(key: Column[]): string[] {
+    return key.length > 0 ? [`PRIMARY KEY (${key.map(({ name }) => identifier(name)).join(', ')})`] : [];
+  }
+
+  reader(binding: Binding): ReturnType<Dialect['reader']> {
+    return readerOf(binding, identifier(binding.stored.name));
+  }
+
+  query(sql: string): Promise<TextRow[]> {
+    return this.#inTime(this.session.textRows(sql));
+  }
+
+  async *scan(sql: string): AsyncGenerator<TextRow> {
+    await this.query(
+      `BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10min'; DECLARE scan NO SCROLL CURSOR FOR ${sql}`,
+    );
+    for (let rows; (rows = await this.query(`FETCH ${FETCH_ROWS} FROM scan`)).length > 0;) yield* rows;
+    await this.query('COMMIT');
+  }
+
+  async exclusively<T>(lock: string, work: () => Promise<T>): Promise<T> {
+    await this.query(`BEGIN; SELECT pg_advisory_xact_lock(hashtextextended(${literal(this.table(lock))}, 0))`);
+    const result = await work();
+    // Deferred constraints are checked here.
+    await this.query('COMMIT').catch(refuse);
+    return result;
+  }
+
+  async createSchema(): Promise<void> {
+    // IF NOT EXISTS would need the right to create schemas even where this one exists.
+    const found = await this.query(`SELECT 1 FROM pg_namespace WHERE nspname = ${literal(this.schema)}`);
+    if (found.length === 0) await this.query(`CREATE SCHEMA ${identifier(this.schema)}`);
+  }
+
+  async describe(table: string): Promise<StoredTable | undefined> {
+    const oid = `to_regclass(${literal(this.table(table))})`;
+    const columns = await this.query(`
+      SELECT attname, CASE typtype WHEN 'd' THEN format_type(typbasetype, typtypmod) ELSE format_type(atttypid, atttypmod) END,
+             attgenerated <> '', attnotnull AND NOT atthasdef AND attidentity = ''
+      FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+      WHERE attrelid = ${oid} AND attnum > 0 AND NOT attisdropped`);
+    if (columns.length === 0) return undefined;
+    const keys = await this.query(`
+      SELECT indexrelid, attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey[:indnkeyatts - 1])
+      WHERE indrelid = ${oid} AND indisunique AND indimmediate AND indisvalid AND indpred IS NULL AND indexprs IS NULL`);
+    return {
+      columns: columns.map(([name, type, generated, required]) => ({
+        name: name!,
+        ...storedTypeOf(type!),
+        generated: generated === 't',
+        required: required === 't',
+      })),
+      keys: keysOf(keys),
+    };
+  }
+
+  async widen(table: string, binding: Binding): Promise<void> {
+    const type = widerType(binding);
+    if (!type) return;
+    const { stored } = binding;
+    const name = identifier(stored.name);
+    const text = stored.sql === 'jsonb' && !stored.array && type === 'text' ? `(${name} #>> '{}')` : `${name}::text`;
+    await this.session.query(`ALTER TABLE ${this.table(table)} ALTER ${name} TYPE ${type} USING ${text}::${type}`);
+  }
+
+  async stage(table: string, bindings: Binding[], rows: Cell[][]): Promise<string> {
+    const stage = `pg_temp.${STAGE}`;
+    const fields = bindings.map(copyFieldOf);
+    const lines = rows.map((cells) => bindings.map(({ cell }, at) => fields[at]!(cells[cell]!)).join('\t'));
+    const names = bindings.map(({ stored }) => identifier(stored.name));
+    await this.query(`DROP TABLE IF EXISTS ${stage};
+      CREATE TEMPORARY TABLE ${stage} ON COMMIT DROP AS SELECT ${names.join(', ')} FROM ${this.table(table)} WITH NO DATA`);
+    const copy = this.session.client.query(copyFrom(`COPY ${stage} FROM STDIN`));
+    await this.#inTime(finished(copy.end(`${lines.join('\n')}\n`), { signal: this.session.closed })).catch(
+      (error: unknown) => {
+        this.session.closed.throwIfAborted();
+        refuse(postgresError(error));
+      },
+    );
+    return stage;
+  }
+
+  async upsert(merge: Merge, stage: string): Promise<void> {
+    await this.query(upsertOnConflict(merge, stage, 'OVERRIDING SYSTEM VALUE')).catch(refuse);
+  }
+
+  async remove(merge: Merge, stage: string): Promise<void> {
+    await this.query(
+      `DELETE FROM ${merge.table} AS t USING ${stage} AS s WHERE ${merge.sameKey} AND ${isNotNewer(merge)}`,
+    ).catch(refuse);
+  }
+
+  close(): void {
+    this.session.close();
+  }
+
+  #inTime<T>(work: Promise<T>): Promise<T> {
+    return within(STATEMENT_TIMEOUT_MS, () => this.session.close(timedOut()), work);
+  }
+}
+
+/** `error` is classified, so its message names the table, column and constraint but no value. */
+function refuse(error: unknown): never {
+  const cause = REFUSALS.find(([states]) => states.test(sqlState(error) ?? ''))?.[1];
+  throw cause ? new Rejected('RowRefused', `A row was refused: ${cause}. ${(error as Error).message}`) : error;
+}

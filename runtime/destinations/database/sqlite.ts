@@ -1,0 +1,246 @@
+import { existsSync } from 'node:fs';
+import type { ConnectionSpec } from '../../../crds/index.js';
+import { quoteName, SqliteFile, SqliteRefusal } from '../../connections/sqlite.js';
+import type { Resolver } from '../../context.js';
+import { Rejected, Stalled } from '../../errors.js';
+import type { Column, ColumnType } from '../../schema.js';
+import { jsonNumber } from '../../transform/encode/portable.js';
+import {
+  asciiLowerCase,
+  type Cell,
+  holdsJson,
+  isBase64,
+  isString,
+  looseJsonOf,
+  looseTextOf,
+  textOf,
+} from '../cells.js';
+import { canonicalNumber, isInt64, isUnsignedBigint } from '../numbers.js';
+import {
+  type Binding,
+  type Database,
+  type Dialect,
+  keysOf,
+  type Merge,
+  STAGE,
+  type StoredTable,
+  type TextRow,
+} from './dialect.js';
+import { isNotNewer, upsertOnConflict } from './merge.js';
+import { jsonOfStored, misfit } from './values.js';
+
+type Value = string | number | bigint | Buffer | null;
+
+/** INTEGER would make a key the rowid, which holds nothing else. */
+const TYPES: Partial<Record<ColumnType, string>> = {
+  boolean: 'BOOLEAN',
+  integer: 'BIGINT',
+  float: 'REAL',
+  binary: 'BLOB',
+  any: '',
+};
+
+/** SQLite's rules for a column's affinity, in their order. `any` converts nothing. */
+const AFFINITIES: [RegExp, ColumnType][] = [
+  [/INT/i, 'integer'],
+  [/CHAR|CLOB|TEXT/i, 'text'],
+  [/BLOB|^$/i, 'any'],
+  [/REAL|FLOA|DOUB/i, 'float'],
+];
+
+export function sqliteDatabase(spec: ConnectionSpec, resolver: Resolver, schema = 'main'): Database {
+  if (schema !== 'main') throw new Stalled('InvalidName', "SQLite has no schemas. Remove the destination's schema.");
+  const path = resolver.path(spec.sqlite!.path);
+  return {
+    address: path,
+    singleWriter: true,
+    async connect(signal) {
+      // In a file of our own, readers and the writer need not wait for each other.
+      const journal = existsSync(path) ? '' : 'PRAGMA journal_mode = WAL;';
+      const file = new SqliteFile(path, { create: true });
+      try {
+        await file.run((db) => db.exec(`${journal} PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY`), signal);
+        return new Sqlite(file, signal);
+      } catch (error) {
+        file.close();
+        throw error;
+      }
+    },
+  };
+}
+
+class Sqlite implements Dialect {
+  readonly engine = 'SQLite';
+  readonly schema = 'main';
+  readonly textType = 'TEXT';
+  readonly quote = quoteName;
+  readonly table = quoteName;
+  readonly fold = asciiLowerCase;
+
+  constructor(
+    private readonly file: SqliteFile,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  get closed(): boolean {
+    return !this.file.db.open;
+  }
+
+  literal(text: string): string {
+    return `'${text.replaceAll("'", "''")}'`;
+  }
+
+  nameProblem(name: string): string | undefined {
+    return name.includes('\0') ? 'allows no NUL in names' : undefined;
+  }
+
+  exactly(expression: string): string {
+    return `${expression} COLLATE BINARY`;
+  }
+
+  /** SQLite's own numbers have 15 digits, so other databases' decimals are kept as text. */
+  typeOf(column: Column): string {
+    if (column.array || isUnsignedBigint(column)) return 'TEXT';
+    return column.type === 'decimal' && column.native?.engine === 'sqlite' ? 'NUMERIC' : (TYPES[column.type] ?? 'TEXT');
+  }
+
+  keyClauses(key: Column[]): string[] {
+    return key.length > 0 ? [`PRIMARY KEY (${key.map(({ name }) => quoteName(name)).join(', ')})`] : [];
+  }
+
+  reader(binding: Binding): ReturnType<Dialect['reader']> {
+    const name = quoteName(binding.stored.name);
+    const json = jsonOfStored(binding);
+    if (!holdsJson(binding.column) || binding.stored.type === 'text') return { select: name, json };
+    return {
+      select: `iif(typeof(${name}) IN ('text', 'blob'), '''' || ${name}, ${name})`,
+      json: (text) => (text.startsWith("'") ? looseJsonOf(text.slice(1)) : json(text)),
+    };
+  }
+
+  query(sql: string): Promise<TextRow[]> {
+    return this.#run((db) => {
+      const statement = db.prepare<[], Value[]>(sql);
+      if (statement.reader) return statement.raw().all().map(textsOf);
+      statement.run();
+      return [];
+    });
+  }
+
+  async *scan(sql: string): AsyncGenerator<TextRow> {
+    // The first read takes the lock, and waits for it.
+    await this.query('BEGIN');
+    await this.query('SELECT 1 FROM sqlite_schema LIMIT 1');
+    for (const row of await this.#run((db) => db.prepare<[], Value[]>(sql).raw().iterate())) {
+      this.signal.throwIfAborted();
+      yield textsOf(row);
+    }
+    await this.query('COMMIT');
+  }
+
+  async exclusively<T>(_lock: string, work: () => Promise<T>): Promise<T> {
+    await this.query('BEGIN IMMEDIATE');
+    const result = await work();
+    await this.query('COMMIT');
+    return result;
+  }
+
+  async createSchema(): Promise<void> {}
+
+  async describe(table: string): Promise<StoredTable | undefined> {
+    const name = this.literal(table);
+    const columns = await this.query(
+      `SELECT name, type, hidden > 0, "notnull" AND dflt_value IS NULL AND NOT hidden, pk FROM pragma_table_xinfo(${name})`,
+    );
+    if (columns.length === 0) return undefined;
+    const unique = await this.query(`
+      SELECT list.name, info.name FROM pragma_index_list(${name}) AS list, pragma_index_info(list.name) AS info
+      WHERE list."unique" AND NOT list.partial`);
+    return {
+      columns: columns.map(([column, sql, generated, required, primary]) => ({
+        name: column!,
+        sql: sql!,
+        type: AFFINITIES.find(([pattern]) => pattern.test(sql!))?.[1] ?? 'decimal',
+        generated: generated === '1',
+        required: required === '1' && !(primary === '1' && /^INTEGER$/i.test(sql!)),
+      })),
+      keys: [columns.filter((column) => column[4] !== '0').map(([column]) => column!), ...keysOf(unique)],
+    };
+  }
+
+  /** A SQLite column holds values of any type. */
+  async widen(): Promise<void> {}
+
+  async stage(table: string, bindings: Binding[], rows: Cell[][]): Promise<string> {
+    const stage = `temp.${STAGE}`;
+    const values = bindings.map(valueOf);
+    const names = bindings.map(({ stored }) => quoteName(stored.name));
+    await this.query(`DROP TABLE IF EXISTS ${stage}`);
+    await this.query(`CREATE TABLE ${stage} AS SELECT ${names.join(', ')} FROM ${quoteName(table)} LIMIT 0`);
+    await this.#run((db) => {
+      const insert = db.prepare(`INSERT INTO ${stage} VALUES (${names.map(() => '?').join(', ')})`);
+      for (const cells of rows) insert.run(bindings.map(({ cell }, at) => values[at]!(cells[cell]!)));
+    });
+    return stage;
+  }
+
+  async upsert(merge: Merge, stage: string): Promise<void> {
+    // OR ABORT overrides a constraint's own ON CONFLICT REPLACE or IGNORE, which would lose a row.
+    await this.query(upsertOnConflict(merge, stage).replace('INSERT', 'INSERT OR ABORT'));
+  }
+
+  async remove(merge: Merge, stage: string): Promise<void> {
+    const { table, key, sameKey } = merge;
+    await this.query(`
+      DELETE FROM ${table} WHERE (${key.join(', ')}) IN (
+        SELECT ${key.map((name) => `t.${name}`).join(', ')} FROM ${stage} AS s CROSS JOIN ${table} AS t ON ${sameKey}
+        WHERE ${isNotNewer(merge)})`);
+  }
+
+  close(): void {
+    this.file.close();
+  }
+
+  #run<T>(work: (db: SqliteFile['db']) => T): Promise<T> {
+    return this.file.run(work, this.signal).catch((error: unknown) => {
+      if (!(error instanceof SqliteRefusal)) throw error;
+      if (!/CONSTRAINT|MISMATCH|TOOBIG/.test(error.code)) throw new Stalled(error.reason, error.message);
+      throw new Rejected('RowRefused', `A row was refused: it breaks a constraint or a limit. ${error.message}`);
+    });
+  }
+}
+
+function textsOf(row: Value[]): TextRow {
+  return row.map((value) =>
+    value === null ? null : Buffer.isBuffer(value) ? value.toString('base64') : String(value),
+  );
+}
+
+function valueOf(binding: Binding): (cell: Cell) => Value {
+  const { column, stored } = binding;
+  const loose = holdsJson(column);
+  return (cell) => {
+    if (cell === null) return null;
+    if (!loose && (cell === 'true' || cell === 'false')) return cell === 'true' ? 1n : 0n;
+    const text = loose ? looseTextOf(cell) : textOf(cell);
+    if (column.type === 'binary' && !loose && isBase64(text)) return Buffer.from(text, 'base64');
+    if (stored.type === 'text') return text;
+    const number = isString(cell) ? undefined : exactNumber(text, binding);
+    // A numeric column turns whatever looks like a number into one of its own.
+    if (
+      number === undefined &&
+      stored.type !== 'any' &&
+      jsonNumber(text.trim()) &&
+      String(exactNumber(text, binding)) !== text
+    )
+      throw misfit(binding);
+    return number ?? text;
+  };
+}
+
+function exactNumber(text: string, { column, stored }: Binding): number | bigint | undefined {
+  if (stored.type !== 'float' && column.type !== 'float' && isInt64(text)) return BigInt(text);
+  const number = Number(text);
+  if (!Number.isFinite(number)) return undefined;
+  return column.type === 'float' || canonicalNumber(String(number)) === canonicalNumber(text) ? number : undefined;
+}

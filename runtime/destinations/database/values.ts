@@ -1,0 +1,88 @@
+import { Rejected } from '../../errors.js';
+import { portableEncoder } from '../../transform/encode/portable.js';
+import { holdsJson, isBase64, jsonBy, looseJsonOf, looseTextOf, textOf } from '../cells.js';
+import { digitsOf } from '../numbers.js';
+import type { Binding } from './dialect.js';
+
+const MOMENT = /^\d{4}-\d\d-\d\d(?:[T ](\d\d:\d\d(?::\d\d)?)(?:\.(\d{0,9}?)0*)?(Z|[+-]\d\d(?::?\d\d)?)?)?$/;
+const POSTGRES_MOMENT = /^-?infinity$|^\d{5,}-| BC$/;
+const FLAGS = new Map([
+  ['true', '1'],
+  ['false', '0'],
+]);
+
+export function misfit({ stored }: Binding): Rejected {
+  return new Rejected(
+    'ValueRefused',
+    `The column ${stored.name} (${stored.sql}) cannot hold a value exactly. Widen its type or mend the row, then run sluice reset.`,
+  );
+}
+
+/**
+ * Gives the text or bytes to store for a JSON value. Databases round numbers and times, drop offsets and guess at
+ * dates without a word, so a value that they would alter is refused here.
+ */
+export function exactValueOf(binding: Binding): (json: string) => string | Buffer {
+  const { column, stored } = binding;
+  const convert = converterOf(binding);
+  const text =
+    stored.type === 'any' && holdsJson(column)
+      ? String
+      : holdsJson(column) && stored.type === 'text'
+        ? looseTextOf
+        : textOf;
+  return (json) => {
+    const value = convert(text(json));
+    if (value === undefined) throw misfit(binding);
+    return value;
+  };
+}
+
+function converterOf(binding: Binding): (text: string) => string | Buffer | undefined {
+  const { column, stored } = binding;
+  switch (stored.type) {
+    case 'boolean':
+      return (text) => (/^(true|false|0|1)$/.test(text) ? text : undefined);
+    case 'integer':
+    case 'decimal':
+    case 'float':
+      return (text) => numberOf(text, stored.scale);
+    case 'date':
+    case 'timestamp':
+    case 'instant':
+      return (text) => momentOf(text, binding);
+    case 'binary':
+      return (text) =>
+        column.type !== 'binary' ? Buffer.from(text) : isBase64(text) ? Buffer.from(text, 'base64') : undefined;
+    default:
+      return (text) => text;
+  }
+}
+
+function numberOf(text: string, scale = Infinity): string | undefined {
+  if (scale >= 0 && /^-?\d+$/.test(text)) return text;
+  const digits = digitsOf(text);
+  if (!digits) return /^(NaN|-?Infinity)$/.test(text) ? text : FLAGS.get(text);
+  return digits.fraction <= scale ? text : undefined;
+}
+
+function momentOf(text: string, { column, stored }: Binding): string | undefined {
+  const match = MOMENT.exec(text);
+  if (!match) return column.native?.engine === 'postgres' && POSTGRES_MOMENT.test(text) ? text : undefined;
+  const [, time = '', fraction = '', zone] = match;
+  if (fraction.length > (stored.scale ?? 0) || (stored.type === 'date' && /[1-9]/.test(time))) return undefined;
+  // Every session is in UTC.
+  if (zone === 'Z') return text.slice(0, -1);
+  return zone && stored.type !== 'instant' ? undefined : text;
+}
+
+/** The reverse of `exactValueOf`, from the text of a value whose bytes, if any, are in hex. */
+export function jsonOfStored({ column, stored }: Binding): (text: string) => string {
+  if (stored.type === 'binary') {
+    const encoding = column.type === 'binary' ? 'base64' : 'utf8';
+    return (hex) => JSON.stringify(Buffer.from(hex, 'hex').toString(encoding));
+  }
+  if (!holdsJson(column)) return jsonBy(portableEncoder(column));
+  if (stored.type === 'text') return (text) => (digitsOf(text) && !/^-?0\d/.test(text) ? text : looseJsonOf(text));
+  return jsonBy(portableEncoder({ name: stored.name, type: stored.type }));
+}

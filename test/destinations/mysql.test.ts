@@ -1,0 +1,86 @@
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { Rejected, Transient } from '../../runtime/errors.js';
+import { startMariaDb, type TestMariaDb } from '../support/mariadb.js';
+import { deliver, Digits, never, readBackState, schemaOf } from '../support/messages.js';
+import { databaseConnection } from '../support/sluice.js';
+import { destinationContract } from './contract.js';
+import { mysqlPlace } from './database-places.js';
+import { databaseContract, documentedGrants, invoice, opened } from './database.js';
+import { connectionRef, described } from './places.js';
+
+let server: TestMariaDb;
+beforeAll(async () => {
+  server = await startMariaDb();
+});
+afterAll(() => server?.stop());
+
+const place = () => mysqlPlace(server);
+destinationContract('MySQL', {
+  place,
+  network: { http: false, commit: /COMMIT$/ },
+  guardsObjects: true,
+  readsBack: true,
+});
+databaseContract('MySQL', place, { type: 'varchar(9) COLLATE utf8mb4_general_ci' });
+
+test('a key of limited length is the primary key, and minds case and trailing spaces', async () => {
+  const { destination, query } = await opened(place());
+  const schema = schemaOf({ id: { type: 'text', native: { engine: 'postgres', type: 'character varying(12)' } } });
+  await deliver(
+    destination,
+    schema,
+    ['a', 'A', 'a '].map((id) => ({ id })),
+  );
+  expect(await query('SELECT id FROM invoice')).toHaveLength(3);
+  expect(await query('SHOW KEYS FROM invoice')).toMatchObject([{ Key_name: 'PRIMARY', Column_name: 'id' }]);
+});
+
+test('what MySQL cannot hold is rejected, and its own zero dates are kept', async () => {
+  const { destination } = await opened(place());
+  const schema = schemaOf({ id: 'integer', total: 'decimal', rate: 'float', at: 'timestamp', note: 'text' });
+  const misfits = [
+    { total: 'NaN' },
+    { total: new Digits('1e-31') },
+    { total: new Digits('1e35') },
+    { rate: 'Infinity' },
+    { at: 'infinity' },
+    { at: '2026-02-30T00:00:00' },
+    { at: '2026-01-02T03:04:05.1234567' },
+    { at: '2026-01-02T03:04:05+02:00' },
+    { note: 'x'.repeat(2 ** 26) },
+  ];
+  for (const misfit of misfits)
+    await expect(deliver(destination, schema, [{ id: 1, ...misfit }])).rejects.toBeInstanceOf(Rejected);
+  await deliver(destination, schema, [{ id: 1, at: '0000-00-00 00:00:00', note: 'nul \0' }]);
+  expect(await readBackState(destination, schema)).toMatchObject([{ at: '0000-00-00 00:00:00', note: 'nul \0' }]);
+});
+
+test('a connection lost while reading back is not the end of the table', async () => {
+  const { destination, query, proxy } = await opened(place());
+  await destination.prepare(invoice, never);
+  await query(`INSERT INTO invoice (id, note) WITH RECURSIVE n (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n WHERE id < 900)
+               SELECT id, repeat('x', 30000) FROM n`);
+  const reading = async () => {
+    for await (const _ of destination.readBack!.records(invoice, never)) proxy!.cut();
+  };
+  await expect(reading()).rejects.toBeInstanceOf(Transient);
+});
+
+test('a missing schema is created', async () => {
+  const { destination, query } = await opened(mysqlPlace(server, { schema: 'made_by_sluice' }));
+  await deliver(destination, invoice, [{ id: 1 }]);
+  expect(await query('SELECT id FROM made_by_sluice.invoice')).toEqual([{ id: '1' }]);
+});
+
+test('the documented grants are enough', async () => {
+  const database = await server.createDatabase(`CREATE DATABASE mirror; ${documentedGrants('MySQL')}`);
+  const url = `mysql://sluice:change-me@127.0.0.1:${server.port}/mirror`;
+  const destination = await described(databaseConnection('out', 'mysql', url), { database: { connectionRef } }).open();
+  onTestFinished(() => destination.close());
+  await deliver(destination, schemaOf({ id: 'integer' }), [{ id: 1 }, { id: 2 }]);
+  await deliver(destination, invoice, [
+    { id: 1, note: 'new' },
+    { id: 2, _deleted: true },
+  ]);
+  expect(await database.query('SELECT note FROM mirror.invoice')).toEqual([{ note: 'new' }]);
+});

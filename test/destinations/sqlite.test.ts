@@ -1,0 +1,35 @@
+import { expect, test } from 'vitest';
+import { Rejected } from '../../runtime/errors.js';
+import { deliver, Digits, never, readBackState, schemaOf } from '../support/messages.js';
+import { destinationContract } from './contract.js';
+import { sqlitePlace } from './database-places.js';
+import { databaseContract, invoice, opened } from './database.js';
+
+destinationContract('SQLite', { place: sqlitePlace, guardsObjects: true, readsBack: true });
+databaseContract('SQLite', sqlitePlace, { type: 'text COLLATE NOCASE' });
+
+test('values that stray from their type are kept, unless SQLite would turn them into another', async () => {
+  const { destination, query } = await opened(sqlitePlace());
+  const schema = schemaOf({ id: 'integer', total: 'decimal', rate: 'float', loose: 'any' });
+  await deliver(destination, schema, [
+    { id: 1, total: new Digits('12.50'), rate: 'NaN', loose: '12' },
+    { id: 'abc', total: 'NaN', rate: 1e300, loose: 12 },
+  ]);
+  expect(await readBackState(destination, schema)).toEqual([
+    { id: '1', total: '12.50', rate: 'NaN', loose: '12' },
+    { id: 'abc', total: 'NaN', rate: '1e+300', loose: '12' },
+  ]);
+  expect(await query('SELECT typeof(loose) AS kind FROM invoice ORDER BY id')).toEqual([
+    { kind: 'text' },
+    { kind: 'integer' },
+  ]);
+  await expect(deliver(destination, schema, [{ id: '007' }])).rejects.toBeInstanceOf(Rejected);
+});
+
+test('names that differ only in case are one name', async () => {
+  const { destination } = await opened(sqlitePlace());
+  await destination.prepare(invoice, never);
+  const twin = { ...invoice, object: 'Invoice', origin: 'postgres:erp/sales.Invoice' };
+  await expect(destination.prepare(twin, never)).rejects.toMatchObject({ reason: 'ObjectConflict' });
+  await expect(destination.prepare(schemaOf({ id: 'integer', ID: 'text' }), never)).rejects.toThrow(/id and ID/);
+});
