@@ -128,8 +128,10 @@ export class MysqlSession {
     const rows = connection.query({ ...AS_TEXT, sql }).stream();
     // The driver leaves a stream open when its connection is lost.
     const lost = (): void => void rows.destroy(new Error('lost'));
-    const silent = (): void =>
-      void (rows.readableLength > 0 ? this.socket.setTimeout(silenceMs) : this.socket.destroy());
+    const silent = (): void => {
+      if (rows.readableLength > 0) this.socket.setTimeout(silenceMs);
+      else this.socket.destroy();
+    };
     this.socket.setTimeout(silenceMs).on('timeout', silent).on('close', lost);
     try {
       yield* rows;

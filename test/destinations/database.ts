@@ -243,12 +243,27 @@ export function databaseContract(
       expect(await query('SELECT id, note FROM invoice')).toEqual([{ id: 'a', note: 'lower' }]);
     });
 
-    test('a table that no row could enter stalls with the fix', async () => {
+    test('a table without a key, and with its names in another case, is adopted', async () => {
       const { destination, query } = await open();
-      await query('CREATE TABLE invoice (id integer, owner integer NOT NULL)');
-      const { message } = await destination.prepare(invoice, never).catch((error) => error);
-      await query(/run: (.*);/.exec(message)![1]);
-      await expect(destination.prepare(invoice, never)).rejects.toThrow(/NOT NULL column owner/);
+      await query('CREATE TABLE invoice (code text, note varchar(20))');
+      await query(`INSERT INTO invoice VALUES ('a', 'theirs'), ('b', 'theirs')`);
+      await deliver(destination, schemaOf({ Code: 'text', NOTE: 'any' }, { key: ['Code'] }), [
+        { Code: 'a', NOTE: 'ours' },
+      ]);
+      expect(await query('SELECT code, note FROM invoice ORDER BY code')).toEqual([
+        { code: 'a', note: 'ours' },
+        { code: 'b', note: 'theirs' },
+      ]);
+    });
+
+    test.each([
+      ['id integer, owner integer NOT NULL', /NOT NULL column owner/],
+      ['note text', /lacks a column of the key \(id\)/],
+    ])('a table that no row could enter stalls, unchanged (%s)', async (columns, cause) => {
+      const { destination, query } = await open();
+      await query(`CREATE TABLE invoice (${columns})`);
+      await expect(destination.prepare(invoice, never)).rejects.toThrow(cause);
+      await expect(query('SELECT _variation FROM invoice')).rejects.toThrow(/_variation/);
     });
   });
 

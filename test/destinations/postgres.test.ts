@@ -138,7 +138,14 @@ test('what PostgreSQL would cut, guess or cannot hold is refused', async () => {
   ]) {
     await expect(deliver(destination, schema, [{ id: 1, ...misfit }])).rejects.toBeInstanceOf(Rejected);
   }
+  await expect(deliver(destination, schema, [{ id: 1, at: '2026-02-30T00:00:00' }])).rejects.toThrow(/type \(at\)/);
   await expect(destination.prepare({ ...schema, object: 'é'.repeat(32) }, never)).rejects.toThrow(/63 bytes/);
+});
+
+test('a table that holds a key twice is not adopted', async () => {
+  const { destination, query } = await opened(place());
+  await query('CREATE TABLE invoice (id int); INSERT INTO invoice VALUES (1), (1)');
+  await expect(destination.prepare(invoice, never)).rejects.toThrow(/several rows for one value of the key/);
 });
 
 test('a missing schema is created', async () => {

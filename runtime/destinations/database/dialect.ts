@@ -78,6 +78,8 @@ export interface Dialect {
   exclusively<T>(lock: string, work: () => Promise<T>): Promise<T>;
   createSchema(): Promise<void>;
   describe(table: string): Promise<StoredTable | undefined>;
+  /** Lets rows be found by these columns. Throws `Rejected` if that needs them unique and they are not. */
+  addKey(table: string, key: StoredColumn[]): Promise<void>;
   /** Changes a column's type, if need be, to one that holds its old values and the new ones. */
   widen(table: string, binding: Binding, key: Column[]): Promise<void>;
   /** Fills a new stage that has the types of the table. Gives its name for a FROM clause. */
@@ -120,4 +122,8 @@ export function keysOf(rows: TextRow[]): string[][] {
   const keys = new Map<string | null | undefined, string[]>();
   for (const [index, column] of rows) keys.set(index, [...(keys.get(index) ?? []), column ?? '']);
   return [...keys.values()];
+}
+
+export function nameList(db: Dialect, columns: { name: string }[]): string {
+  return columns.map(({ name }) => db.quote(name)).join(', ');
 }

@@ -57,12 +57,12 @@ async function databaseOf(
 async function* linesOf(db: Dialect, schema: ObjectSchema): AsyncGenerator<string> {
   const table = await db.describe(schema.object);
   if (!table) return;
-  const { variation, timestamp, deleted } = schema.recordFields;
-  const bindings = bindingsOf(db, schema, table).filter(({ column }) => ![variation, timestamp].includes(column.name));
+  const { variation, deleted } = schema.recordFields;
+  const found = bindingsOf(db, schema, table);
+  const bindings = found.filter(({ cell }) => cell < schema.columns.length);
   const readers = bindings.map((binding) => db.reader(binding));
-  const rank = bindingsOf(db, schema, table).some(({ column }) => column.name === variation)
-    ? `coalesce(${db.quote(variation)}, 0)`
-    : '0';
+  const ranked = found.find(({ column }) => column.name === variation);
+  const rank = ranked ? `coalesce(${db.quote(ranked.stored.name)}, 0)` : '0';
   const lineOf = lineWriter([...bindings.map(({ column }) => column.name), variation, deleted]);
   const selected = [...readers.map(({ select }) => select), rank];
   for await (const row of db.scan(`SELECT ${selected.join(', ')} FROM ${db.table(schema.object)}`)) {

@@ -38,6 +38,12 @@ export function keyShare(key: Column[]): number {
 export const varies = (column: Column): boolean =>
   holdsJson(column) || column.type === 'text' || column.type === 'binary';
 
+/** The longest index prefix that a type allows; 0 for one of a fixed size. */
+export function lengthOf(sql: string): number {
+  if (/^(medium|long)?(text|blob)/.test(sql)) return Infinity;
+  return /^tiny(text|blob)/.test(sql) ? 63 : Number(/^\w*(?:char|binary)\((\d+)/.exec(sql)?.[1] ?? 0);
+}
+
 /** Whether the source's own limits let every key into a primary key. */
 export function fitsPrimaryKey(key: Column[]): boolean {
   return key.filter(varies).every(({ native, array }) => {

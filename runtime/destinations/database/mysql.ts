@@ -21,12 +21,14 @@ import {
   REWRITE_TIMEOUT_MS,
   STAGE,
   STATEMENT_TIMEOUT_MS,
+  nameList,
+  type StoredColumn,
   type StoredTable,
   type TextRow,
 } from './dialect.js';
 import { digestOf, OWN_PREFIX } from './ledger.js';
 import { isNotNewer } from './merge.js';
-import { fitsPrimaryKey, keyShare, storedTypeOf, typeOf, varies, widerType } from './mysql-types.js';
+import { fitsPrimaryKey, keyShare, lengthOf, storedTypeOf, typeOf, varies, widerType } from './mysql-types.js';
 import { exactValueOf, jsonOfStored } from './values.js';
 
 const LOCK_WAIT_SECONDS = 10;
@@ -124,7 +126,7 @@ class Mysql implements Dialect {
   keyClauses(key: Column[]): string[] {
     const rowNumber = `${OWN_PREFIX}row BIGINT NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY`;
     if (key.length === 0) return [rowNumber];
-    if (fitsPrimaryKey(key)) return [`PRIMARY KEY (${key.map(({ name }) => quoteName(name)).join(', ')})`];
+    if (fitsPrimaryKey(key)) return [`PRIMARY KEY (${nameList(this, key)})`];
     const parts = key.map((column) => quoteName(column.name) + (varies(column) ? `(${keyShare(key)})` : ''));
     return [rowNumber, `KEY ${OWN_PREFIX}key (${parts.join(', ')})`];
   }
@@ -191,6 +193,17 @@ class Mysql implements Dialect {
       })),
       keys: keysOf(keys),
     };
+  }
+
+  async addKey(table: string, key: StoredColumn[]): Promise<void> {
+    const share = keyShare(key);
+    const parts = key.map(
+      ({ name, sql }) => quoteName(name) + (lengthOf(sql) > 0 ? `(${Math.min(lengthOf(sql), share)})` : ''),
+    );
+    await this.query(
+      `ALTER TABLE ${this.table(table)} ADD KEY ${OWN_PREFIX}key (${parts.join(', ')})`,
+      REWRITE_TIMEOUT_MS,
+    );
   }
 
   async widen(table: string, binding: Binding, key: Column[]): Promise<void> {

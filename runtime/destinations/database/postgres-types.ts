@@ -49,7 +49,8 @@ function unlimited(formatted: string): string {
 export function typeOf(column: Column): string {
   const { native, type, array } = column;
   if (native?.engine !== 'postgres') return array ? 'jsonb' : isUnsignedBigint(column) ? 'numeric' : BUILT_IN[type][0]!;
-  const name = unlimited(native.type);
+  // `box[]` is an array that records show as text.
+  const name = native.type.endsWith('[]') && !array ? 'text' : unlimited(native.type);
   return (KINDS.has(name) ? name : BUILT_IN[type][0]!) + (array ? '[]' : '');
 }
 

@@ -26,6 +26,8 @@ import {
   REWRITE_TIMEOUT_MS,
   STAGE,
   STATEMENT_TIMEOUT_MS,
+  nameList,
+  type StoredColumn,
   type StoredTable,
   type TextRow,
   within,
@@ -110,7 +112,7 @@ class Postgres implements Dialect {
   }
 
   keyClauses(key: Column[]): string[] {
-    return key.length > 0 ? [`PRIMARY KEY (${key.map(({ name }) => identifier(name)).join(', ')})`] : [];
+    return key.length > 0 ? [`PRIMARY KEY (${nameList(this, key)})`] : [];
   }
 
   reader(binding: Binding): ReturnType<Dialect['reader']> {
@@ -165,6 +167,10 @@ class Postgres implements Dialect {
     };
   }
 
+  async addKey(table: string, key: StoredColumn[]): Promise<void> {
+    await this.session.query(`CREATE UNIQUE INDEX ON ${this.table(table)} (${nameList(this, key)})`).catch(refuse);
+  }
+
   async widen(table: string, binding: Binding): Promise<void> {
     const type = widerType(binding);
     if (!type) return;
@@ -185,7 +191,12 @@ class Postgres implements Dialect {
     await this.#inTime(finished(copy.end(`${lines.join('\n')}\n`), { signal: this.session.closed })).catch(
       (error: unknown) => {
         this.session.closed.throwIfAborted();
-        refuse(postgresError(error));
+        // `COPY stage, line 3, column total: "value"`
+        const { where = '' } = error as { where?: string };
+        const column = bindings.find(({ stored }) =>
+          where.replace(/^[^,]*,[^,]*, \S+ /, '').startsWith(`${stored.name}:`),
+        );
+        refuse(postgresError(error), column?.stored.name);
       },
     );
     return stage;
@@ -211,7 +222,12 @@ class Postgres implements Dialect {
 }
 
 /** `error` is classified, so its message names the table, column and constraint but no value. */
-function refuse(error: unknown): never {
+function refuse(error: unknown, column?: string): never {
   const cause = REFUSALS.find(([states]) => states.test(sqlState(error) ?? ''))?.[1];
-  throw cause ? new Rejected('RowRefused', `A row was refused: ${cause}. ${(error as Error).message}`) : error;
+  throw cause
+    ? new Rejected(
+        'RowRefused',
+        `A row was refused: ${cause}${column ? ` (${column})` : ''}. ${(error as Error).message}`,
+      )
+    : error;
 }

@@ -23,9 +23,12 @@ import {
   keysOf,
   type Merge,
   STAGE,
+  nameList,
+  type StoredColumn,
   type StoredTable,
   type TextRow,
 } from './dialect.js';
+import { OWN_PREFIX } from './ledger.js';
 import { isNotNewer, upsertOnConflict } from './merge.js';
 import { jsonOfStored, misfit } from './values.js';
 
@@ -105,7 +108,7 @@ class Sqlite implements Dialect {
   }
 
   keyClauses(key: Column[]): string[] {
-    return key.length > 0 ? [`PRIMARY KEY (${key.map(({ name }) => quoteName(name)).join(', ')})`] : [];
+    return key.length > 0 ? [`PRIMARY KEY (${nameList(this, key)})`] : [];
   }
 
   reader(binding: Binding): ReturnType<Dialect['reader']> {
@@ -166,6 +169,12 @@ class Sqlite implements Dialect {
       })),
       keys: [columns.filter((column) => column[4] !== '0').map(([column]) => column!), ...keysOf(unique)],
     };
+  }
+
+  async addKey(table: string, key: StoredColumn[]): Promise<void> {
+    await this.query(
+      `CREATE UNIQUE INDEX ${quoteName(`${OWN_PREFIX}key_${table}`)} ON ${quoteName(table)} (${nameList(this, key)})`,
+    );
   }
 
   /** A SQLite column holds values of any type. */

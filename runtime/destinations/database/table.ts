@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
-import { Stalled } from '../../errors.js';
+import { Rejected, Stalled } from '../../errors.js';
 import type { Column, ObjectSchema } from '../../schema.js';
-import { assertDistinctNames, columnsOf } from '../cells.js';
+import { asciiLowerCase, assertDistinctNames, columnsOf } from '../cells.js';
 import { claimOf } from '../ownership.js';
 import type { Binding, Dialect, StoredTable } from './dialect.js';
 import { createLedger, Ledger, OWN_PREFIX } from './ledger.js';
@@ -16,11 +16,17 @@ export interface Writer {
 /** All but the deleted flag, since a delete removes the row. */
 export const storedColumnsOf = (schema: ObjectSchema): Column[] => columnsOf(schema).slice(0, -1);
 
-/** Leaves out the columns that the table lacks. */
+/** Leaves out the columns that the table lacks. A name in another case will do if no column has it exactly. */
 export function bindingsOf(db: Dialect, schema: ObjectSchema, table: StoredTable): Binding[] {
-  const byName = new Map(table.columns.map((stored) => [db.fold(stored.name, 'column'), stored]));
-  return storedColumnsOf(schema).flatMap((column, cell) => {
-    const stored = byName.get(db.fold(column.name, 'column'));
+  const columns = storedColumnsOf(schema);
+  const wanted = new Set(columns.map(({ name }) => db.fold(name, 'column')));
+  const exact = new Map(table.columns.map((stored) => [db.fold(stored.name, 'column'), stored]));
+  const spare = new Map(
+    [...exact].filter(([name]) => !wanted.has(name)).map(([name, stored]) => [asciiLowerCase(name), stored]),
+  );
+  return columns.flatMap((column, cell) => {
+    const stored = exact.get(db.fold(column.name, 'column')) ?? spare.get(asciiLowerCase(column.name));
+    if (stored && !exact.has(db.fold(column.name, 'column'))) spare.delete(asciiLowerCase(column.name));
     return stored ? [{ column, stored, cell }] : [];
   });
 }
@@ -34,7 +40,7 @@ export async function prepareTable(db: Dialect, schema: ObjectSchema, writer: Wr
   await db.exclusively(ledger.id, async () => {
     const table = await db.describe(schema.object);
     let entry = table && (await ledger.read());
-    if (table && !entry?.claim.created) assertWritable(db, schema, table);
+    if (table && !entry?.claim.created) await adopt(db, schema, table);
     // The claim comes first, because MySQL commits with each CREATE and ALTER.
     if (!entry) {
       entry = { claim: claimOf(schema, !table), flows: [] };
@@ -105,25 +111,29 @@ function assertNotSource(db: Dialect, { object, origin }: ObjectSchema): void {
   );
 }
 
-/** Finds what would fail every row. */
-function assertWritable(db: Dialect, schema: ObjectSchema, table: StoredTable): void {
+/** Finds what would fail every row of someone else's table, and gives it an index on the key if it has none. */
+async function adopt(db: Dialect, schema: ObjectSchema, table: StoredTable): Promise<void> {
   const name = db.table(schema.object);
-  const sorted = (columns: string[]): string =>
-    JSON.stringify(columns.map((column) => db.fold(column, 'column')).sort());
-  if (schema.key.length > 0 && !table.keys.some((columns) => sorted(columns) === sorted(schema.key))) {
-    const key = schema.key.map((column) => db.quote(column)).join(', ');
-    const fix = `CREATE UNIQUE INDEX ${db.quote(`${schema.object}_key`)} ON ${name} (${key})`;
-    throw new Stalled(
-      'ObjectConflict',
-      `The table ${name} has no unique key on (${key}). Set another objectName, or run: ${fix};`,
-    );
-  }
-  const filled = new Set(bindingsOf(db, schema, table).map(({ stored }) => stored));
-  const unfilled = table.columns.find((column) => column.required && !filled.has(column));
+  const bindings = bindingsOf(db, schema, table);
+  const unfilled = table.columns.find((column) => column.required && !bindings.some(({ stored }) => stored === column));
   if (unfilled) {
     throw new Stalled(
       'ColumnRequired',
       `The records have nothing for the NOT NULL column ${unfilled.name} of ${name}. Give it a default.`,
     );
   }
+  if (schema.key.length === 0) return;
+  const conflict = (cause: string, fix: string): Stalled =>
+    new Stalled(
+      'ObjectConflict',
+      `The table ${name} ${cause} the key (${schema.key.join(', ')}). ${fix}, or set another objectName.`,
+    );
+  const key = bindings.filter(({ column }) => schema.key.includes(column.name)).map(({ stored }) => stored);
+  if (key.length < schema.key.length) throw conflict('lacks a column of', 'Add it');
+  const isOnKey = (index: string[]): boolean =>
+    index.length === key.length && key.every((column) => index.includes(column.name));
+  if (table.keys.some(isOnKey)) return;
+  await db.addKey(schema.object, key).catch((error: unknown) => {
+    throw error instanceof Rejected ? conflict('has several rows for one value of', 'Remove the older ones') : error;
+  });
 }
