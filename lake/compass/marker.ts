@@ -1,3 +1,4 @@
+import { isUtf8 } from 'node:buffer';
 import { NEWLINE } from '../content.js';
 
 /*
@@ -37,6 +38,7 @@ export class Marker {
 
   /** `lines` ends in a newline. */
   mark(lines: Buffer): Buffer {
+    if (!isUtf8(lines)) throw new Error('it is not UTF-8');
     this.input = lines;
     this.output = Buffer.allocUnsafe(2 * lines.length);
     this.read = this.line === 0 && lines.subarray(0, BOM.length).equals(BOM) ? BOM.length : 0;
@@ -83,11 +85,12 @@ export class Marker {
     }
   }
 
-  private restOfString(): void {
-    for (let byte = 0; byte !== QUOTE;) {
+  private restOfString(isNested = false): void {
+    for (let byte = 0, isEscaped = false; byte !== QUOTE || isEscaped;) {
+      isEscaped = byte === BACKSLASH && !isEscaped;
       byte = this.take();
-      this.put(byte);
-      if (byte === BACKSLASH) this.put(this.take());
+      if (isNested) this.putEscaped(byte);
+      else this.put(byte);
     }
   }
 
@@ -104,16 +107,8 @@ export class Marker {
       this.putEscaped(this.take());
       if (byte === OPEN_BRACE || byte === OPEN_BRACKET) depth++;
       else if (byte === CLOSE_BRACE || byte === CLOSE_BRACKET) depth--;
-      else if (byte === QUOTE) this.restOfNestedString();
+      else if (byte === QUOTE) this.restOfString(true);
     } while (depth > 0);
-  }
-
-  private restOfNestedString(): void {
-    for (let byte = 0; byte !== QUOTE;) {
-      byte = this.take();
-      this.putEscaped(byte);
-      if (byte === BACKSLASH) this.putEscaped(this.take());
-    }
   }
 
   private current(): number {

@@ -47,7 +47,10 @@ const DECIMAL = String.raw`-?\d+(\.\d+)?`;
 const FLOAT = String.raw`${DECIMAL}([eE][+-]?\d+)?|NaN|-?Infinity`;
 const TEMPORAL = new Map([
   ['date', { DATE }],
-  ['date-time', { TIMESTAMPTZ: String.raw`${TIMESTAMP}(Z|[+-]\d\d:\d\d)`, TIMESTAMP } as Record<string, string>],
+  [
+    'date-time',
+    { TIMESTAMPTZ: String.raw`${TIMESTAMP}(Z|[+-](0\d|1[0-5]):[0-5]\d)`, TIMESTAMP } as Record<string, string>,
+  ],
 ]);
 const PARSERS = new Map<string, (text: string) => string>([
   ['epoch-millis', (text) => `epoch_ms(${text}::BIGINT)`],
@@ -95,14 +98,16 @@ async function temporalTyping(values: Values, format: string): Promise<Typing | 
   const parsed = PARSERS.get(format)?.(values.text);
   if (parsed && (await values.all(`try(${parsed}) IS NOT NULL`))) return { sql: `${parsed}::TIMESTAMPTZ` };
   for (const [type, pattern] of Object.entries(TEMPORAL.get(format) ?? {})) {
-    // The cast to TIMESTAMP applies an offset too, and is far quicker than the one that knows of zones.
     if (!(await values.all(`${values.match(pattern)} AND try_cast(${values.text} AS TIMESTAMP) IS NOT NULL`))) continue;
     const [fraction] = await values.aggregate(`min(strlen(regexp_extract(${values.text}[20:], '^\\.(\\d+)', 1)))`);
-    const sql =
-      type === 'TIMESTAMPTZ' ? `make_timestamptz(epoch_us(${values.text}::TIMESTAMP))` : `${values.text}::${type}`;
-    return { sql, fraction };
+    return { sql: type === 'TIMESTAMPTZ' ? instantOf(values.text) : `${values.text}::${type}`, fraction };
   }
   return undefined;
+}
+
+/** The cast to TIMESTAMP is far quicker than the one that knows of zones, but it ignores an offset. */
+function instantOf(text: string): string {
+  return `if(ends_with(${text}, 'Z'), make_timestamptz(epoch_us(${text}::TIMESTAMP)), ${text}::TIMESTAMPTZ)`;
 }
 
 async function decimalTyping(values: Values): Promise<Typing | undefined> {
@@ -117,7 +122,8 @@ async function decimalTyping(values: Values): Promise<Typing | undefined> {
   if (whole + scale > 38) return undefined;
   const isWide = whole + scale > 18;
   if (scale === 0) return { sql: `${text}::${isWide ? 'HUGEINT' : 'BIGINT'}` };
-  return { sql: `${text}::DECIMAL(${isWide ? 38 : 18}, ${scale})`, fraction };
+  // The narrow type is far quicker to parse, and the wide one leaves room for products.
+  return { sql: `${text}::DECIMAL(${isWide ? 38 : 18}, ${scale})::DECIMAL(38, ${scale})`, fraction };
 }
 
 async function floatTyping(values: Values): Promise<Typing | undefined> {

@@ -41,7 +41,7 @@ dd b { color: var(--water); font-weight: 400 }
 form { display: flex; gap: 12px; align-items: end; margin-bottom: 8px }
 textarea {
   flex: 1; min-width: 0; padding: 10px 12px; border: 1px solid var(--line); border-radius: 6px;
-  background: var(--page); color: inherit; font: var(--mono); resize: vertical;
+  background: var(--page); color: inherit; font: var(--mono); resize: vertical; field-sizing: content; min-height: 80px;
 }
 button {
   padding: 8px 24px; border: 0; border-radius: 6px; background: var(--water); color: var(--card);

@@ -4,8 +4,9 @@ import { FAST } from '../content.js';
 import type { Database } from './database.js';
 import type { Objects } from './objects.js';
 
-/** The real service stores a group of streamed records at this age or size, whichever comes first. */
-const GROUP_DELAY_MS = 600_000;
+/** How long a group stays open if no delay is set and nobody reads. Short, so that its date is true of all its records. */
+const UNDELAYED_MS = 1000;
+/** The real service stores a group at this size, even before its delay is over. */
 const GROUP_BYTES = 5_242_880;
 
 export interface StreamedRecord {
@@ -59,7 +60,7 @@ export class Streamed {
     const now = Date.now();
     const key = keyOf({ name, sender });
     const open = this.groups.get(key);
-    if (open && now - open.since >= (this.delayMs || GROUP_DELAY_MS)) this.seal(open);
+    if (open && now - open.since >= (this.delayMs || UNDELAYED_MS)) this.seal(open);
     const group = this.groups.get(key) ?? { name, sender, since: now, bytes: 0 };
     this.groups.set(key, group);
     this.database.prepare('INSERT INTO streamed VALUES (?, ?, ?, ?)').run(name, sender, now, line);

@@ -133,6 +133,15 @@ describe('values', () => {
     ).toEqual([{ money: '1234567890123456.83', big: '18446744073709551614', year: '9999' }]);
   });
 
+  test('an offset is applied, and a product keeps its digits', async () => {
+    const line = '{"t":"2026-01-01T00:00:00.000001+02:30","n":12345678901234.1234}\n{"t":"1500-01-01T00:00:00-01:00"}';
+    const name = await objectOf({ t: dateTime, n: number }, line);
+    expect(await lake.query(`SELECT t, n * n AS square FROM ${name} ORDER BY t`)).toEqual([
+      { t: '1500-01-01T01:00:00Z' },
+      { t: '2025-12-31T21:30:00.000001Z', square: '152415787532377392440275580.56642756' },
+    ]);
+  });
+
   test('any JSON value survives', async () => {
     const values = fc.sample(fc.jsonValue({ stringUnit: 'grapheme', maxDepth: 3 }), { numRuns: 500, seed: 1 });
     const rows = JSON.parse(JSON.stringify(values.map((value, id) => ({ id, value: value ?? undefined }))));

@@ -194,9 +194,17 @@ describe('streaming ingestion', () => {
     );
     expect(answers.slice(0, 100)).toEqual(Array(100).fill('ok'));
     expect(answers).toContain('RateLimitExceeded');
-    expect(await strict.objects()).toMatchObject([
-      { dl_instance_count: answers.filter((answer) => answer === 'ok').length },
-    ]);
+    const stored = (await strict.objects()).reduce((sum, object) => sum + object.dl_instance_count, 0);
+    expect(stored).toBe(answers.filter((answer) => answer === 'ok').length);
+  });
+
+  test('records are dated when they came, although nobody was reading', async () => {
+    await stream(lake, [{ objectName: 'dated' }]);
+    vi.setSystemTime(Date.now() + 5000);
+    onTestFinished(() => void vi.useRealTimers());
+    const later = new Date().toISOString();
+    await stream(lake, [{ objectName: 'dated' }]);
+    expect(await lake.objects('dated')).toMatchObject([{ dl_instance_count: 1 }, { dl_document_date: later }]);
   });
 
   test('with a delay, records appear when their group is old or large enough', async () => {
