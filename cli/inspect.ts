@@ -41,7 +41,20 @@ export async function history(names: string[], options: TargetOptions & { limit:
     ]),
   );
   const header = ['FLOW', 'STARTED', 'TOOK', 'TRIGGER', 'OUTCOME', 'TABLE', 'RECORDS', 'DELETES', 'SIZE'];
-  print(options, runs, runs.length > 0 ? table(header, rows) : 'Nothing has run yet.');
+  const events = runs
+    .flatMap((run) => run.events ?? [])
+    .map(({ flow, id, type, status, startedAt, rows, failedRows }) => [
+      flow,
+      id,
+      type,
+      status,
+      startedAt.replace(/\.\d+/, ''),
+      rows,
+      failedRows,
+    ]);
+  const tables = [table(header, rows)];
+  if (events.length > 0) tables.push(table(['FLOW', 'EVENT', 'TYPE', 'STATUS', 'STARTED', 'ROWS', 'FAILED'], events));
+  print(options, runs, runs.length > 0 ? tables.join('\n\n') : 'Nothing has run yet.');
 }
 
 export async function errors(

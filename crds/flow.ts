@@ -9,6 +9,7 @@ import {
   identifier,
   quantity,
   resourceName,
+  secretRef,
   text,
 } from './fields.js';
 import { withRules } from './rules.js';
@@ -72,6 +73,7 @@ export const flowSpec = withRules(
       .default('Stall')
       .describe('After a lost slot or store: wait for `sluice reload`, or read everything again at once.'),
     verify: verify.optional().describe('Scheduled verification.'),
+    tokenSecretRef: secretRef.optional().describe('A bearer token for starting runs and reading events over REST.'),
     source: source.describe('Where rows come from. Set exactly one key.'),
     transforms: z.array(transform).max(MAX_TABLES).default([]).describe('Applied in this order.'),
     destination: destination.describe('Where records go. Set exactly one key.'),

@@ -21,5 +21,7 @@ export interface FlowContext extends Resolver {
   recordFields: RecordFields;
   /** False when micro-batching is off, and each transaction is a message of its own. */
   microBatching: boolean;
+  /** Throws `Stalled` unless the publisher has this topic. */
+  assertTopic(name: string): void;
   log: Logger;
 }

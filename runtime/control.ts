@@ -1,15 +1,17 @@
 import type { Logger } from 'pino';
 import type { PublicationFlow } from '../crds/index.js';
-import { Flow } from './engine/flow.js';
+import { Flow, newBells } from './engine/flow.js';
 import { reportStore } from './engine/publisher.js';
 import { Bell } from './engine/waiting.js';
 import { type Problem, Stalled } from './errors.js';
+import { groupBy } from './lists.js';
 import { flowContext } from './plan/context.js';
 import type { Plan } from './plan/plan.js';
 import { openSource } from './sources/open.js';
 import type { PublisherReport } from './status.js';
 import { discardMessage, resetErrors } from './store/deliveries.js';
 import { isDirectoryHeld } from './store/embedded.js';
+import { type Event, eventsOfFlow } from './store/events.js';
 import {
   addRequest,
   forgetFlow,
@@ -19,7 +21,7 @@ import {
   reloadFlow,
   updateFlow,
 } from './store/flows.js';
-import { iso, readHistory, type Run } from './store/history.js';
+import { iso, readHistory, type Run as StoredRun } from './store/history.js';
 import { liveMembers } from './store/members.js';
 import { openStore } from './store/open.js';
 import { releaseObjects } from './store/origins.js';
@@ -32,7 +34,11 @@ import type { Progress } from './verify/reading.js';
 import { summaryOf, type Verification, verificationOf } from './verify/result.js';
 import type { VerifyOptions } from './verify/verify.js';
 
-export type { Run, Verification };
+export type { Verification };
+
+export interface Run extends StoredRun {
+  events?: Event[];
+}
 
 export interface MessageInError extends Pick<MessageRow, 'id' | 'table' | 'kind' | 'records' | 'bytes' | 'attempts'> {
   sealedAt?: string;
@@ -68,9 +74,12 @@ export class Control {
     return (await this.members()).length > 0;
   }
 
-  /** Newest first. */
-  history(flow: string, limit?: number): Promise<Run[]> {
-    return readHistory(this.store.db, flow, limit);
+  /** Newest first, with the flow's latest publications and consumptions under the runs that they began in. */
+  async history(flow: string, limit = 100): Promise<Run[]> {
+    const runs = await readHistory(this.store.db, flow, limit);
+    const events = await eventsOfFlow(this.store.db, flow, limit);
+    const byRun = groupBy(events, (event) => runs.find((run) => run.startedAt <= event.startedAt) ?? runs.at(-1));
+    return runs.map((run) => ({ ...run, events: byRun.get(run) }));
   }
 
   async errors(flow: string): Promise<MessageInError[]> {
@@ -158,10 +167,9 @@ export class Control {
 
     const { verify } = await import('./verify/verify.js');
     const transformers = startTransformers(this.plan.publisher.spec.transformers);
-    const bells = { opened: new Bell(), sealed: new Bell() };
     const pod = {
       ...options,
-      ...bells,
+      ...newBells(),
       store: this.store,
       plan: this.plan,
       transformers,

@@ -5,13 +5,13 @@ import type { FlowReport, PublisherReport } from './status.js';
 export const registry = new Registry();
 const registers = [registry];
 
-export const records = new Counter({
+const records = new Counter({
   name: 'sluice_records_total',
   help: 'Records by stage: staged or delivered.',
   labelNames: ['flow', 'stage'],
   registers,
 });
-export const recordBytes = new Counter({
+const recordBytes = new Counter({
   name: 'sluice_bytes_total',
   help: 'Bytes of records before compression, by stage: staged or delivered.',
   labelNames: ['flow', 'stage'],
@@ -37,6 +37,11 @@ export const deliveryFailures = new Counter({
   labelNames: ['flow', 'reason'],
   registers,
 });
+
+export function countRecords(flow: string, stage: string, counts: { records: number; bytes: number }): void {
+  records.inc({ flow, stage }, counts.records);
+  recordBytes.inc({ flow, stage }, counts.bytes);
+}
 
 type Reading = (flow: FlowReport) => number | undefined;
 

@@ -2,6 +2,8 @@ import type { PublicationFlow } from '../crds/index.js';
 import { settingsOf } from './engine/settings.js';
 import { isFull } from './engine/staging.js';
 import type { Problem } from './errors.js';
+import { isQueue, topicOf } from './hub/role.js';
+import { groupBy } from './lists.js';
 import type { Plan } from './plan/plan.js';
 import type { SourceTable } from './sources/source.js';
 import type { FlowReport, TableReport } from './status.js';
@@ -18,6 +20,8 @@ interface Stored {
   row: FlowRow | undefined;
   tables: TableRow[];
   tallies: Tally[];
+  /** What the flow's topic holds, and since when a REST subscriber has left something unacknowledged. */
+  topic?: { name: string; bytes: number; waitingSince: number | null };
   holder?: string;
   lastRun?: FlowReport['lastRun'];
 }
@@ -40,6 +44,19 @@ export async function reportFlows(db: Db, plan: Plan, members: { id: string; nam
   const runs = byFlow(
     await db.selectFrom('runs').innerJoin('flows', 'flows.run', 'runs.id').selectAll('runs').execute(),
   );
+  const topics = await db
+    .selectFrom('topics')
+    .select(['name', 'bytes'])
+    .select(({ selectFrom }) =>
+      selectFrom('events')
+        .select('startedAt')
+        .whereRef('topic', '=', 'topics.name')
+        .where('status', '=', 'Delayed')
+        .orderBy('place')
+        .limit(1)
+        .as('waitingSince'),
+    )
+    .execute();
 
   return plan.flows.map((flow) => {
     const { name } = flow.metadata;
@@ -48,6 +65,7 @@ export async function reportFlows(db: Db, plan: Plan, members: { id: string; nam
       row: rows.get(name),
       tables: tables.get(name) ?? [],
       tallies: tallies.get(name) ?? [],
+      topic: topics.find((topic) => topic.name === topicOf(flow)),
       holder: members.find(({ id }) => id === rows.get(name)?.holder)?.name,
       lastRun: run && {
         trigger: run.trigger,
@@ -62,18 +80,23 @@ export async function reportFlows(db: Db, plan: Plan, members: { id: string; nam
 function reportFlow(
   plan: Plan,
   flow: PublicationFlow,
-  { row, tallies, holder, lastRun, ...stored }: Stored,
+  { row, tallies, topic, holder, lastRun, ...stored }: Stored,
 ): FlowReport {
   const { maxDelayMs, outboxBytes } = settingsOf(plan, flow);
-  const observation = parsed<Observation>(row?.observation ?? null) ?? { phase: 'Starting' };
+  const { notifyFailure, ...observation } = parsed<Observation>(row?.observation ?? null) ?? { phase: 'Starting' };
   const tables = stored.tables.map(reportTable);
   const count = (state: MessageRow['state']): number =>
     tallies.reduce((sum, tally) => sum + (tally.state === state ? tally.count : 0), 0);
-  const oldest = Math.min(...tallies.filter(({ kind }) => kind === 'changes').map((tally) => tally.oldest));
+  const oldest = Math.min(
+    topic?.waitingSince ?? Infinity,
+    ...tallies.filter(({ kind }) => kind === 'changes').map((tally) => tally.oldest),
+  );
+  // A subscriber's acknowledged events make way by themselves, so they do not count.
+  const inTopic = topic && (!isQueue(topic.name) || topic.waitingSince) ? topic.bytes : 0;
   const outbox = {
-    bytes: row?.outboxBytes ?? 0,
+    bytes: Math.max(row?.outboxBytes ?? 0, inTopic),
     limitBytes: outboxBytes,
-    full: row !== undefined && isFull(row, outboxBytes, true),
+    full: inTopic >= outboxBytes || (row !== undefined && isFull(row, outboxBytes, true)),
     pendingMessages: count('Pending'),
     errorMessages: count('Error'),
   };
@@ -82,8 +105,8 @@ function reportFlow(
   const problems = [observation.problem, ...tableProblems(tables), ...outboxProblems(outbox, tallies), ...gaps(tables)];
   return {
     name: flow.metadata.name,
-    warnings: [],
     ...observation,
+    warnings: [observation.warnings ?? [], notifyFailure ?? []].flat(),
     phase: loading ? 'Loading' : observation.phase,
     problem: problems.find((problem) => problem?.stalled) ?? problems.find(Boolean),
     holder,
@@ -128,7 +151,8 @@ function outboxProblems({ full, errorMessages }: FlowReport['outbox'], tallies: 
     .map((tally) => parsed<Problem>(tally.problem)!)
     .map((problem) => ({ ...problem, message: `${inError}: ${problem.message}` }));
   if (!full) return problems;
-  const cause = problems[0]?.message ?? 'It goes on as messages are delivered; a larger state.size gives more room.';
+  const cause =
+    problems[0]?.message ?? 'It goes on as data is delivered or expires; a larger state.size gives more room.';
   return [
     { reason: 'OutboxFull', message: `The outbox is full, so reading is paused. ${cause}`, stalled: false },
     ...problems,
@@ -143,19 +167,13 @@ function gaps(tables: TableReport[]): Problem[] {
 }
 
 function byFlow<T extends { flow: string }>(rows: T[]): Map<string, T[]> {
-  const groups = new Map<string, T[]>();
-  for (const row of rows) {
-    const group = groups.get(row.flow) ?? [];
-    group.push(row);
-    groups.set(row.flow, group);
-  }
-  return groups;
+  return groupBy(rows, ({ flow }) => flow);
 }
 
 /** What keeps `--once` from calling a flow done. */
 export function unfinished({ name, phase, problem, outbox }: FlowReport): string[] {
   if (phase === 'Suspended' || phase === 'Deleted') return [];
   if (problem) return [`${name}: ${problem.message}`];
-  if (phase !== 'Idle' || outbox.bytes > 0) return [`${name}: stopped before everything was delivered.`];
+  if (phase !== 'Idle' || outbox.pendingMessages > 0) return [`${name}: stopped before everything was delivered.`];
   return [];
 }

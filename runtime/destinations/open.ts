@@ -9,5 +9,6 @@ export async function openDestination(context: FlowContext): Promise<Destination
   if (destination.database) return (await import('./database/index.js')).openDatabase(context);
   if (destination.infor) return (await import('./infor/index.js')).openInfor(context);
   if (destination.kinesis) return (await import('./kinesis/index.js')).openKinesis(context);
+  if (destination.topic || destination.rest) return (await import('../hub/destination.js')).openHubDestination(context);
   throw new Stalled('UnknownDestination', `${context.flowId} names no destination`);
 }

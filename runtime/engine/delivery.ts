@@ -1,4 +1,6 @@
 import { Rejected, Throttled } from '../errors.js';
+import { record } from '../hub/recording.js';
+import { topicOf } from '../hub/role.js';
 import * as metrics from '../metrics.js';
 import { linesOf, type Payload, type Piece, pieceOf } from '../payload.js';
 import type { ObjectSchema } from '../schema.js';
@@ -39,7 +41,13 @@ export class Courier {
       if (signal.aborted) return;
       return this.fail(message, error, schema && payload);
     }
-    await flow.write((tx) => markDelivered(tx, message.id));
+    await flow.write(async (tx) => {
+      const delivered = await markDelivered(tx, message.id);
+      // It was sealed before the flow's destination became a topic.
+      if (delivered && message.records > 0 && topicOf(flow.manifest)) {
+        await record(tx, flow.manifest, [{ outputs: [{ ...message, schema, pieces: payload.pieces }], last: true }]);
+      }
+    });
     if (message.records > 0) count(message);
     if (message.kind === 'load') flow.work.ring();
   }
@@ -110,8 +118,7 @@ async function halves(payload: Payload): Promise<Piece[][]> {
 }
 
 function count({ flow, kind, records, bytes, sealedBy, committedAt }: MessageRow): void {
-  metrics.records.inc({ flow, stage: 'delivered' }, records);
-  metrics.recordBytes.inc({ flow, stage: 'delivered' }, bytes);
+  metrics.countRecords(flow, 'delivered', { records, bytes });
   metrics.messageSize.observe({ flow, sealed_by: sealedBy as string }, bytes);
   if (kind === 'changes') metrics.deliveryLag.observe({ flow }, Math.max(0, Date.now() - committedAt) / 1000);
 }

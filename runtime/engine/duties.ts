@@ -24,6 +24,8 @@ export function keepUp(capture: Capture, pollIntervalMs: number | undefined): Pr
     await retryFailedRows(capture);
   };
   const poll = async (signal: AbortSignal): Promise<never> => {
+    if (flow.manifest.spec.source.topic)
+      return flow.pod.published.repeat(() => capture.catchUp(), signal, pollIntervalMs);
     for (;;) {
       await sleep(pollIntervalMs ?? Infinity, signal);
       await capture.catchUp();

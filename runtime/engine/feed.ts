@@ -9,7 +9,7 @@ import type { Flow } from './flow.js';
 import { Pipeline } from './pipeline.js';
 import { bytesInFlight, stage, type Stamped, transform, type Transformed, weightOf } from './staging.js';
 
-interface Step extends Pick<Batch, 'checkpoint' | 'remember'> {
+interface Step extends Pick<Batch, 'checkpoint' | 'remember' | 'consumed'> {
   outputs: Transformed[];
   /** A change to the flow's tables. */
   store?: (tx: Db, row: FlowRow) => Promise<void>;
@@ -30,6 +30,7 @@ export class FlowFeed implements Feed {
   readonly storeId: string;
   readonly checkpoint: Json | undefined;
   readonly afresh: boolean;
+  readonly topics: Db;
   readonly known: SourceTable[];
   private readonly pipeline: Pipeline<Step>;
   private readonly inTurn = pLimit(1);
@@ -45,6 +46,7 @@ export class FlowFeed implements Feed {
     this.storeId = flow.pod.store.id;
     this.checkpoint = parsed(row.checkpoint);
     this.afresh = row.afresh === 1;
+    this.topics = flow.db;
     this.known = known;
     this.variation = row.variation;
     this.pipeline = new Pipeline((group) => this.commit(group), bytesInFlight(flow), scope);
@@ -119,7 +121,14 @@ export class FlowFeed implements Feed {
       await remember(tx, row.name, new Map(group.flatMap((step) => Object.entries(step.remember ?? {}))));
       for (const step of group) await step.store?.(tx, row);
     };
-    await stage(this.flow, { outputs, lease: this.options.lease, after }, this.signal);
+    const parcels = group.flatMap(({ outputs, consumed }) =>
+      consumed ? { outputs, consumed: consumed.event, last: consumed.last } : [],
+    );
+    await stage(
+      this.flow,
+      { outputs, parcels: parcels.length > 0 ? parcels : undefined, lease: this.options.lease, after },
+      this.signal,
+    );
     if (group.some((step) => step.store)) this.flow.work.ring();
     if (outputs.length > 0) this.options.onRows();
   }

@@ -25,9 +25,15 @@ export interface Pod {
   opened: Bell;
   /** Rung when a message may have become due for delivery. */
   sealed: Bell;
+  /** Rung when a topic may have something new. */
+  published: Bell;
   once: boolean;
   allowedPaths?: string[];
   log: Logger;
+}
+
+export function newBells(): Pick<Pod, 'opened' | 'sealed' | 'published'> {
+  return { opened: new Bell(), sealed: new Bell(), published: new Bell() };
 }
 
 /** One version of a flow's spec, as one pod runs it. */

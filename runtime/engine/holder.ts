@@ -1,4 +1,5 @@
 import { problemOf } from '../errors.js';
+import { closeEvent } from '../hub/recording.js';
 import { backlog, resetErrors } from '../store/deliveries.js';
 import { answerRequest, forgetFlow, openRequests, readFlow, updateFlow } from '../store/flows.js';
 import { beginRun, endRun, iso, type Trigger } from '../store/history.js';
@@ -10,7 +11,7 @@ import type { Flow } from './flow.js';
 import { Observer } from './observer.js';
 import { type Holding, read } from './reading.js';
 import { nextTime } from './schedule.js';
-import { backoff, scoped, sleep } from './waiting.js';
+import { backoff, scoped, sleep, together } from './waiting.js';
 
 /** A deleted flow's slot goes after this long even if its messages have not: they are safe in the store. */
 const DRAIN_MS = 20_000;
@@ -23,10 +24,16 @@ export async function hold(flow: Flow, lease: number, suspended: boolean, signal
   if (metadata.deletionTimestamp) return retire(holding);
   if (suspended) return holding.observer.note({ phase: 'Suspended' });
   await holding.observer.note({});
+  const runs = (stop: AbortSignal): Promise<void> => {
+    if (flow.pod.once) return run({ ...holding, signal: stop }, 'Once');
+    return spec.schedule
+      ? runOnSchedule({ ...holding, signal: stop })
+      : run({ ...holding, signal: stop }, 'Continuous');
+  };
+  const notify = async (stop: AbortSignal): Promise<void> =>
+    (await import('../hub/notifier.js')).notifySubscriber(flow, holding.observer, stop);
   try {
-    if (flow.pod.once) await run(holding, 'Once');
-    else if (spec.schedule) await runOnSchedule(holding);
-    else await run(holding, 'Continuous');
+    await together(signal, spec.destination.rest?.notifyUrl ? [runs, notify] : [runs]);
   } finally {
     await flow.write((tx) => endRun(tx, flow.name, 'Interrupted'), lease).catch(() => undefined);
   }
@@ -37,6 +44,8 @@ async function run(holding: Holding, trigger: Trigger): Promise<void> {
   const requests = await openRequests(flow.db, flow.name, 'publish');
   await flow.write(async (tx) => {
     await beginRun(tx, flow.name, trigger);
+    // An interrupted run may have left its publication open, and no later run will end it.
+    if (trigger === 'Continuous' && !flow.manifest.spec.source.rest) await closeEvent(tx, flow.name);
     // Whatever kept messages in Error may have been mended by the restart or the change that led here.
     await resetErrors(tx, flow.name);
   }, lease);
@@ -48,9 +57,11 @@ async function run(holding: Holding, trigger: Trigger): Promise<void> {
   const outcome = wasRead && delivered && !unfinished ? 'Complete' : 'Error';
   await flow.write(async (tx) => {
     await endRun(tx, flow.name, outcome);
+    await closeEvent(tx, flow.name, outcome === 'Error');
     await updateFlow(tx, flow.name, { scheduledUntil: Date.now() });
     for (const request of requests) await answerRequest(tx, request, { outcome });
   }, lease);
+  flow.pod.published.ring();
   await observer.note({ phase: 'Idle' });
 }
 
@@ -103,6 +114,7 @@ async function retire({ flow, lease, observer, signal }: Holding): Promise<void>
   await observer.note({ phase: 'Deleting' });
   await flow.write(async (tx) => {
     await sealOpen(tx, flow.name, 'Flush');
+    await closeEvent(tx, flow.name);
     await resetErrors(tx, flow.name);
   }, lease);
   await scoped(signal, (scope) => Promise.race([flush(flow, scope.signal), sleep(DRAIN_MS, scope.signal)]));

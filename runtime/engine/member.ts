@@ -2,6 +2,8 @@ import { sql } from 'kysely';
 import type { PublicationFlow } from '../../crds/index.js';
 import { digest } from '../digest.js';
 import { problemOf } from '../errors.js';
+import { hasEvents, publishersFor } from '../hub/role.js';
+import { forgetOldEvents, keepTopics } from '../hub/upkeep.js';
 import type { Plan } from '../plan/plan.js';
 import { isDue } from '../store/deliveries.js';
 import { registerFlows } from '../store/flows.js';
@@ -18,7 +20,7 @@ import { FlowWorker } from './worker.js';
 /** How soon a pod notices what a command or another pod wrote to the store. */
 const TICK_MS = 1000;
 const HEARTBEAT_MS = 3000;
-const SHRINK_MS = 30_000;
+const TIDY_MS = 30_000;
 
 type Lease = Pick<FlowRow, 'name' | 'holder' | 'lease' | 'suspended'>;
 
@@ -56,15 +58,19 @@ export class Member {
       deadline = Infinity;
       deadline = await sealOverdue(pod, (name) => this.flowNamed(name));
     };
-    const upkeep = pod.store.shared
-      ? (stop: AbortSignal) => new Bell().repeat(() => this.beat(), stop, HEARTBEAT_MS)
-      : every(new Bell(), SHRINK_MS, async () => pod.store.shrink());
+    const beat = (stop: AbortSignal): Promise<never> => new Bell().repeat(() => this.beat(), stop, HEARTBEAT_MS);
     try {
       await together(signal, [
         (stop) => this.tick.until(() => this.reconcile().catch((error: unknown) => this.warn(error)), stop, TICK_MS),
         every(pod.sealed, TICK_MS, () => this.dispatcher.dispatch()),
         every(pod.opened, () => Math.min(deadline - Date.now(), TICK_MS), watchDeadlines),
-        upkeep,
+        every(
+          new Bell(),
+          TICK_MS / 2,
+          async () => (pod.plan.publisher.spec.topics.length > 0 || pod.plan.flows.some(hasEvents)) && keepTopics(pod),
+        ),
+        every(new Bell(), TIDY_MS, () => forgetOldEvents(pod).then(() => pod.store.shrink())),
+        ...(pod.store.shared ? [beat] : []),
       ]);
     } finally {
       await Promise.all([...this.changing.values(), ...[...this.workers.values()].map(({ worker }) => worker.stop())]);
@@ -147,11 +153,23 @@ export class Member {
     for (const [name, { worker }] of settled) {
       const { holder } = leases.get(name)!;
       if (held >= share || worker.holding || (holder !== member && members.includes(holder!))) continue;
+      if (once && this.awaitsPublishers(worker.flow.manifest)) continue;
       const lease = await acquire(store, name, member);
       if (lease === undefined) continue;
       worker.take(lease);
       held++;
     }
+  }
+
+  /** With `--once`, a subscriber runs after the flows that feed its topic, unless it feeds them in turn. */
+  private awaitsPublishers(subscriber: PublicationFlow): boolean {
+    const { plan } = this.pod;
+    const upstream = new Set(publishersFor(plan, subscriber));
+    for (const flow of upstream) for (const further of publishersFor(plan, flow)) upstream.add(further);
+    return (
+      !upstream.has(subscriber) &&
+      [...upstream].some(({ metadata }) => !this.workers.get(metadata.name)?.worker.finished)
+    );
   }
 
   private async ringBusyFlows(): Promise<void> {
@@ -174,11 +192,15 @@ export class Member {
 /** A flow is restarted when this changes, and for nothing else. */
 function versionOf(plan: Plan, { metadata, spec }: PublicationFlow): string {
   const { uid, generation, deletionTimestamp } = metadata;
+  const topics = [spec.source, spec.destination].map(({ topic }) =>
+    plan.publisher.spec.topics.some(({ name }) => name === topic?.name),
+  );
   return digest(
     uid,
     generation,
     deletionTimestamp,
     fingerprintOf(plan, spec),
     plan.publisher.spec.microBatching.enabled,
+    topics,
   );
 }

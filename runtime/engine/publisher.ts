@@ -12,9 +12,10 @@ import { join, leave, liveMembers } from '../store/members.js';
 import { openStore } from '../store/open.js';
 import type { Store } from '../store/store.js';
 import { startTransformers } from '../transform/pool.js';
+import { newBells } from './flow.js';
 import { Member } from './member.js';
 import { fingerprintOf } from './settings.js';
-import { abortable, backoff, Bell, scoped, sleep } from './waiting.js';
+import { abortable, backoff, scoped, sleep } from './waiting.js';
 
 export interface PublisherSettings {
   stateDir: string;
@@ -89,8 +90,16 @@ export class Publisher {
     try {
       store = await abortable(openStore(this.plan, stateDir), signal);
       const id = await join(store, this.name);
-      const bells = { opened: new Bell(), sealed: new Bell() };
-      this.member = new Member({ store, member: id, plan: this.plan, transformers, once, allowedPaths, log, ...bells });
+      this.member = new Member({
+        store,
+        member: id,
+        plan: this.plan,
+        transformers,
+        once,
+        allowedPaths,
+        log,
+        ...newBells(),
+      });
       log.info({ member: this.name, store: state.postgres ? 'postgres' : 'embedded' }, 'Publisher started');
       try {
         await this.member.run(signal);

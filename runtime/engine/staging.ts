@@ -1,13 +1,17 @@
 import { digest } from '../digest.js';
 import { type Problem, Stalled } from '../errors.js';
-import { recordBytes, records } from '../metrics.js';
+import { isTopicFull, type Parcel, record } from '../hub/recording.js';
+import { hasEvents, topicOf } from '../hub/role.js';
+import { countRecords } from '../metrics.js';
+import { Payload } from '../payload.js';
 import { release } from '../release.js';
 import type { ObjectSchema } from '../schema.js';
 import type { Rows } from '../sources/source.js';
 import type { Output } from '../store/batcher.js';
 import { backlog } from '../store/deliveries.js';
+import { countInRun } from '../store/history.js';
 import { append, saveSchemas, type SealRules, sealOpen } from '../store/outbox.js';
-import type { Db, FlowRow, MessageRow } from '../store/rows.js';
+import type { Db, FlowRow } from '../store/rows.js';
 import type { Job, TablePlan } from '../transform/job.js';
 import type { Flow } from './flow.js';
 
@@ -80,11 +84,13 @@ export function isFull(row: Pick<FlowRow, 'outboxBytes' | 'loadBytes'>, limit: n
 
 export interface Staging {
   outputs: Transformed[];
+  /** The same outputs by event, where the source decides what an event is. */
+  parcels?: Parcel[];
   lease?: number;
   /** Runs first in the transaction, and may narrow the outputs. */
   before?: (tx: Db) => Promise<Transformed[]>;
   /** Stores the position that the outputs reach, in the same transaction. */
-  after?: (tx: Db, row: FlowRow) => Promise<unknown>;
+  after?: (tx: Db, row: FlowRow, events: number[]) => Promise<unknown>;
 }
 
 /** Stages outputs in one synced transaction, as soon as the flow's share of the outbox has room. */
@@ -93,49 +99,51 @@ export async function stage(flow: Flow, staging: Staging, signal: AbortSignal): 
     if (await tryStage(flow, staging)) return true;
     if (!flow.pod.once || (await backlog(flow.db, flow.name)).Pending > 0) return false;
     if (await tryStage(flow, staging)) return true;
-    throw new Stalled('OutboxFull', 'The outbox is full of messages in Error. See them with: sluice errors');
+    throw new Stalled('OutboxFull', 'The outbox is full of what cannot be delivered. See: sluice status');
   }, signal);
 }
 
-/** False, with nothing staged, if the outbox is full. */
-export async function tryStage(flow: Flow, { outputs, lease, before, after }: Staging): Promise<boolean> {
+/** False, with nothing staged, if the outbox or the flow's topic is full. */
+export async function tryStage(flow: Flow, { outputs, parcels, lease, before, after }: Staging): Promise<boolean> {
+  const { pod, manifest } = flow;
   const rules = await sealRules(flow);
+  const topic = topicOf(manifest);
   const loading = outputs.some(({ kind }) => kind === 'load');
-  const messages = await flow.write(async (tx, row): Promise<MessageRow[] | undefined> => {
-    if (outputs.length > 0 && isFull(row, flow.settings.outboxBytes, loading)) {
-      // Open messages hold the space too, and could otherwise wait for a size that they cannot reach.
-      if ((await backlog(tx, flow.name)).Pending === 0) await sealOpen(tx, flow.name, 'OutboxFull');
-      return undefined;
-    }
+  const touched = await flow.write(async (tx, row) => {
+    if (outputs.length > 0 && !(await hasRoom(tx, flow, row, loading))) return undefined;
     const kept = (await before?.(tx)) ?? outputs;
-    const touched = await append(tx, row, kept, rules);
-    const opened = new Set(touched.opened.map(({ schemaId }) => schemaId));
-    await saveSchemas(
-      tx,
-      new Map(kept.filter(({ schemaId }) => opened.has(schemaId)).map((o) => [o.schemaId, o.schema])),
-    );
-    await after?.(tx, row);
-    if (touched.opened.length > 0) flow.pod.opened.ring();
-    return touched.messages;
+    const appended = await append(tx, row, topic ? kept.filter(({ kind }) => kind === 'failed') : kept, rules);
+    const opened = new Set(appended.opened.map(({ schemaId }) => schemaId));
+    const introduced = kept.filter(({ schemaId }) => topic ?? opened.has(schemaId));
+    await saveSchemas(tx, new Map(introduced.map(({ schemaId, schema }) => [schemaId, schema])));
+    await countInRun(tx, row.run, kept);
+    const events = hasEvents(manifest) ? await record(tx, manifest, parcels ?? asOneParcel(flow, kept)) : [];
+    await after?.(tx, row, events);
+    return appended;
   }, lease);
-  if (loading || !messages || messages.some(({ state }) => state === 'Pending')) flow.pod.sealed.ring();
-  if (!messages) return false;
-  count(flow, outputs);
-  for (const { pieces } of outputs) for (const { data } of pieces) release(data);
+  if (loading || !touched || touched.messages.some(({ state }) => state === 'Pending')) pod.sealed.ring();
+  if (!touched) return false;
+  if (touched.opened.length > 0) pod.opened.ring();
+  if (topic) pod.published.ring();
+  const pieces = outputs.flatMap((output) => output.pieces);
+  for (const stage of topic ? ['staged', 'delivered'] : ['staged']) countRecords(flow.name, stage, new Payload(pieces));
+  for (const { data } of pieces) release(data);
   return true;
 }
 
-function count(flow: Flow, outputs: Output[]): void {
-  const pieces = outputs.flatMap((output) => output.pieces);
-  const labels = { flow: flow.name, stage: 'staged' };
-  records.inc(
-    labels,
-    pieces.reduce((sum, piece) => sum + piece.records, 0),
-  );
-  recordBytes.inc(
-    labels,
-    pieces.reduce((sum, piece) => sum + piece.bytes, 0),
-  );
+async function hasRoom(tx: Db, flow: Flow, row: FlowRow, loading: boolean): Promise<boolean> {
+  const { outboxBytes } = flow.settings;
+  const topic = topicOf(flow.manifest);
+  if (!isFull(row, outboxBytes, loading)) return !topic || !(await isTopicFull(tx, topic, outboxBytes));
+  // Open messages hold the space too, and could otherwise wait for a size that they cannot reach.
+  if ((await backlog(tx, flow.name)).Pending === 0) await sealOpen(tx, flow.name, 'OutboxFull');
+  return false;
+}
+
+/** A run that ends is one publication. Otherwise what is staged together is, as a subscriber's reply must stay small. */
+function asOneParcel({ manifest: { spec }, pod }: Flow, outputs: Transformed[]): Parcel[] {
+  const isBatch = spec.destination.topic && (spec.schedule !== undefined || pod.once);
+  return outputs.length > 0 ? [{ outputs, last: !isBatch }] : [];
 }
 
 async function sealRules(flow: Flow): Promise<SealRules> {

@@ -2,6 +2,7 @@ import Fastify, { type FastifyInstance } from 'fastify';
 import { Stalled } from '../errors.js';
 import { registry, showReport } from '../metrics.js';
 import type { Publisher } from '../engine/publisher.js';
+import { api } from './api.js';
 
 export interface Address {
   host: string;
@@ -10,7 +11,11 @@ export interface Address {
 
 /** Outside `/v1` there is no row data and no way to act, so those routes need no credentials. */
 export async function serve(publisher: Publisher, address: Address): Promise<FastifyInstance> {
-  const server = Fastify({ forceCloseConnections: true });
+  const server = Fastify({
+    forceCloseConnections: true,
+    requestTimeout: 120_000,
+    routerOptions: { maxParamLength: 256 },
+  });
   // Liveness depends on nothing outside the process, not even the store.
   server.get('/healthz', () => 'ok\n');
   server.get('/readyz', (_, reply) => (publisher.member ? 'ok\n' : reply.code(503).send(publisher.notReady)));
@@ -22,6 +27,7 @@ export async function serve(publisher: Publisher, address: Address): Promise<Fas
     );
     return reply.type(registry.contentType).send(await registry.metrics());
   });
+  await server.register(api, { prefix: '/v1', publisher });
   try {
     await server.listen(address);
   } catch (error) {

@@ -4,6 +4,7 @@ import type { Logger } from 'pino';
 import type { PublicationFlow, SecretRef } from '../../crds/index.js';
 import type { ConnectionKind, FlowContext, Resolver } from '../context.js';
 import { Stalled } from '../errors.js';
+import { assertTopic } from '../hub/role.js';
 import type { Plan } from './plan.js';
 import { findReferences } from './references.js';
 
@@ -86,6 +87,7 @@ export function flowContext(
     flowId: `${flow.metadata.namespace}/${flow.metadata.name}`,
     recordFields: flow.spec.recordFields,
     microBatching: flow.spec.microBatching?.enabled ?? plan.publisher.spec.microBatching.enabled,
+    assertTopic: (name) => assertTopic(plan, name),
     log: log.child({ flow: flow.metadata.name }),
   };
 }

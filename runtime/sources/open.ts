@@ -12,5 +12,7 @@ export async function openSource(context: FlowContext): Promise<Source> {
     return (await import('./postgres/log/source.js')).openLogSource(context);
   }
   if (context.flow.spec.source.files) return (await import('./files/index.js')).openFiles(context);
+  if (context.flow.spec.source.topic) return (await import('../hub/topic-source.js')).openTopicSource(context);
+  if (context.flow.spec.source.rest) return (await import('../hub/rest-source.js')).openRestSource(context);
   throw new Stalled('UnknownSource', `${context.flowId} names no source`);
 }

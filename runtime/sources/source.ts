@@ -1,5 +1,6 @@
 import type { SluiceError } from '../errors.js';
 import type { Column, Json } from '../schema.js';
+import type { Db } from '../store/rows.js';
 
 /**
  * A table, or whatever stands for one, as some rows saw it. Plain data, never mutated: the engine keeps one plan per
@@ -100,6 +101,8 @@ export interface Batch {
   rows?: Rows[];
   /** Where to go on from. Stored in the transaction that stores these rows, and never before earlier ones. Keep it small. */
   checkpoint?: Json;
+  /** For a topic's subscriber: the publication that the rows are from, and whether they end it. */
+  consumed?: { event: number; last: boolean };
   /** Entries for the flow's ledger, stored in the same transaction. Null removes one. */
   remember?: Record<string, Json>;
   reloads?: Reload[];
@@ -124,6 +127,8 @@ export interface Feed {
   checkpoint: Json | undefined;
   /** After `PositionLost`, a reload was asked for: there is no checkpoint, and any position in the source may be replaced. */
   afresh: boolean;
+  /** The store, for the one source that reads from it. */
+  topics: Db;
   /** The tables of the last stored declaration. */
   known: SourceTable[];
   /** The stored ledger entries among `keys`. The ledger is for what is too large for a checkpoint, and is emptied with it. */

@@ -3,7 +3,7 @@ import type { Piece } from '../payload.js';
 import type { MessageRow, PieceRow, SealReason } from './rows.js';
 
 /** What a row costs the store beyond its payload, roughly. */
-const ROW_BYTES = 200;
+export const ROW_BYTES = 200;
 
 /** Transformed records of one table on their way into messages. */
 export interface Output {
@@ -38,6 +38,7 @@ export function emptyMessage(flow: string, output: Omit<Output, 'pieces' | 'dele
     kind,
     schemaId,
     variation,
+    lastVariation: variation,
     committedAt,
     openedAt: readAt,
     problem,
@@ -94,6 +95,7 @@ export class Batcher {
       this.messages.add(message);
       this.pieces.push(addPiece(message, piece));
       message.variation = Math.min(message.variation, output.variation);
+      message.lastVariation = Math.max(message.lastVariation, output.variation);
       if (message.bytes >= rule.enough) this.close(lane, 'Size');
     }
     if (rule.eachOutput || output.kind === 'failed') this.close(lane, 'Arrival');

@@ -18,6 +18,10 @@ const PAGE_ROWS: Record<Carried, number> = {
   runs: 500,
   runTables: 500,
   requests: 500,
+  topics: 500,
+  events: 500,
+  entries: 32,
+  receipts: 500,
 };
 const CARRIED = Object.keys(PAGE_ROWS) as Carried[];
 
@@ -55,18 +59,19 @@ async function copy(from: Db, to: Db, id: string, directory: string): Promise<vo
   for (const table of CARRIED) {
     await to.deleteFrom(table).execute();
     for (let after = 0; ;) {
-      const { rows } = await sql<{ at: number }>`
-        select rowid as at, * from ${sql.table(table)} where rowid > ${after} order by rowid limit ${PAGE_ROWS[table]}
+      const { rows } = await sql<{ _rowid: number }>`
+        select rowid as _rowid, * from ${sql.table(table)} where rowid > ${after} order by rowid limit ${PAGE_ROWS[table]}
       `.execute(from);
       if (rows.length === 0) break;
-      after = rows.at(-1)!.at;
+      after = rows.at(-1)!._rowid;
       await to
         .insertInto(table)
-        .values(rows.map(({ at: _, ...row }) => row))
+        .values(rows.map(({ _rowid: _, ...row }) => row))
         .execute();
     }
   }
-  await to.updateTable('store').set({ id }).execute();
+  const { lastEvent } = await from.selectFrom('store').select('lastEvent').executeTakeFirstOrThrow();
+  await to.updateTable('store').set({ id, lastEvent }).execute();
 }
 
 async function isInUse(db: Db): Promise<boolean> {

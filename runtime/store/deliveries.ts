@@ -8,7 +8,7 @@ import { freeFor } from './members.js';
 import { account, remove, save } from './outbox.js';
 import type { Db, MessageRow } from './rows.js';
 import type { Store } from './store.js';
-import { openGap } from './tables.js';
+import { countPublished, openGap } from './tables.js';
 
 /** No retry is put off for longer, so a later time means that the clock was set back. */
 export const LONGEST_PAUSE_MS = 60_000;
@@ -47,18 +47,13 @@ export function claimMessage(store: Store, id: string, member: string): Promise<
     .executeTakeFirst();
 }
 
-export async function markDelivered(tx: Db, id: string): Promise<void> {
+/** False if another pod was quicker. */
+export async function markDelivered(tx: Db, id: string): Promise<boolean> {
   const message = await remove(tx, id);
-  if (!message) return;
-  if (message.records > 0) {
-    await tx
-      .updateTable('tables')
-      .set({ deliveredRecords: sql`"deliveredRecords" + ${message.records}`, lastPublishedAt: Date.now() })
-      .where('flow', '=', message.flow)
-      .where('name', '=', message.table)
-      .execute();
-  }
+  if (!message) return false;
+  if (message.records > 0) await countPublished(tx, message.flow, message.table, message.records);
   if (message.kind === 'load') await finishDelivery(tx, message.flow, message.table);
+  return true;
 }
 
 export interface Failure {

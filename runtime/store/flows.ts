@@ -11,7 +11,7 @@ import { forgetTable, requestReload, tablesNamed, tablesOf } from './tables.js';
 export type Observation = Pick<
   FlowReport,
   'uid' | 'generation' | 'phase' | 'problem' | 'retainedWalBytes' | 'nextRunAt'
-> & { warnings?: string[] };
+> & { warnings?: string[]; notifyFailure?: string };
 
 export function tokenOf({ metadata }: Pick<PublicationFlow, 'metadata'>, action: Action | 'check'): string | undefined {
   return metadata.annotations?.[`${GROUP}/${action}`];

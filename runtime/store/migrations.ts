@@ -35,7 +35,8 @@ const MIGRATIONS: ((uncompressed: Uncompressed) => string)[] = [
     create table messages (
       id text primary key, flow text not null, "table" text not null, kind text not null, "schemaId" text not null,
       state text not null, records bigint not null, bytes bigint not null, "storedBytes" bigint not null,
-      variation bigint not null, sequence bigint, "batchSize" bigint, "committedAt" bigint not null,
+      variation bigint not null, "lastVariation" bigint not null, sequence bigint,
+      "batchSize" bigint, "committedAt" bigint not null,
       "openedAt" bigint not null, "sealedAt" bigint, "sealedBy" text, problem text, detail text,
       "claimedBy" text, attempts integer not null default 0, "notBefore" bigint not null default 0);
     create index messages_by_state on messages (state, flow, id);
@@ -54,7 +55,28 @@ const MIGRATIONS: ((uncompressed: Uncompressed) => string)[] = [
       records bigint not null, deletes bigint not null, bytes bigint not null, primary key (run, "table"));
     create table requests (
       id text primary key, flow text not null, action text not null, token text, options text not null,
-      progress text, result text)`,
+      progress text, result text);
+    alter table store add "lastEvent" bigint not null default 0;
+    create table topics (name text primary key, bytes bigint not null, expired text not null);
+    create table events (
+      id bigint primary key, flow text not null, type text not null, status text not null, topic text, place bigint,
+      open integer not null, "closesAt" bigint, "startedAt" bigint not null, "endedAt" bigint, rows bigint not null,
+      "failedRows" bigint not null, "storedBytes" bigint not null, consumed bigint, "servedAs" bigint,
+      "firstVariation" bigint, "lastVariation" bigint);
+    create index events_by_flow on events (flow, id);
+    create index events_by_place on events (topic, place);
+    create index events_by_status on events (topic, status, place);
+    create index events_by_opening on events (open, flow);
+    create index events_by_serving on events ("servedAs") where "servedAs" is not null;
+    create table entries (
+      event bigint not null, position bigint not null, object text not null, "schemaId" text not null,
+      records bigint not null, bytes bigint not null, crc32 bigint not null, adler32 bigint not null,
+      data bytea not null, primary key (event, position));
+    ${uncompressed('entries', 'data')};
+    create table receipts (
+      flow text not null, key text not null, digest text not null, event bigint not null, rows bigint not null,
+      at bigint not null, primary key (flow, key));
+    create index receipts_by_age on receipts (flow, at)`,
 ];
 
 /** Runs inside a transaction that excludes every other. */

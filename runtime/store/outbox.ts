@@ -2,7 +2,6 @@ import { sql } from 'kysely';
 import { Payload } from '../payload.js';
 import type { ObjectSchema } from '../schema.js';
 import { Batcher, type Output, type SealRule } from './batcher.js';
-import { countInRun } from './history.js';
 import { type Db, type FlowRow, type MessageRow, type PieceRow, type SealReason, slices } from './rows.js';
 
 export interface SealRules {
@@ -43,7 +42,6 @@ export async function append(tx: Db, flow: FlowRow, outputs: Output[], rules: Se
     storedBytes: storedBytes - (before.get(id) ?? 0),
   }));
   await account(tx, flow.name, grown, 1);
-  await countInRun(tx, flow.run, outputs);
   return { messages, opened: messages.filter(({ id }) => !before.has(id)) };
 }
 
@@ -59,7 +57,17 @@ export async function nextInLoad(tx: Db, { flow, table }: { flow: string; table:
 }
 
 export async function save(tx: Db, messages: MessageRow[], pieces: PieceRow[]): Promise<void> {
-  const growing = ['state', 'records', 'bytes', 'storedBytes', 'variation', 'batchSize', 'sealedAt', 'sealedBy'];
+  const growing = [
+    'state',
+    'records',
+    'bytes',
+    'storedBytes',
+    'variation',
+    'lastVariation',
+    'batchSize',
+    'sealedAt',
+    'sealedBy',
+  ];
   const update = Object.fromEntries(growing.map((column) => [column, sql.ref(`excluded.${column}`)]));
   for (const rows of slices(messages)) {
     await tx

@@ -7,7 +7,7 @@ type Count = Generated<number>;
 type JsonText = string;
 
 export interface Tables {
-  store: { id: string; version: number; moved: Flag };
+  store: { id: string; version: number; moved: Flag; lastEvent: Count };
   members: { id: string; name: string; expiresAt: number };
   flows: FlowsTable;
   tables: TablesTable;
@@ -20,6 +20,10 @@ export interface Tables {
   runs: { id: string; flow: string; trigger: string; startedAt: number; endedAt: number | null; outcome: string };
   runTables: RunTablesTable;
   requests: RequestsTable;
+  topics: { name: string; bytes: number; expired: JsonText };
+  events: EventRow;
+  entries: Omit<PiecesTable, 'message'> & { event: number; object: string; schemaId: string };
+  receipts: { flow: string; key: string; digest: string; event: number; rows: number; at: number };
 }
 
 interface FlowsTable {
@@ -101,6 +105,8 @@ interface MessagesTable extends Claimable {
   storedBytes: number;
   /** No record in it has a lower one. For a load it is the load's. */
   variation: number;
+  /** That of the last rows added. */
+  lastVariation: number;
   sequence: number | null;
   batchSize: number | null;
   committedAt: number;
@@ -141,6 +147,32 @@ interface RequestsTable {
   options: JsonText;
   progress: JsonText | null;
   result: JsonText | null;
+}
+
+/** One publication or consumption. */
+export interface EventRow {
+  id: number;
+  flow: string;
+  type: 'Publication' | 'Subscription' | 'Aggregated Subscription';
+  status: 'Processing' | 'Delayed' | 'Complete' | 'Error';
+  /** Where its rows are kept, if they did not go to the outbox. */
+  topic: string | null;
+  /** Its order among the topic's events, given when it closes. */
+  place: number | null;
+  /** Rows are still being added. A flow has at most one such event. */
+  open: number;
+  closesAt: number | null;
+  startedAt: number;
+  endedAt: number | null;
+  rows: number;
+  failedRows: number;
+  storedBytes: number;
+  /** The publication that its rows were read from. */
+  consumed: number | null;
+  /** The event under whose id a REST subscriber got it. */
+  servedAs: number | null;
+  firstVariation: number | null;
+  lastVariation: number | null;
 }
 
 /** A connection or a transaction. */

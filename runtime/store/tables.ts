@@ -131,6 +131,12 @@ export async function requestReload(tx: Db, flow: string, { table, gap, routine,
     .execute();
 }
 
+export async function countPublished(tx: Db, flow: string, table: string, records: number): Promise<void> {
+  await updateTable(tx, flow, table)
+    .set({ deliveredRecords: sql`"deliveredRecords" + ${records}`, lastPublishedAt: Date.now() })
+    .execute();
+}
+
 /** A gap that is already open keeps its first cause and time. */
 export async function openGap(tx: Db, flow: string, table: string, { reason, message }: Cause): Promise<void> {
   const gap = JSON.stringify({ reason, message, since: new Date().toISOString() });

@@ -4,6 +4,7 @@ import { definitionOf } from '../engine/loads.js';
 import { Pipeline } from '../engine/pipeline.js';
 import { bytesInFlight, transform, type Transformed, weightOf } from '../engine/staging.js';
 import { scoped, sleep } from '../engine/waiting.js';
+import { groupBy } from '../lists.js';
 import { Payload } from '../payload.js';
 import type { ObjectSchema } from '../schema.js';
 import { ChunksVoid, type Loader, type SourceTable } from '../sources/source.js';
@@ -94,10 +95,7 @@ export async function awaitReadable(flow: Flow, { visibilityDelayMs }: ReadBack,
 
 /** Tables that share an object (`schemaColumn`) are read back together. */
 export function byObject(subjects: Subject[]): Subject[][] {
-  const objects = new Map<string, Subject[]>();
-  for (const subject of subjects)
-    objects.set(subject.schema.object, [...(objects.get(subject.schema.object) ?? []), subject]);
-  return [...objects.values()];
+  return [...groupBy(subjects, ({ schema }) => schema.object).values()];
 }
 
 /** Reads back the one object that these tables fill. */

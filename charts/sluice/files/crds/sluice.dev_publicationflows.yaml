@@ -180,6 +180,23 @@ spec:
                       default: false
                       description: Publish the differences that are found.
                       type: boolean
+                tokenSecretRef:
+                  description: A bearer token for starting runs and reading events over REST.
+                  type: object
+                  required:
+                    - name
+                    - key
+                  properties:
+                    name:
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      description: The name of a Secret in this namespace.
+                    key:
+                      type: string
+                      maxLength: 253
+                      pattern: ^[-._a-zA-Z0-9]+$
+                      description: The key in that Secret.
                 source:
                   type: object
                   x-kubernetes-validations:

@@ -1,0 +1,140 @@
+import { createHash } from 'node:crypto';
+import { millis } from '../../crds/index.js';
+import { nextVariation } from '../engine/feed.js';
+import type { Flow } from '../engine/flow.js';
+import { type Stamped, transform, tryStage } from '../engine/staging.js';
+import { Stalled } from '../errors.js';
+import type { Rows } from '../sources/source.js';
+import { readFlow, updateFlow } from '../store/flows.js';
+import { type Db, type FlowRow, slices, type Tables } from '../store/rows.js';
+import type { TablePlan } from '../transform/job.js';
+import { BodyReader, MAX_BODY_BYTES } from './body.js';
+import { groupBy } from '../lists.js';
+import { badRequest, Refusal } from './refusal.js';
+import { restTables } from './rest-source.js';
+
+const GROUP_REQUESTS = 500;
+/** Bodies that may wait for the store. Callers beyond that are asked to come back. */
+const WAITING_BYTES = 4 * MAX_BODY_BYTES;
+
+export type Receipt = Pick<Tables['receipts'], 'event' | 'rows'>;
+
+interface Request {
+  batch: { rows: Rows; plan: TablePlan }[];
+  key?: string;
+  digest: string;
+  resolve(receipt: Receipt): void;
+  reject(error: unknown): void;
+}
+
+/** Another pod, or the flow's reader, gave out variations meanwhile. */
+class Overtaken extends Error {}
+
+/** Stages the requests that one pod gets for a `rest` source. Those that arrive during one sync share the next. */
+export class Inbox {
+  private readonly reader: BodyReader;
+  private readonly waiting: Request[] = [];
+  private waitingBytes = 0;
+  private draining = false;
+
+  constructor(private readonly flow: Flow) {
+    this.reader = new BodyReader(restTables(flow.manifest), flow.context.recordFields);
+  }
+
+  /** Resolves once every row of the body is synced to the store. If it rejects, none is stored or all are. */
+  async accept(body: Buffer, key: string | undefined): Promise<Receipt> {
+    if (this.waitingBytes > WAITING_BYTES)
+      throw new Refusal(503, 'Busy', 'Too much is waiting for the store. Try again.');
+    this.waitingBytes += body.length;
+    try {
+      const batch: Request['batch'] = [];
+      for (const rows of this.reader.read(body))
+        batch.push({ rows, plan: await this.flow.plan(rows.table).catch(refuse) });
+      const digest = key === undefined ? '' : createHash('sha256').update(body).digest('base64url');
+      return await new Promise<Receipt>((resolve, reject) => {
+        this.waiting.push({ batch, key, digest, resolve, reject });
+        if (!this.draining) void this.drain();
+      });
+    } finally {
+      this.waitingBytes -= body.length;
+    }
+  }
+
+  private async drain(): Promise<void> {
+    this.draining = true;
+    while (this.waiting.length > 0) {
+      const group = this.nextGroup();
+      await this.commit(group).catch((error: unknown) => {
+        if (error instanceof Overtaken) this.waiting.unshift(...group);
+        else for (const request of group) request.reject(error);
+      });
+    }
+    this.draining = false;
+  }
+
+  /** It ends before a key that it already holds, so that a retry finds the receipt of the first try. */
+  private nextGroup(): Request[] {
+    const keys = new Set<string>();
+    const repeat = this.waiting.findIndex(({ key }) => key !== undefined && keys.size === keys.add(key).size);
+    return this.waiting.splice(0, Math.min(repeat < 0 ? Infinity : repeat, GROUP_REQUESTS));
+  }
+
+  private async commit(group: Request[]): Promise<void> {
+    const { flow } = this;
+    const { variation: seen } = await readFlow(flow.db, flow.name);
+    const requests = await this.withoutRepeats(group);
+    if (requests.length === 0) return;
+    let variation = nextVariation(seen);
+    const stamped = requests.flatMap(({ batch }) =>
+      batch.map((part): Stamped => ({ ...part, variation: (variation += 2 * part.rows.count) - 2 * part.rows.count })),
+    );
+    const outputs = await transform(flow, 'changes', stamped);
+    const last = millis(flow.manifest.spec.source.rest!.groupingTime) === 0;
+    const byVariation = groupBy(outputs, (output) => output.variation);
+    const parcels = requests.map(({ batch }) => ({
+      outputs: stamped.splice(0, batch.length).flatMap((part) => byVariation.get(part.variation) ?? []),
+      last,
+    }));
+
+    let receipts: Receipt[] = [];
+    const after = async (tx: Db, row: FlowRow, events: number[]): Promise<void> => {
+      if (row.variation !== seen) throw new Overtaken();
+      await updateFlow(tx, flow.name, { variation });
+      receipts = requests.map(({ batch }, index) => ({
+        event: events[index]!,
+        rows: batch.reduce((sum, { rows }) => sum + rows.count, 0),
+      }));
+      const kept = requests.flatMap(({ key, digest }, index) =>
+        key === undefined ? [] : { flow: flow.name, key, digest, at: Date.now(), ...receipts[index]! },
+      );
+      for (const rows of slices(kept)) await tx.insertInto('receipts').values(rows).execute();
+    };
+    if (!(await tryStage(flow, { outputs, parcels, after }))) {
+      throw new Refusal(
+        503,
+        'StoreFull',
+        "The flow's share of the store is full. Try again later, or raise state.size.",
+      );
+    }
+    for (const [index, request] of requests.entries()) request.resolve(receipts[index]!);
+  }
+
+  /** Answers the requests whose `Idempotency-Key` has a receipt, and returns the others. */
+  private async withoutRepeats(group: Request[]): Promise<Request[]> {
+    const keys = group.flatMap(({ key }) => key ?? []);
+    if (keys.length === 0) return group;
+    const query = this.flow.db.selectFrom('receipts').selectAll().where('flow', '=', this.flow.name);
+    const receipts = new Map((await query.where('key', 'in', keys).execute()).map((receipt) => [receipt.key, receipt]));
+    return group.filter((request) => {
+      const receipt = receipts.get(request.key as string);
+      if (receipt?.digest === request.digest) request.resolve(receipt);
+      else if (receipt)
+        request.reject(new Refusal(409, 'KeyReused', 'This Idempotency-Key came with another body before.'));
+      return !receipt;
+    });
+  }
+}
+
+function refuse(error: unknown): never {
+  throw error instanceof Stalled ? badRequest(error.message) : error;
+}

@@ -1,0 +1,154 @@
+import type { FlowContext } from '../context.js';
+import { Payload } from '../payload.js';
+import type { ObjectSchema } from '../schema.js';
+import type { Feed, Reader, Rows, Source, SourceTable } from '../sources/source.js';
+import { readSchema } from '../store/outbox.js';
+import type { Db, EventRow } from '../store/rows.js';
+import { entriesOf, type Entry, readTopic } from '../store/topics.js';
+
+const EVENTS_AT_ONCE = 200;
+/** Events up to this size are fetched together. */
+const SMALL_EVENT_BYTES = 20_000;
+
+/** Publications up to `place` are consumed, and so are the entries of the next one up to `entry`. */
+type Position = { place: number; entry?: { event: number; position: number } };
+
+export function openTopicSource(context: FlowContext): Source {
+  const { name } = context.flow.spec.source.topic!;
+  context.assertTopic(name);
+  return {
+    start: (feed) => new Subscription(name, context.flow.metadata.name, feed).start(),
+    check: () => Promise.resolve([]),
+    close: () => Promise.resolve(),
+  };
+}
+
+class Subscription implements Reader {
+  readonly pollIntervalMs = 500;
+  private readonly db: Db;
+  private position: Position = { place: 0 };
+  private staged?: Promise<void>;
+  private readonly declared: Map<string, SourceTable>;
+  private readonly shapes = new Map<string, { table: SourceTable; schema: ObjectSchema }>();
+  private readonly shown = new Map<string, number>();
+
+  constructor(
+    private readonly topic: string,
+    private readonly flow: string,
+    private readonly feed: Feed,
+  ) {
+    this.db = feed.topics;
+    this.declared = new Map(feed.known.map((table) => [table.name, table]));
+  }
+
+  async start(): Promise<Reader> {
+    const { feed } = this;
+    const stored = feed.checkpoint as (Position & { topic?: string }) | undefined;
+    if (stored?.topic === this.topic) {
+      this.position = { place: stored.place, entry: stored.entry };
+    } else {
+      // A new subscriber starts from the oldest data kept, and has missed nothing.
+      const { expired } = await readTopic(this.db, this.topic);
+      this.position = { place: Math.max(0, ...Object.values(expired)) };
+      await feed.stage({ checkpoint: this.checkpoint() });
+    }
+    await feed.declare({ tables: [...this.declared.values()] });
+    return this;
+  }
+
+  async catchUp(): Promise<void> {
+    const { lastEvent } = await this.db.selectFrom('store').select('lastEvent').executeTakeFirstOrThrow();
+    for (;;) {
+      const events = await this.db
+        .selectFrom('events')
+        .selectAll()
+        .where('topic', '=', this.topic)
+        .where('place', '>', this.position.place)
+        .where('place', '<=', lastEvent)
+        .orderBy('place')
+        .limit(EVENTS_AT_ONCE)
+        .execute();
+      const small = events.filter(({ storedBytes }) => storedBytes <= SMALL_EVENT_BYTES).map(({ id }) => id);
+      const fetched = small.length > 1 ? await entriesOf(this.db, small) : [];
+      await this.showGaps(this.position.place);
+      for (const event of events) {
+        const whole = fetched.filter((entry) => entry.event === event.id);
+        await this.consume(event, whole.length > 0 ? whole : this.pages(event));
+      }
+      if (events.length < EVENTS_AT_ONCE) return this.staged;
+    }
+  }
+
+  close(): Promise<void> {
+    return Promise.resolve();
+  }
+
+  private checkpoint(): Position & { topic: string } {
+    return { topic: this.topic, ...this.position };
+  }
+
+  private async consume(
+    { id, place, rows: total }: EventRow,
+    entries: Iterable<Entry> | AsyncIterable<Entry>,
+  ): Promise<void> {
+    const done = this.position.entry?.event === id ? this.position.entry.position : -1;
+    for await (const entry of entries) {
+      if (entry.position <= done) continue;
+      const rows = [await this.rowsOf(entry)];
+      const last = entry.position + entry.records === total;
+      this.position = last ? { place: place! } : { ...this.position, entry: { event: id, position: entry.position } };
+      this.staged = this.feed.stage({ rows, checkpoint: this.checkpoint(), consumed: { event: id, last } });
+      await this.feed.ready();
+    }
+    // It is empty, or it expired while it was being read.
+    if (this.position.place !== place) await this.showGaps(this.position.place);
+    this.position = { place: place! };
+  }
+
+  private async *pages(event: EventRow): AsyncGenerator<Entry> {
+    let after = this.position.entry?.event === event.id ? this.position.entry.position : -1;
+    for (
+      let page = await entriesOf(this.db, [event.id], after);
+      page.length > 0;
+      page = await entriesOf(this.db, [event.id], after)
+    ) {
+      yield* page;
+      after = page.at(-1)!.position;
+    }
+  }
+
+  private async rowsOf(entry: Entry): Promise<Rows> {
+    if (!this.shapes.has(entry.schemaId)) {
+      const schema = await readSchema(this.db, entry.schemaId);
+      this.shapes.set(entry.schemaId, { schema, table: this.tableOf(schema) });
+      await this.declare(this.shapes.get(entry.schemaId)!.table);
+    }
+    const { table, schema } = this.shapes.get(entry.schemaId)!;
+    const { variation, timestamp, deleted } = schema.recordFields;
+    const incoming = { variation, timestamp, deleted: { property: deleted, value: true } };
+    const { value: bytes } = await new Payload([entry]).ndjson().next();
+    return { format: 'json', table, bytes: bytes as Buffer, count: entry.records, incoming };
+  }
+
+  /** Its publishers may differ in their columns, so a transform may name one that some of them lack. */
+  private tableOf({ object, columns, key }: Pick<ObjectSchema, 'object' | 'columns' | 'key'>): SourceTable {
+    return { name: object, object, origin: `topic:${this.topic}/${object}`, columns, key, open: true };
+  }
+
+  private declare(table: SourceTable): Promise<void> {
+    this.declared.set(table.name, table);
+    return this.feed.declare({ tables: [...this.declared.values()] });
+  }
+
+  /** Opens a gap on each object of which something after `place` has expired. */
+  private async showGaps(place: number): Promise<void> {
+    const { expired } = await readTopic(this.db, this.topic);
+    for (const [object, last] of Object.entries(expired)) {
+      if (last <= Math.max(place, this.shown.get(object) ?? 0)) continue;
+      this.shown.set(object, last);
+      if (!this.declared.has(object)) await this.declare(this.tableOf({ object, columns: [], key: [] }));
+      const message = `Data expired from topic ${this.topic} before it was consumed. Publish it again, then run: sluice reload ${this.flow}`;
+      await this.feed.stage({ reloads: [{ table: object, reason: 'DataExpired', message, gap: true }] });
+    }
+  }
+}
