@@ -1,8 +1,11 @@
 import { createHash } from 'node:crypto';
 import type { Session } from '../../../connections/postgres.js';
+import { PositionLost } from '../../../errors.js';
 
-/** What a flow creates in the server. Both are safe to put into SQL as they are. */
 export interface Names {
+  /** As commands name it. */
+  flow: string;
+  /** What the flow creates in the server. Both are safe to put into SQL as they are. */
   publication: string;
   slot: string;
 }
@@ -14,5 +17,9 @@ export async function namesOf(session: Session, flowId: string): Promise<Names> 
   const [database] = await session.query<{ oid: number }>(
     'SELECT oid FROM pg_database WHERE datname = current_database()',
   );
-  return { publication, slot: `${publication}_${database!.oid}` };
+  return { flow: flowId.split('/').at(-1)!, publication, slot: `${publication}_${database!.oid}` };
+}
+
+export function positionLost({ flow }: Names, reason: string, message: string): PositionLost {
+  return new PositionLost(reason, `${message} To read everything again, run: sluice reload ${flow}`);
 }

@@ -1,7 +1,7 @@
 import { type Session, sqlState } from '../../../connections/postgres.js';
-import { PositionLost } from '../../../errors.js';
 import type { TableName } from '../../tables.js';
 import { sqlName } from '../catalog.js';
+import { type Names, positionLost } from './names.js';
 
 type Table = TableName & { oid: number };
 
@@ -27,15 +27,11 @@ const MEMBERS = `
   FROM pg_publication_rel r JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace
   WHERE prpubid = $1`;
 
-function publicationLost(name: string): PositionLost {
-  return new PositionLost('PublicationLost', `The publication ${name} was dropped, so its slot cannot be read on.`);
-}
-
 export class Publication {
   /** Give `oid` once a slot depends on the publication. Until then a missing one is created. */
   constructor(
     private readonly session: Session,
-    private readonly name: string,
+    private readonly names: Names,
     private readonly version: number,
     public oid?: number,
   ) {}
@@ -72,6 +68,10 @@ export class Publication {
     await this.session.query(`ALTER PUBLICATION ${this.name} SET (${this.options})`);
   }
 
+  private get name(): string {
+    return this.names.publication;
+  }
+
   private get options(): string {
     // Without it, PostgreSQL 18 refuses updates to a table whose replica identity has a generated column.
     const generated = this.version >= 18 ? ', publish_generated_columns = stored' : '';
@@ -81,7 +81,10 @@ export class Publication {
   /** Whether its options are still ours. */
   private async ensure(): Promise<boolean> {
     const state = await this.state();
-    if (this.oid !== undefined && state?.oid !== this.oid) throw publicationLost(this.name);
+    if (this.oid !== undefined && state?.oid !== this.oid) {
+      const message = `The publication ${this.name} was dropped, so its slot cannot be read on.`;
+      throw positionLost(this.names, 'PublicationLost', message);
+    }
     if (!state) {
       await this.session.query(`CREATE PUBLICATION ${this.name} WITH (${this.options})`);
       return this.ensure();

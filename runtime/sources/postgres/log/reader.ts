@@ -93,9 +93,9 @@ async function establish(
   replication: Session,
 ): Promise<{ watch: CatalogWatch; checkpoint: Checkpoint; server: ServerIdentity }> {
   const server = await identify(replication);
-  const slot = new Slot(session, names.slot);
+  const slot = new Slot(session, names);
   const resumed = await slot.claim(feed, replication, server);
-  const publication = new Publication(session, names.publication, server.version, resumed?.publication);
+  const publication = new Publication(session, names, server.version, resumed?.publication);
   const watch = new CatalogWatch(session, context.flow.spec.source.database!, publication, feed);
   const alignment = await watch.align();
   const lineage = { system: server.system, timeline: server.timeline, publication: publication.oid! };

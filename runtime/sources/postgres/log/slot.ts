@@ -1,6 +1,7 @@
 import { type Session, sqlState } from '../../../connections/postgres.js';
-import { PositionLost, Transient } from '../../../errors.js';
+import { Transient } from '../../../errors.js';
 import type { Feed } from '../../source.js';
+import { type Names, positionLost } from './names.js';
 import { parseLsn, type Position } from './progress.js';
 
 /** What a position in the log is relative to. */
@@ -37,24 +38,29 @@ export async function identify(replication: Session): Promise<ServerIdentity> {
 }
 
 export class Slot {
+  private readonly name: string;
+
   constructor(
     private readonly session: Session,
-    private readonly name: string,
-  ) {}
+    private readonly names: Names,
+  ) {
+    this.name = names.slot;
+  }
 
   /** Where to go on from, with the slot set free; undefined if the slot is yet to be made. Throws `PositionLost`. */
   async claim(feed: Feed, replication: Session, server: ServerIdentity): Promise<Checkpoint | undefined> {
     if (feed.checkpoint === CREATING || feed.afresh) return undefined;
     if (feed.checkpoint === undefined) {
       if (!(await this.state())) return undefined;
-      throw new PositionLost(
+      throw positionLost(
+        this.names,
         'StoreLost',
         `The slot ${this.name} exists, but this store has no position for it: ` +
           'the store was lost, or another publisher runs a flow of this name.',
       );
     }
     const checkpoint = feed.checkpoint as Checkpoint;
-    await checkLineage(checkpoint, server, replication);
+    await this.checkLineage(checkpoint, server, replication);
     // Checked before, so as to leave another store's reader alone, and after, since the old backend may have confirmed more.
     if (await this.checkUsable(checkpoint)) {
       await this.evict();
@@ -101,18 +107,35 @@ export class Slot {
     await this.session.query(sql, [this.name]);
   }
 
+  private async checkLineage(checkpoint: Checkpoint, server: ServerIdentity, replication: Session): Promise<void> {
+    if (checkpoint.system !== server.system) {
+      throw positionLost(this.names, 'ServerReplaced', 'This is not the server that the flow has read so far.');
+    }
+    const end =
+      checkpoint.timeline === server.timeline ? server.lsn : await forkOf(checkpoint.timeline, server, replication);
+    if (end === undefined || parseLsn(end) < parseLsn(checkpoint.partial?.commit ?? checkpoint.lsn)) {
+      throw positionLost(
+        this.names,
+        'ServerRewound',
+        'The server lacks changes that were already published: it was restored, or a standby that lagged took over.',
+      );
+    }
+  }
+
   /** Says whether some backend holds it. */
   private async checkUsable({ lsn }: Checkpoint): Promise<boolean> {
     const slot = await this.state();
-    if (!slot) throw new PositionLost('SlotLost', `The slot ${this.name} is gone, with the changes it held.`);
+    if (!slot) throw positionLost(this.names, 'SlotLost', `The slot ${this.name} is gone, with the changes it held.`);
     if (slot.lost) {
-      throw new PositionLost(
+      throw positionLost(
+        this.names,
         'SlotInvalidated',
         `The server invalidated the slot ${this.name}, as it does when a slot passes max_slot_wal_keep_size.`,
       );
     }
     if (slot.confirmed === null || parseLsn(slot.confirmed) > parseLsn(lsn)) {
-      throw new PositionLost(
+      throw positionLost(
+        this.names,
         'SlotAhead',
         `The slot ${this.name} is ahead of this store: the store was restored, or something else has read the slot.`,
       );
@@ -124,20 +147,6 @@ export class Slot {
     const sql = `SELECT active, wal_status = 'lost' AS lost, confirmed_flush_lsn AS confirmed
                  FROM pg_replication_slots WHERE slot_name = $1`;
     return (await this.session.query<never>(sql, [this.name]))[0];
-  }
-}
-
-async function checkLineage(checkpoint: Checkpoint, server: ServerIdentity, replication: Session): Promise<void> {
-  if (checkpoint.system !== server.system) {
-    throw new PositionLost('ServerReplaced', 'This is not the server that the flow has read so far.');
-  }
-  const end =
-    checkpoint.timeline === server.timeline ? server.lsn : await forkOf(checkpoint.timeline, server, replication);
-  if (end === undefined || parseLsn(end) < parseLsn(checkpoint.partial?.commit ?? checkpoint.lsn)) {
-    throw new PositionLost(
-      'ServerRewound',
-      'The server lacks changes that were already published: it was restored, or a standby that lagged took over.',
-    );
   }
 }
 

@@ -31,7 +31,7 @@ export function openLogSource(context: FlowContext): Source {
     drop: (signal) =>
       administration.use(signal, async (session) => {
         const names = await namesOf(session, context.flowId);
-        await new Slot(session, names.slot).drop();
+        await new Slot(session, names).drop();
         await session.query(`DROP PUBLICATION IF EXISTS ${names.publication}`);
       }),
     async close() {
