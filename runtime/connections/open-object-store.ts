@@ -6,6 +6,6 @@ import type { ObjectStore } from './object-store.js';
 /** Opens a `files` or `s3` connection without dialling it. */
 export async function openObjectStore(spec: ConnectionSpec, resolver: Resolver): Promise<ObjectStore> {
   if (!spec.s3) return new Directory(resolver.path(spec.files!.path));
-  const { Bucket } = await import('./s3.js');
-  return new Bucket(spec.s3, resolver);
+  const { S3Store } = await import('./s3.js');
+  return new S3Store(spec.s3, resolver);
 }

@@ -11,7 +11,7 @@ import type { ObjectStore, StoredFile } from './object-store.js';
 const PRECONDITION_FAILED = 412;
 const NOT_IMPLEMENTED = 501;
 
-export class Bucket implements ObjectStore {
+export class S3Store implements ObjectStore {
   readonly location: string;
   readonly #client: S3Client;
   readonly #bucket: string;
@@ -94,7 +94,7 @@ export class Bucket implements ObjectStore {
 }
 
 export async function check(spec: ConnectionSpec, resolver: Resolver, signal: AbortSignal): Promise<void> {
-  const bucket = new Bucket(spec.s3!, resolver);
+  const bucket = new S3Store(spec.s3!, resolver);
   try {
     await bucket.list('', signal).next();
   } finally {
