@@ -12,6 +12,7 @@ const SERVICES = {
   StreamingIngestion: (tenant: Tenant) => tenant.streamingIngestion(),
   Messaging: (tenant: Tenant) => tenant.messaging(),
   DataLake: (tenant: Tenant) => tenant.retrieval(),
+  DataLakeV1: (tenant: Tenant) => tenant.retrieval(1),
   Compass: (tenant: Tenant) => tenant.compass(),
 };
 type ServiceName = keyof typeof SERVICES;
@@ -63,7 +64,8 @@ function usedBy(
     BatchIngestion: routes?.batch,
     StreamingIngestion: routes?.streaming,
     Messaging: routes?.messaging,
-    DataLake: reading && reading !== 'query',
+    DataLake: reading === 'queryAll' || reading === 'queryAllCsv',
+    DataLakeV1: reading === 'queryAllOld',
     Compass: reading === 'query',
   });
 }

@@ -3,8 +3,9 @@ import { pipeline, type Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { rootCertificates } from 'node:tls';
 import { createUnzip } from 'node:zlib';
-import { Agent, type Dispatcher, type FormData, ProxyAgent, request } from 'undici';
+import { Agent, type Dispatcher, type FormData, Pool, ProxyAgent, request } from 'undici';
 import type { z } from 'zod';
+import { abortable } from '../engine/waiting.js';
 import { Stalled } from '../errors.js';
 import { badReply, type Headers, transportError } from './faults.js';
 
@@ -32,8 +33,9 @@ export class Network {
     this.ca = privateCa === undefined ? undefined : [...rootCertificates, certificatesOf(privateCa)];
     const tls = { ca: this.ca, timeout: CONNECT_MS };
     const deadlines = { headersTimeout: SILENCE_MS, bodyTimeout: SILENCE_MS };
+    const clientFactory = (proxy: URL, options: object): Pool => new Pool(proxy, { ...options, ...deadlines });
     this.dispatcher = proxyUrl
-      ? new ProxyAgent({ uri: proxyUrl, requestTls: tls, proxyTls: tls, ...deadlines })
+      ? new ProxyAgent({ uri: proxyUrl, requestTls: tls, proxyTls: tls, clientFactory, ...deadlines })
       : new Agent({ connect: tls, ...deadlines });
   }
 
@@ -44,7 +46,9 @@ export class Network {
 
   async request(url: string, peer: string, options: Request): Promise<Reply> {
     try {
-      return new Reply(await request(url, { ...options, dispatcher: this.dispatcher }), peer, options.signal);
+      // While it connects, undici does not heed the signal.
+      const response = await abortable(request(url, { ...options, dispatcher: this.dispatcher }), options.signal);
+      return new Reply(response, peer, options.signal);
     } catch (error) {
       options.signal.throwIfAborted();
       throw transportError(error, peer);

@@ -44,7 +44,7 @@ export class Retrieval {
   private readonly dateProperty: typeof INDEXED | typeof STORED;
 
   constructor(
-    private readonly service: Service,
+    readonly service: Service,
     private readonly version: 1 | 2,
   ) {
     this.dateProperty = version === 1 ? STORED : INDEXED;

@@ -1,5 +1,6 @@
 import { HttpsProxyAgent } from 'https-proxy-agent';
 import { WebSocket } from 'ws';
+import { abortable } from '../engine/waiting.js';
 import { Transient } from '../errors.js';
 import { transportError } from './faults.js';
 import { CONNECT_MS } from './network.js';
@@ -27,7 +28,7 @@ export class StreamSocket {
       socket.close(service.refusal(statusCode, headers, STREAMING.rate));
     });
     try {
-      await socket.opened(signal);
+      await abortable(socket.opened(), signal);
       return socket;
     } catch (error) {
       socket.close();
@@ -60,20 +61,10 @@ export class StreamSocket {
     this.ws.terminate();
   }
 
-  private async opened(signal: AbortSignal): Promise<void> {
+  private opened(): Promise<unknown> {
     const deadline = setTimeout(() => this.timeOut(), 2 * CONNECT_MS);
-    const giveUp = (): void => this.close(signal.reason);
-    signal.addEventListener('abort', giveUp);
-    try {
-      signal.throwIfAborted();
-      await new Promise((resolve, reject) => {
-        this.ws.once('open', resolve);
-        this.closed.addEventListener('abort', () => reject(this.closed.reason));
-      });
-    } finally {
-      clearTimeout(deadline);
-      signal.removeEventListener('abort', giveUp);
-    }
+    const open = new Promise((resolve) => this.ws.once('open', resolve));
+    return abortable(open, this.closed).finally(() => clearTimeout(deadline));
   }
 
   private keepPinging(): void {

@@ -76,8 +76,6 @@ export class StreamingIngestion {
 
   private async socket(signal: AbortSignal): Promise<StreamSocket> {
     const { credentials, url } = this.service.endpoint;
-    // After a 429, connecting waits too.
-    (await this.service.gate(STREAMING.rate).enter(signal))();
     const authorization = await credentials.authorization('GET', url, signal);
     for (const [socket, timer] of this.idle) {
       if (socket.closed.aborted || socket.authorization !== authorization) {
@@ -88,7 +86,8 @@ export class StreamingIngestion {
       this.idle.delete(socket);
       return socket;
     }
-    return StreamSocket.open(this.service, signal);
+    // After a 429, connecting waits too.
+    return this.service.gate(STREAMING.rate).pass(signal, () => StreamSocket.open(this.service, signal));
   }
 
   /** Takes each record out of `records` when it is acknowledged. */

@@ -119,5 +119,5 @@ function evolve(
     const { title, description, 'x-position': place = ++position } = definitions.get(name) ?? {};
     definitions.set(name, { title, description, ...definition, 'x-position': place });
   }
-  return { definitions, columns: [...known.values()] };
+  return { definitions, columns: [...known.keys()].sort().map((name) => known.get(name)!) };
 }

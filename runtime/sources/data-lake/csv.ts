@@ -1,14 +1,15 @@
-import { pipeline, Readable } from 'node:stream';
 import { CsvError, type InfoField, parse } from 'csv-parse';
 import { z } from 'zod';
 import type { CatalogObject } from '../../infor/catalog.js';
 import type { Column } from '../../schema.js';
-import { MAX_RECORD_BYTES } from '../../transform/limits.js';
+import { jsonNumber } from '../../transform/encode/portable.js';
+import { findHeader, LINE_ENDS } from '../files/header.js';
+import { Flaw, foldName, MAX_ROW_BYTES } from '../files/records.js';
+import { peek, textOf, through } from '../files/text.js';
 import { type Block, unreadable } from './ndjson.js';
 
 const BLOCK_BYTES = 500_000;
-const SEPARATORS = [',', ';', '\t', '|'];
-const JSON_NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$/;
+const SAMPLE_LENGTH = 65_536;
 
 const lineCount = z.coerce.number().int().min(0).catch(0);
 const dialectShape = z.object({
@@ -31,11 +32,12 @@ export interface CsvLayout {
 }
 
 export function dialectOf(definition: CatalogObject | undefined): Dialect {
-  return dialectShape.safeParse(definition?.schema.dialect).data ?? dialectShape.parse({ headerLine: 1 });
+  const given = dialectShape.safeParse(definition?.schema.dialect).data;
+  return given ? { ...given, separator: given.separator ?? ',' } : dialectShape.parse({ headerLine: 1 });
 }
 
 /** Turns a delimited document into lines of JSON. An empty cell is null, unless it is quoted. */
-export async function* csvBlocks(chunks: AsyncIterable<Buffer>, id: string, layout: CsvLayout): AsyncGenerator<Block> {
+export async function* csvBlocks(chunks: AsyncGenerator<Buffer>, id: string, layout: CsvLayout): AsyncGenerator<Block> {
   const { skipLines, headerLine } = layout.dialect;
   let columns = columnsNamed(layout.listed, layout.columns, id);
   let block: Buffer[] = [];
@@ -62,52 +64,32 @@ export async function* csvBlocks(chunks: AsyncIterable<Buffer>, id: string, layo
   yield { lines: block, columns };
 }
 
-async function* cellsOf(chunks: AsyncIterable<Buffer>, id: string, dialect: Dialect): AsyncGenerator<Cells> {
-  const text = decoded(chunks, id);
-  let head = '';
-  for (let next = await text.next(); !next.done; next = await text.next()) {
-    head += next.value;
-    if (/[\r\n]/.test(head) || head.length > BLOCK_BYTES) break;
-  }
-  const parser = parse({
-    delimiter: dialect.separator ?? likeliestSeparator(head),
-    quote: dialect.enclosingCharacter,
-    escape: dialect.enclosingCharacter,
-    record_delimiter: ['\r\n', '\n', '\r'],
-    relax_column_count: true,
-    max_record_size: MAX_RECORD_BYTES,
-    cast: (cell: string, { quoting }: InfoField) => (cell === '' && !quoting ? null : cell),
-  });
-  parser.write(head);
+async function* cellsOf(chunks: AsyncGenerator<Buffer>, id: string, dialect: Dialect): AsyncGenerator<Cells> {
   try {
-    yield* pipeline(Readable.from(text), parser, () => {});
+    const { head, all } = await peek(textOf(chunks), SAMPLE_LENGTH);
+    // Without a dialect, it is a file as anyone might have saved it.
+    const found = dialect.separator ? undefined : findHeader(head.join(''), []);
+    const parser = parse({
+      delimiter: dialect.separator ?? found?.delimiter,
+      from_line: 1 + (found?.linesAbove ?? 0),
+      ltrim: found?.spaced,
+      quote: dialect.enclosingCharacter,
+      escape: dialect.enclosingCharacter,
+      record_delimiter: LINE_ENDS,
+      relax_column_count: true,
+      max_record_size: MAX_ROW_BYTES,
+      cast: (cell: string, { quoting }: InfoField) => (cell === '' && !quoting ? null : cell),
+    });
+    yield* through<Cells>(all, parser);
   } catch (error) {
+    if (error instanceof Flaw) throw unreadable(id, `cannot be read: ${error.message}`);
     // The parser's own message quotes the cell.
-    throw error instanceof CsvError
-      ? unreadable(id, `is not CSV at line ${String(error.lines)} (${error.code})`)
-      : error;
+    if (error instanceof CsvError) throw unreadable(id, `is not CSV at line ${String(error.lines)} (${error.code})`);
+    throw error;
   }
 }
 
-async function* decoded(chunks: AsyncIterable<Buffer>, id: string): AsyncGenerator<string> {
-  const decoder = new TextDecoder('utf-8', { fatal: true });
-  const decode = (chunk?: Buffer): string => {
-    try {
-      return decoder.decode(chunk, { stream: !!chunk });
-    } catch {
-      throw unreadable(id, 'is not UTF-8');
-    }
-  };
-  for await (const chunk of chunks) yield decode(chunk);
-  yield decode();
-}
-
-function likeliestSeparator(text: string): string {
-  const header = text.split(/[\r\n]/, 1)[0]!.replace(/"[^"]*"/g, '');
-  return SEPARATORS.toSorted((left, right) => header.split(right).length - header.split(left).length)[0]!;
-}
-
-const fold = (name: string | null | undefined): string => (name ?? '').trim().toLowerCase();
+const fold = (name: string | null | undefined): string => foldName(name ?? '');
 
 /** A header that the dialect does not announce. */
 const repeats = (cells: Cells, names: string[]): boolean =>
@@ -127,5 +109,5 @@ function jsonOf(cell: string | null, { type }: Column): string {
   if (cell === null || (cell === '' && type !== 'text')) return 'null';
   if (type === 'boolean' && /^(true|false)$/i.test(cell)) return cell.toLowerCase();
   const isNumeric = type === 'integer' || type === 'decimal' || type === 'float';
-  return isNumeric && JSON_NUMBER.test(cell) ? cell : JSON.stringify(cell);
+  return (isNumeric && jsonNumber(cell)) || JSON.stringify(cell);
 }

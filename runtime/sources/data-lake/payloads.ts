@@ -1,17 +1,16 @@
 import { Readable } from 'node:stream';
 import { digest } from '../../digest.js';
-import { Stalled } from '../../errors.js';
-import { type CatalogObject, propertyOf } from '../../infor/catalog.js';
-import { columnsOf } from '../../infor/columns.js';
+import { scoped } from '../../engine/waiting.js';
 import { type DataObject, named, type Retrieval } from '../../infor/retrieval.js';
 import type { Column } from '../../schema.js';
 import type { JsonRows, SourceTable } from '../source.js';
 import { adoptedUntil } from './adopt.js';
 import { csvBlocks, type CsvLayout, dialectOf } from './csv.js';
+import { assertReadable, shapeOf } from './definition.js';
 import type { Input, Pass, Setting } from './input.js';
 import { type Block, ndjsonBlocks } from './ndjson.js';
 import { Position, TAKEN } from './position.js';
-import { tableOf } from './table.js';
+import { tableOf, widened } from './table.js';
 import { expand } from './variables.js';
 
 const DOCUMENT_DATE: Column = { name: 'dlDocumentDate', type: 'instant' };
@@ -45,21 +44,18 @@ export class Payloads implements Input {
     const ownName = /dl_document_name\s+eq\s+['"]([^'"]+)['"]/.exec(filter.join())?.[1];
     const from = ownName && !ownName.includes('*') ? ownName : object.name;
     const definition = await tenant.catalog().get(from, signal);
-    this.assertReadable(from, definition);
+    assertReadable(this.setting, from, definition);
     this.filter = ownName ? filter : [named(definition?.name ?? from), ...filter];
-
-    const key = object.key ?? definition?.properties.IdentifierPaths?.map(propertyOf) ?? [];
-    this.incoming = definition && incomingOf(definition, key);
-    const listed = definition ? columnsOf(definition, from) : [];
-    const columns = listed.filter(({ name }) => key.includes(name) || !isStamp(name, this.incoming));
-    if (spec.function === 'queryAll') columns.push(DOCUMENT_DATE);
-    const unlisted = key.map((name): Column => ({ name, type: 'text' }));
-    const table = widened(tableOf(this.setting, { from, columns, key }), unlisted);
+    const { incoming, ...shape } = shapeOf(this.setting, from, definition);
+    this.incoming = incoming;
+    const columns = spec.function === 'queryAll' ? [...shape.columns, DOCUMENT_DATE] : shape.columns;
+    const unlisted = shape.key.map((name): Column => ({ name, type: 'text' }));
+    const table = widened(tableOf(this.setting, { ...shape, columns }), unlisted);
     if (spec.function !== 'queryAllCsv') return table;
     // Headers may have named further columns.
     const wider = widened(table, last?.columns ?? []);
-    const names = listed.map(({ name }) => name);
-    this.layout = { dialect: dialectOf(definition), listed: names, columns: [...listed, ...wider.columns] };
+    const listed = (columns.length > 0 ? columns : (object.columns ?? [])).map(({ name }) => name);
+    this.layout = { dialect: dialectOf(definition), listed, columns: wider.columns };
     return wider;
   }
 
@@ -72,54 +68,25 @@ export class Payloads implements Input {
       lasting: surveyed.key.length === 0 || !byWatermark ? digest(object.name) : undefined,
     });
     const since = Math.max(byWatermark ? position.since : 0, await this.start(pass, surveyed));
-    const fetches = new AbortController();
-    const abort = (): void => fetches.abort(pass.signal.reason);
-    pass.signal.addEventListener('abort', abort);
-    try {
+    // The scope's end drops whatever was fetched ahead.
+    await scoped(pass.signal, async ({ signal }) => {
       let table = surveyed;
-      for await (const page of this.retrieval.list(this.filter, since, pass.signal)) {
+      for await (const page of this.retrieval.list(this.filter, since, signal)) {
         const open = await position.open(page);
         const corrupt = open.find((each) => each.corrupt);
         if (corrupt) pass.warn(`${this.name}: data objects marked as corrupt are left out, such as ${corrupt.id}.`);
-        const fetch = (each: Open): Promise<Fetched> => this.fetch(each, fetches.signal);
+        const fetch = (each: Open): Promise<Fetched> => this.fetch(each, signal);
         const sound = Readable.from(open.filter((each) => !each.corrupt));
         for await (const fetched of sound.map(fetch, { concurrency: FETCHES_AT_ONCE })) {
           table = await this.take(pass, table, position, fetched as Fetched);
         }
       }
-    } finally {
-      pass.signal.removeEventListener('abort', abort);
-      fetches.abort();
-    }
+    });
   }
 
   async check(signal: AbortSignal): Promise<void> {
     await this.survey({ signal });
     await this.retrieval.newest(this.filter, signal);
-  }
-
-  private assertReadable(from: string, definition: CatalogObject | undefined): void {
-    const { object, spec } = this.setting;
-    const csv = spec.function === 'queryAllCsv';
-    if (!definition && !csv && !object.key && !object.columns) {
-      throw new Stalled(
-        'UnknownObject',
-        `The Data Catalog has no object ${from}. Check its name, or set key (an empty list for none) to read it anyway.`,
-      );
-    }
-    if (definition?.type === (csv ? 'JSON' : 'DSV')) {
-      const fix = `Read it with function: ${csv ? 'queryAll' : 'queryAllCsv'}.`;
-      throw new Stalled('WrongFunction', `${from} is of type ${definition.type} in the Data Catalog. ${fix}`);
-    }
-    const nested = (object.key ? [] : (definition?.properties.IdentifierPaths ?? []))
-      .concat(definition?.properties.VariationPath ?? [], definition?.properties.DeleteIndicator?.path ?? [])
-      .find((path) => propertyOf(path) === path && path.startsWith('$'));
-    if (nested) {
-      throw new Stalled(
-        'NestedPath',
-        `${from} is versioned by the nested property ${nested}. Read it with function: query.`,
-      );
-    }
   }
 
   /** The first date that is ours to read. An adopted table is asked once, before Sluice writes to it. */
@@ -151,7 +118,7 @@ export class Payloads implements Input {
     for (let block = fetched.first; !block.done;) {
       const lines = block.value.lines.slice(Math.max(0, object.staged - records));
       records += block.value.lines.length;
-      table = widened(table, block.value.columns?.filter(({ name }) => !isStamp(name, this.incoming)) ?? []);
+      table = widened(table, block.value.columns ?? []);
       block = await rest.next();
       const bytes = Buffer.concat(lines);
       await pass.stage(table, {
@@ -161,28 +128,4 @@ export class Payloads implements Input {
     }
     return table;
   }
-}
-
-/** Without a key nothing is ranked or deleted, so only the timestamp is taken over. */
-function incomingOf({ properties }: CatalogObject, key: string[]): JsonRows['incoming'] {
-  const { VariationPath, TimestampPath, DeleteIndicator } = properties;
-  const timestamp = TimestampPath ? propertyOf(TimestampPath) : undefined;
-  if (key.length === 0) return { timestamp };
-  return {
-    variation: VariationPath ? propertyOf(VariationPath) : undefined,
-    timestamp,
-    deleted: DeleteIndicator
-      ? { property: propertyOf(DeleteIndicator.path), value: String(DeleteIndicator.value) }
-      : undefined,
-  };
-}
-
-function isStamp(name: string, incoming: JsonRows['incoming']): boolean {
-  return [incoming?.variation, incoming?.timestamp, incoming?.deleted?.property].includes(name);
-}
-
-function widened(table: SourceTable, columns: Column[]): SourceTable {
-  const all = new Map(table.columns.map((column) => [column.name, column]));
-  for (const column of columns) if (!all.has(column.name)) all.set(column.name, column);
-  return all.size === table.columns.length ? table : { ...table, columns: [...all.values()] };
 }

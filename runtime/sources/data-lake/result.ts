@@ -72,7 +72,12 @@ function rowOf(line: Buffer): object {
 export function resultTable(setting: Setting, columns: Column[], key: string[]): SourceTable {
   // With neither rows nor a header, only the key is known.
   const shown = columns.length > 0 ? columns : key.map((name): Column => ({ name, type: 'text' }));
-  const table = tableOf(setting, { from: `query/${setting.object.name}`, columns: shown, key });
+  // `SELECT *` brings Sluice's own fields along. Any other column with such a name is data, and the engine refuses it.
+  const { recordFields } = setting.context;
+  const stamps = Object.values(recordFields).filter(
+    (name) => name.startsWith('_') || (name === recordFields.deleted && key.length > 0),
+  );
+  const table = tableOf(setting, { from: `query/${setting.object.name}`, columns: shown, key, stamps });
   const missing = key.find((name) => !table.columns.some((column) => column.name === name));
   if (missing === undefined) return table;
   throw new Stalled('UnknownColumn', `The key of ${table.name} names ${missing}, which its query does not select.`);

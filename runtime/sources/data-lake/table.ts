@@ -1,5 +1,5 @@
-import type { Column, RecordFields } from '../../schema.js';
-import type { SourceColumn, SourceTable } from '../source.js';
+import type { Column } from '../../schema.js';
+import type { SourceTable } from '../source.js';
 import type { Setting } from './input.js';
 
 export interface Shape {
@@ -7,22 +7,26 @@ export interface Shape {
   from: string;
   columns: Column[];
   key: string[];
+  /** Columns whose place the record fields take. */
+  stamps: string[];
 }
 
 /** The columns that the flow declares take the place of those found. */
-export function tableOf({ object, context }: Setting, { from, columns, key }: Shape): SourceTable {
+export function tableOf({ object, tenant }: Setting, { from, columns, key, stamps }: Shape): SourceTable {
   const all = new Map([...columns, ...(object.columns ?? [])].map((column) => [column.name, column]));
   return {
     name: object.name,
     object: object.name,
     origin: `dataLake:${from}`,
-    columns: [...all.values()].map((column) => withoutEarlierStamp(column, context.recordFields)),
+    server: tenant.retrieval().service.endpoint.url,
+    columns: [...all.values()].map((column) => (stamps.includes(column.name) ? { ...column, excluded: true } : column)),
     key,
     open: true,
   };
 }
 
-/** An object that Sluice published has record fields of its own, which the new ones replace. */
-function withoutEarlierStamp(column: Column, fields: RecordFields): SourceColumn {
-  return Object.values(fields).includes(column.name) ? { ...column, excluded: true } : column;
+export function widened(table: SourceTable, columns: Column[]): SourceTable {
+  const all = new Map(table.columns.map((column) => [column.name, column]));
+  for (const column of columns) if (!all.has(column.name)) all.set(column.name, column);
+  return all.size === table.columns.length ? table : { ...table, columns: [...all.values()] };
 }
