@@ -47,6 +47,10 @@ class ObjectSplitter {
   }
 }
 
+function withoutIndentation(json: string): string {
+  return json.includes('\n') ? json.replaceAll(/("[^"\\]*(?:\\.[^"\\]*)*")|\s+/gs, '$1') : json;
+}
+
 function recordOf({ line, text }: { line: number; text: string }): FileRecord {
   try {
     JSON.parse(text);
@@ -58,7 +62,7 @@ function recordOf({ line, text }: { line: number; text: string }): FileRecord {
   eachProperty(bytes, 0, (nameStart, nameEnd, start, end) => {
     const json = bytes.toString('utf8', start, end);
     record.names.push(unquote(bytes.toString('utf8', nameStart, nameEnd)));
-    record.values.push(json === 'null' ? null : json);
+    record.values.push(json === 'null' ? null : withoutIndentation(json));
   });
   return record;
 }
