@@ -64,7 +64,7 @@ export async function transform(flow: Flow, kind: Job['kind'], batch: Stamped[])
     const common = { table: plan.table.name, schema, schemaId: schemaIdOf(schema), variation, readAt };
     const outputs: Transformed[] = [{ ...common, kind, pieces, deletes, committedAt: Math.round(committedAt) }];
     if (failed) {
-      const problem: Problem = { reason: 'ExpressionFailed', message: failed.message, stalled: false };
+      const problem: Problem = { reason: failed.reason, message: failed.message, stalled: false };
       outputs.push({
         ...common,
         kind: 'failed',

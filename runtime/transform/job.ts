@@ -40,10 +40,12 @@ export interface JobResult {
   committedAt?: number;
   /** Columns that `open` rows brought beyond the plan's schema. */
   addedColumns?: Column[];
-  /** Rows on which an expression failed. */
+  /** Rows on which an expression failed, and the keys of a database's rows that are too large. */
   failed?: {
     /** Under the source's names, without excluded columns, and ending in the record fields. */
     pieces: Piece[];
+    /** Of the first of them. */
+    reason: string;
     /** Names the expression and the kind of fault, never a value. */
     message: string;
   };
@@ -51,7 +53,7 @@ export interface JobResult {
 
 export interface Transformers {
   readonly threads: number;
-  /** Rejects with a `SluiceError` for rows that cannot be decoded, or that pass the limit on a row's size. */
+  /** Rejects with a `SluiceError` for rows that cannot be decoded, or that are too large and cannot be read again. */
   run(jobs: Job[]): Promise<JobResult[]>;
   close(): Promise<void>;
 }

@@ -14,7 +14,7 @@ const NULL = new Literal('null');
 /** Turns the rows of one job into records. */
 export class Records implements RowSink {
   private readonly published: Pieces;
-  private failed?: { pieces: Pieces; message: string };
+  private failed?: { pieces: Pieces; reason: string; message: string };
   private deletes = 0;
   private rows = 0;
   private incomingVariation: string | undefined;
@@ -48,8 +48,15 @@ export class Records implements RowSink {
   }
 
   upsert(cells: Cells): void {
-    if (this.hasExpressions) this.transform(cells);
-    else this.endRecord(this.published, this.beginRecord(this.published, this.template.row, cells), false);
+    const { published, template } = this;
+    const start = published.out.length;
+    try {
+      if (this.hasExpressions) this.transform(cells);
+      else this.endRecord(published, this.beginRecord(published, template.row, cells), false);
+    } catch (error) {
+      published.out.length = start;
+      this.setAside(cells, error);
+    }
     this.rows++;
   }
 
@@ -63,32 +70,34 @@ export class Records implements RowSink {
   }
 
   finish(): JobResult {
-    const failed = this.failed && { pieces: this.failed.pieces.finish(), message: this.failed.message };
+    const failed = this.failed && { ...this.failed, pieces: this.failed.pieces.finish() };
     return { pieces: this.published.finish(), deletes: this.deletes, ...(failed && { failed }) };
   }
 
   private transform(cells: Cells): void {
     const { published, template } = this;
     const { out } = published;
-    const start = out.length;
     this.current = cells;
-    try {
-      if (template.layout.filters.every((filter) => filter.evaluate(this.read) === 'true')) {
-        this.beginRecord(published, template.row, cells);
-        for (const { prefix, expression } of template.calculated) {
-          out.literal(prefix);
-          out.text(expression.evaluate(this.read));
-        }
-        this.endRecord(published, start, false);
-      } else if (this.job.kind === 'changes' && template.key) {
-        this.writeDelete(cells, 1);
+    if (template.layout.filters.every((filter) => filter.evaluate(this.read) === 'true')) {
+      const start = this.beginRecord(published, template.row, cells);
+      for (const { prefix, expression } of template.calculated) {
+        out.literal(prefix);
+        out.text(expression.evaluate(this.read));
       }
-    } catch (error) {
-      if (!(error instanceof SluiceError) || error.reason !== 'ExpressionFailed') throw error;
-      out.length = start;
-      this.failed ??= { pieces: new Pieces(), message: error.message };
-      this.endRecord(this.failed.pieces, this.beginRecord(this.failed.pieces, template.failed, cells), false);
+      this.endRecord(published, start, false);
+    } else if (this.job.kind === 'changes' && template.key) {
+      this.writeDelete(cells, 1);
     }
+  }
+
+  /** Keeps a row that cannot be published, so that it holds up no other. */
+  private setAside(cells: Cells, error: unknown): void {
+    if (!(error instanceof SluiceError)) throw error;
+    const { reason, message } = error;
+    const form = reason === 'RowTooLarge' ? this.template.oversized : this.template.failed;
+    if (form === undefined) throw error;
+    const { pieces } = (this.failed ??= { pieces: new Pieces(), reason, message });
+    this.endRecord(pieces, this.beginRecord(pieces, form, cells), false);
   }
 
   /** Expressions see a cell as records show it, whatever the source. */

@@ -31,6 +31,8 @@ export interface Template {
   key: Form | undefined;
   /** A row under the source's names. */
   failed: Form;
+  /** Its key alone. Only a database's rows have it, since only they can be read again. */
+  oversized: Form | undefined;
   calculated: { prefix: Literal; expression: Expression }[];
   variationPrefix: Literal;
   timestampPrefix: Literal;
@@ -63,13 +65,16 @@ export async function templateOf(plan: TablePlan, format: Rows['format']): Promi
   };
 
   const row = formOf(layout.columns);
+  const sourceName = (field: CellField): string => sourceNameOf(table, field);
+  const isRereadable = format !== 'json' && table.key.length > 0 && table.columns.every(({ native }) => native);
   const canFail = layout.filters.length + layout.calculated.length > 0;
   return {
     layout,
     encoders,
     row,
     key: layout.key.length > 0 ? formOf(layout.key) : undefined,
-    failed: canFail ? formOf(layout.columns, (field) => sourceNameOf(table, field)) : row,
+    failed: canFail ? formOf(layout.columns, sourceName) : row,
+    oversized: isRereadable ? formOf(layout.key, sourceName) : undefined,
     calculated: layout.calculated.map(({ column, expression }) => ({ prefix: property(column.name), expression })),
     variationPrefix: property(recordFields.variation),
     timestampPrefix: property(recordFields.timestamp),

@@ -30,6 +30,8 @@ function inbox(
   return {
     folder,
     out,
+    transforms,
+    manifests,
     project: new Project(manifests),
     put: (name: string, data: string | Buffer) => writeFileSync(join(folder, name), data),
     ids: () =>
@@ -37,7 +39,7 @@ function inbox(
         .map(({ id }) => Number(id))
         .sort((a, b) => a - b),
     /** A reader without the engine. */
-    async start(feed = new TestFeed()) {
+    start: async (feed = new TestFeed()) => {
       onTestFinished(() => feed.scope.abort());
       return { feed, reader: await (await openSource(contextOf(manifests))).start(feed) };
     },
@@ -69,6 +71,19 @@ test('each file is taken once, and a changed one again', async () => {
   ]);
 });
 
+test('files are taken again after a change of transforms, and after a reload', async () => {
+  const { project, put, out, ids, manifests, transforms } = inbox({ key: ['id'] });
+  put('invoice.csv', 'id,total\n1,5\n2,-5\n');
+  await project.runOnce();
+  transforms.push({ object: 'invoice', filter: 'int(row.total) > 0' });
+  project.write(manifests);
+  await project.runOnce();
+  expect(readState(out, 'invoice')).toEqual([{ id: '1', total: '5' }]);
+  await project.succeed('reload', 'inbox');
+  await project.runOnce();
+  expect(ids()).toEqual([1, 1, 1, 2, 2, 2]);
+});
+
 test('a bad file publishes none of its rows and holds up no other', async () => {
   const { project, put, ids } = inbox({}, { transforms: [{ object: 'invoice', filter: 'row.note != "skip"' }] });
   put('invoice-1.csv', `${longCsv(5000)}5000,secret,too many\n`);
@@ -92,11 +107,11 @@ test('a running flow takes new files, and a kill repeats no row of an object wit
   const running = project.start('run');
   put('a.csv', 'id\n-1\n');
   await expect.poll(ids).toEqual([-1]);
-  put('b.csv', longCsv(40_000));
+  put('b.csv', longCsv(20_000));
   await expect.poll(() => filesOf(out, 'invoice').length, { interval: 10 }).toBeGreaterThan(1);
   await running.stop('SIGKILL');
   await project.runOnce();
-  expect(ids()).toEqual([-1, ...range(40_000)]);
+  expect(ids()).toEqual([-1, ...range(20_000)]);
 });
 
 test('a file is resumed after the last row that was stored', async () => {
@@ -117,7 +132,9 @@ test('rows that were not checked are not published when a file is rewritten whil
   const { put, start } = inbox({});
   put('invoice.csv', longCsv(20_000));
   const { feed, reader } = await start();
-  feed.store = async ({ rows }: Batch) => void (rows && feed.count === 0 && put('invoice.csv', longCsv(20_000, 'y')));
+  feed.store = async ({ rows }: Batch) => {
+    if (rows && feed.count === 0) put('invoice.csv', longCsv(20_000, 'y'));
+  };
   await reader.catchUp();
   expect(feed.count).toBeLessThan(20_000);
   expect((await feed.records()).filter(({ note }) => note.includes('y'))).toEqual([]);

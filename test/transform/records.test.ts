@@ -194,6 +194,17 @@ test('a row at the size limit passes, and one past it is refused by name', async
   );
 });
 
+test("a database's row past the limit is set aside by its key, and holds up no other", async () => {
+  const native = { engine: 'postgres', type: 'any' } as const;
+  const table = tableOf({ id: { type: 'integer', native }, note: { type: 'text', native } });
+  const rows = bytes('copy', `1\ta\n2\t${'x'.repeat(MAX_RECORD_BYTES)}\n3\tc\n`);
+  expect(await run(table, rows, [{ rename: { id: 'no' } }])).toMatchObject({
+    lines: ['{"no":1,"note":"a"}', '{"no":3,"note":"c"}'],
+    failedLines: ['{"id":2}'],
+    failed: { reason: 'RowTooLarge' },
+  });
+});
+
 test('threads take over the bytes of a job, and report a bad row without ending', async () => {
   const transformers = startTransformers(2);
   onTestFinished(() => transformers.close());

@@ -3,7 +3,7 @@ import type { FlowContext } from '../../context.js';
 import { digest } from '../../digest.js';
 import { Stalled } from '../../errors.js';
 import type { Column } from '../../schema.js';
-import { planTable } from '../../transform/plan.js';
+import { planTable, transformsOf } from '../../transform/plan.js';
 import type { Feed, Reader, SourceTable } from '../source.js';
 import { startingColumns, type Cells, type FileObject } from './columns.js';
 import { Content } from './content.js';
@@ -14,7 +14,7 @@ import { Flaw } from './records.js';
 const MAX_SHOWN = 50;
 
 /** What the ledger holds of a file. `rows` of it are staged. */
-type Taken = { version: string; hash: string; rows: number; done: boolean };
+type Taken = { version: string; hash: string; shape: string; rows: number; done: boolean };
 
 /** What a first pass found in a file without a flaw. */
 interface Survey {
@@ -26,7 +26,7 @@ interface Survey {
   whole?: Cells[][];
 }
 
-const idOf = ({ object, file }: Arrival): string => digest(object.name, file.key);
+const idOf = ({ object, file }: Arrival): string => JSON.stringify([object.name, file.key]);
 
 /**
  * Reads each file twice: first to check all of it, so that a bad file publishes nothing, and then to stage it. The
@@ -61,7 +61,11 @@ export class FileReader implements Reader {
 
     const unsettled = listed.filter((arrival) => !this.settled.has(idOf(arrival)));
     const ledger = await this.feed.recall(unsettled.map(idOf));
-    const takenOf = (arrival: Arrival): Taken | undefined => ledger.get(idOf(arrival)) as Taken | undefined;
+    const takenOf = (arrival: Arrival): Taken | undefined => {
+      const taken = ledger.get(idOf(arrival)) as Taken | undefined;
+      // Without a key, taking a file again would double its rows.
+      return !arrival.object.key || taken?.shape === this.shapeOf(arrival.object) ? taken : undefined;
+    };
     const due = unsettled.filter((arrival) => {
       const taken = takenOf(arrival);
       if (taken?.done && taken.version === arrival.file.version) this.settled.set(idOf(arrival), taken.version);
@@ -82,6 +86,15 @@ export class FileReader implements Reader {
 
   private get objects(): FileObject[] {
     return this.context.flow.spec.source.files!.objects;
+  }
+
+  /** Changes with whatever makes the same rows give other records. */
+  private shapeOf({ name, key, columns }: FileObject): string {
+    return digest(
+      key,
+      columns,
+      transformsOf(name, this.context.flow.spec.transforms).map(({ object: _, ...steps }) => steps),
+    );
   }
 
   private tableOf({ name, key = [] }: FileObject, columns: Column[]): SourceTable {
@@ -153,8 +166,9 @@ export class FileReader implements Reader {
   private async take(arrival: Arrival, survey: Survey, from: number, content: Content): Promise<boolean> {
     const { feed } = this;
     const { table, hash } = survey;
+    const shape = this.shapeOf(arrival.object);
     const stage = async (rows: Cells[], upTo: number): Promise<void> => {
-      const taken: Taken = { version: arrival.file.version, hash, rows: upTo, done: upTo === survey.rows };
+      const taken: Taken = { version: arrival.file.version, hash, shape, rows: upTo, done: upTo === survey.rows };
       const cells = rows.map((row) => table.columns.map((_, cell) => row[cell] ?? null));
       await feed.ready();
       this.staged = feed.stage({
