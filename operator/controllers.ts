@@ -11,7 +11,7 @@ import { reconcileNamespace } from './reconcilers/namespace.js';
 import { reconcilePublisher } from './reconcilers/publisher.js';
 import { pollReports } from './reconcilers/reports.js';
 import { isHeld, manifestOf } from './resources.js';
-import { flowsOf, type PodReport, type Scope } from './scope.js';
+import { flowsOf, reportsOf, type PodReport, type Scope } from './scope.js';
 import { conditionOf } from './status/conditions.js';
 import { reportOn } from './status/flow.js';
 
@@ -36,7 +36,7 @@ export async function startControllers(scope: Scope, signal: AbortSignal): Promi
   const connections = queue('connection', 4, reconcileConnection);
   const namespaces = queue('namespace', 2, reconcileNamespace);
   const reports = queue('reports', 32, async (_, namespace, name) =>
-    pollReports(scope, namespace, name, (before, after) => reported(namespace, name, before, after)),
+    pollReports(scope, namespace, name, (before) => reported(namespace, name, before)),
   );
 
   const wake = (controller: Queue, objects: KubeObject[], afterMs = BURST_MS): void => {
@@ -51,10 +51,10 @@ export async function startControllers(scope: Scope, signal: AbortSignal): Promi
     namespaces.add(namespace, '', BURST_MS);
   };
 
-  function reported(namespace: string, name: string, before: PodReport[] | undefined, after: PodReport[]): void {
+  function reported(namespace: string, name: string, before: PodReport[] | undefined): void {
+    const after = reportsOf(scope, namespace, name)!;
     const differs = (part: (reports: PodReport[]) => unknown): boolean =>
       !before || !isDeepStrictEqual(part(before), part(after));
-    if (!differs((all) => all.map(({ uid, report }) => [uid, report]))) return;
     publishers.add(namespace, name);
     wakeFlows(
       flowsOf(scope, namespace, name).filter((flow) => differs((all) => [all.length, reportOn(flow, all)])),

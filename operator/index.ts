@@ -30,7 +30,7 @@ export async function runOperator(options: OperatorOptions): Promise<void> {
     log,
     settings,
     caches: cachesFor(namespace, settings),
-    reports: new Map(),
+    answers: new Map(),
   }));
 
   let ready = false;

@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import type { Problem } from '../runtime/errors.js';
 import type { PublisherReport } from '../runtime/status.js';
 import {
   KEPT_LABEL,
@@ -43,12 +44,16 @@ export interface Caches {
   PodDisruptionBudget: Cache<KubeObject>;
 }
 
-export interface PodReport {
+/** A pod's report, or why it has none: it cannot open its store. */
+export interface PodAnswer {
   pod: string;
   uid?: string;
   receivedAt: number;
-  report: PublisherReport;
+  report?: PublisherReport;
+  problem?: Problem;
 }
+
+export type PodReport = PodAnswer & { report: PublisherReport };
 
 /** All that reconcilers know of one watched namespace, or of the whole cluster. */
 export interface Scope {
@@ -57,7 +62,7 @@ export interface Scope {
   settings: Settings;
   caches: Caches;
   /** By `namespace/publisher`. Unset until the pods have been asked once. */
-  reports: Map<string, PodReport[]>;
+  answers: Map<string, PodAnswer[]>;
 }
 
 export function cachesFor(namespace: string | undefined, settings: Settings): Caches {
@@ -93,8 +98,12 @@ export function podsOf({ caches }: Scope, namespace: string, publisher: string):
   );
 }
 
-export function reportsOf({ reports }: Scope, namespace: string, publisher: string): PodReport[] | undefined {
-  return reports.get(`${namespace}/${publisher}`);
+export function answersOf({ answers }: Scope, namespace: string, publisher: string): PodAnswer[] | undefined {
+  return answers.get(`${namespace}/${publisher}`);
+}
+
+export function reportsOf(scope: Scope, namespace: string, publisher: string): PodReport[] | undefined {
+  return answersOf(scope, namespace, publisher)?.filter((answer): answer is PodReport => answer.report !== undefined);
 }
 
 /** Whether a publisher has pods, or will have. */

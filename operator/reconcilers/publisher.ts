@@ -12,13 +12,14 @@ import { pathTo } from '../kube/kinds.js';
 import type { Stored } from '../kube/objects.js';
 import type { Pass } from '../queue.js';
 import { check, isHeld, msSinceDeletion, setHeld } from '../resources.js';
-import { flowsOf, isStaffed, podsOf, reportsOf, type Scope } from '../scope.js';
+import { answersOf, flowsOf, isStaffed, podsOf, reportsOf, type Scope } from '../scope.js';
 import { verdictOf } from '../status/conditions.js';
 import { publisherFields, publisherVerdict } from '../status/publisher.js';
 import { writeStatus } from '../status/write.js';
 import { checkedOnRequest } from './connection.js';
 
 const NUDGE_INTERVAL_MS = 3000;
+const MAX_NUDGES = 5;
 const RETRY_MS = 30_000;
 /** `kubectl delete -f` may reach a publisher a moment before its flows. */
 const DELETION_GRACE_MS = 5000;
@@ -26,8 +27,8 @@ const DELETION_GRACE_MS = 5000;
 export async function reconcilePublisher(scope: Scope, namespace: string, name: string): Promise<Pass> {
   const { api, caches } = scope;
   const found = caches.DataPublisher.get(namespace, name);
-  const reports = reportsOf(scope, namespace, name);
-  if (!found || !reports) return undefined;
+  const answers = answersOf(scope, namespace, name);
+  if (!found || !answers) return undefined;
   if (found.metadata.deletionTimestamp) return finalize(scope, found);
 
   const stored = await setHeld(api, found, true, caches.DataPublisher);
@@ -37,7 +38,7 @@ export async function reconcilePublisher(scope: Scope, namespace: string, name: 
   const storage = storageOf(publisher, caches.PersistentVolumeClaim.get(namespace, childName(name)));
   const { problem, behind } = await applyChildren(scope, publisher, storage).catch(asRefusal);
   const workload = caches.StatefulSet.get(namespace, childName(name));
-  const observed = { storage, workload, pods: podsOf(scope, namespace, name), reports };
+  const observed = { storage, workload, pods: podsOf(scope, namespace, name), answers };
   const pass = await writeStatus(scope, stored, {
     verdict: problem ? verdictOf(problem) : publisherVerdict(publisher, observed),
     fields: publisherFields(publisher, observed),
@@ -129,16 +130,17 @@ async function applyClaim(
  * before it has seen the new Secret, so this is repeated until the pod reports the plan.
  */
 async function nudgePods(scope: Scope, { metadata }: DataPublisher, plan: string): Promise<boolean> {
-  const reports = reportsOf(scope, metadata.namespace, metadata.name) ?? [];
+  const answers = answersOf(scope, metadata.namespace, metadata.name) ?? [];
   const behind = podsOf(scope, metadata.namespace, metadata.name).filter(
     (pod) =>
       !pod.metadata.deletionTimestamp &&
-      reports.some(({ uid, report }) => uid === pod.metadata.uid && report.plan !== plan),
+      answers.some(({ uid, report }) => uid === pod.metadata.uid && report?.plan !== plan),
   );
   for (const pod of behind) {
-    const [nudgedFor, at] = pod.metadata.annotations?.[PLAN_ANNOTATION]?.split('@') ?? [];
-    if (nudgedFor === plan && Math.abs(Date.now() - Number(at)) < NUDGE_INTERVAL_MS) continue;
-    const annotations = { [PLAN_ANNOTATION]: `${plan}@${Date.now()}` };
+    const [nudgedFor, times, at] = pod.metadata.annotations?.[PLAN_ANNOTATION]?.split('/') ?? [];
+    const nudges = nudgedFor === plan ? Number(times) : 0;
+    if (nudges >= MAX_NUDGES || (nudges > 0 && Date.now() - Number(at) < NUDGE_INTERVAL_MS)) continue;
+    const annotations = { [PLAN_ANNOTATION]: `${plan}/${nudges + 1}/${Date.now()}` };
     await scope.api.merge(pathTo(pod), { metadata: { annotations } }).catch(absent);
   }
   return behind.length > 0;

@@ -1,10 +1,12 @@
 import { isIPv6 } from 'node:net';
+import { isDeepStrictEqual } from 'node:util';
 import { Agent, request } from 'undici';
+import type { Problem } from '../../runtime/errors.js';
 import type { PublisherReport } from '../../runtime/status.js';
 import { PORT } from '../children/names.js';
 import type { Pod } from '../kube/objects.js';
 import type { Pass } from '../queue.js';
-import { podsOf, reportsOf, type PodReport, type Scope } from '../scope.js';
+import { answersOf, podsOf, reportsOf, type PodAnswer, type PodReport, type Scope } from '../scope.js';
 
 const INTERVAL_MS = 2000;
 const DEADLINE_MS = 5000;
@@ -13,42 +15,47 @@ const PATIENCE_MS = 20_000;
 
 const dispatcher = new Agent({ maxResponseSize: 64 * 2 ** 20 });
 
-/** Asks a publisher's pods for their status, and hands the old and the new answers to `changed`. */
+/** Asks a publisher's pods for their status, and calls `changed` with the earlier reports if any answer is new. */
 export async function pollReports(
   scope: Scope,
   namespace: string,
   name: string,
-  changed: (before: PodReport[] | undefined, after: PodReport[]) => void,
+  changed: (before: PodReport[] | undefined) => void,
 ): Promise<Pass> {
   const key = `${namespace}/${name}`;
   if (!scope.caches.DataPublisher.get(namespace, name)) {
-    scope.reports.delete(key);
+    scope.answers.delete(key);
     return undefined;
   }
-  const before = reportsOf(scope, namespace, name);
-  const answers = podsOf(scope, namespace, name).map(
+  const before = answersOf(scope, namespace, name);
+  const reportsBefore = reportsOf(scope, namespace, name);
+  const asked = podsOf(scope, namespace, name).map(
     async (pod) =>
       (await ask(pod)) ??
       before?.find(({ uid, receivedAt }) => uid === pod.metadata.uid && performance.now() - receivedAt < PATIENCE_MS),
   );
-  const after = (await Promise.all(answers)).filter((answer) => answer !== undefined);
-  scope.reports.set(key, after);
-  changed(before, after);
+  const after = (await Promise.all(asked)).filter((answer) => answer !== undefined);
+  scope.answers.set(key, after);
+  if (!isDeepStrictEqual(before?.map(contentOf), after.map(contentOf))) changed(reportsBefore);
   return { againInMs: INTERVAL_MS };
 }
 
-async function ask({ metadata, status }: Pod): Promise<PodReport | undefined> {
+function contentOf({ uid, report, problem }: PodAnswer): unknown {
+  return [uid, report, problem];
+}
+
+async function ask({ metadata, status }: Pod): Promise<PodAnswer | undefined> {
   if (!status?.podIP) return undefined;
   const host = isIPv6(status.podIP) ? `[${status.podIP}]` : status.podIP;
   try {
     const signal = AbortSignal.timeout(DEADLINE_MS);
     const { statusCode, body } = await request(`http://${host}:${PORT}/status`, { dispatcher, signal });
-    const report = (await body.json()) as PublisherReport;
-    return statusCode === 200
-      ? { pod: metadata.name, uid: metadata.uid, receivedAt: performance.now(), report }
-      : undefined;
+    const content = (await body.json()) as Partial<PublisherReport & Problem>;
+    const answer = { pod: metadata.name, uid: metadata.uid, receivedAt: performance.now() };
+    if (statusCode === 200) return { ...answer, report: content as PublisherReport };
+    return content.reason ? { ...answer, problem: content as Problem } : undefined;
   } catch {
-    // The publisher's Ready condition says which pods do not answer.
+    // The publisher's Ready condition tells of pods that do not answer.
     return undefined;
   }
 }

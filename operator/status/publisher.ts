@@ -3,18 +3,18 @@ import type { PublisherStatus } from '../../crds/status.js';
 import { childName, PUBLISHER_LABEL, shortName } from '../children/names.js';
 import type { Storage } from '../children/storage.js';
 import type { Pod, StatefulSet } from '../kube/objects.js';
-import type { PodReport } from '../scope.js';
-import type { Verdict } from './conditions.js';
+import type { PodAnswer } from '../scope.js';
+import { verdictOf, type Verdict } from './conditions.js';
 import { roundLag } from './flow.js';
 
 export interface Observed {
   storage: Storage;
   workload: StatefulSet | undefined;
   pods: Pod[];
-  reports: PodReport[];
+  answers: PodAnswer[];
 }
 
-export function publisherVerdict({ spec }: DataPublisher, { storage, workload, pods, reports }: Observed): Verdict {
+export function publisherVerdict({ spec }: DataPublisher, { storage, workload, pods, answers }: Observed): Verdict {
   const { observedGeneration, replicas = 0, readyReplicas = 0, updatedReplicas = 0 } = workload?.status ?? {};
   const current = workload?.spec.replicas === storage.replicas && observedGeneration === workload.metadata.generation;
   const settled = current && [replicas, readyReplicas, updatedReplicas].every((count) => count === storage.replicas);
@@ -22,6 +22,8 @@ export function publisherVerdict({ spec }: DataPublisher, { storage, workload, p
 
   const trouble = pods.map(troubleOf).find(Boolean);
   if (trouble) return trouble;
+  const problem = answers.find((answer) => answer.problem && answer.problem.reason !== 'Starting')?.problem;
+  if (problem) return verdictOf(problem);
   if (storage.carryingOver) {
     const message = 'One pod is moving the embedded store into state.postgres. The others start after that.';
     return { state: 'Progressing', reason: 'CarryingOver', message };
@@ -30,7 +32,7 @@ export function publisherVerdict({ spec }: DataPublisher, { storage, workload, p
     const message = `Waiting for the pods of StatefulSet ${workload?.metadata.name ?? ''} to be current and ready.`;
     return { state: 'Progressing', reason: 'Progressing', message };
   }
-  if (reports.length < replicas) {
+  if (answers.filter(({ report }) => report).length < replicas) {
     const message = 'Waiting for the pods to report. The operator must be able to reach their port 8080.';
     return { state: 'Progressing', reason: 'AwaitingReport', message };
   }
@@ -51,9 +53,9 @@ function troubleOf({ metadata: { name, namespace }, status }: Pod): Verdict | un
 
 export function publisherFields(
   { metadata }: DataPublisher,
-  { storage, workload, reports }: Observed,
+  { storage, workload, answers }: Observed,
 ): PublisherStatus {
-  const flows = reports[0]?.report.flows ?? [];
+  const flows = answers.find(({ report }) => report)?.report?.flows ?? [];
   return {
     replicas: workload?.status?.replicas ?? 0,
     readyReplicas: workload?.status?.readyReplicas ?? 0,
