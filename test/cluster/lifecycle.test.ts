@@ -3,7 +3,18 @@ import { expect, test } from 'vitest';
 import type { TestDatabase } from '../support/postgres.js';
 import { connection, publisher } from '../support/sluice.js';
 import { kubectl, sumOf, urlOf } from './support/cluster.js';
-import { expectEqual, expectReady, expose, lakeFlow, lakeManifests, postgresConnection, slotsOf, tableSql, urlSecret, useWorld } from './support/world.js';
+import {
+  expectEqual,
+  expectReady,
+  expose,
+  lakeFlow,
+  lakeManifests,
+  postgresConnection,
+  slotsOf,
+  tableSql,
+  urlSecret,
+  useWorld,
+} from './support/world.js';
 
 const world = useWorld('life');
 const TRACKED = { labels: { 'app.kubernetes.io/instance': 'erp-flows' } };
@@ -18,7 +29,11 @@ const expectStalled = (name: string, reason: string) =>
 /** A flow with a database of its own, loaded. */
 async function addFlow(name: string, spec: object = {}, door = world.door) {
   const database = await world.postgres.createDatabase(tableSql(name));
-  await world.namespace.apply(urlSecret(name, door.route(database.url)), postgresConnection(name), lakeFlow(name, spec));
+  await world.namespace.apply(
+    urlSecret(name, door.route(database.url)),
+    postgresConnection(name),
+    lakeFlow(name, spec),
+  );
   await expectReady(world.namespace, 'PublicationFlow', name);
   return database;
 }
@@ -68,7 +83,9 @@ test('a connection that no flow uses reaches a pod only when a check is asked fo
   expect(await namespace.plan()).not.toContain('spare');
 
   await namespace.annotate('IngestionConnection', 'spare', 'check', '1');
-  await expect.poll(() => namespace.condition('IngestionConnection', 'spare', 'Stalled')).toMatchObject({ message: expect.stringMatching(/password|credentials/) });
+  await expect
+    .poll(() => namespace.condition('IngestionConnection', 'spare', 'Stalled'))
+    .toMatchObject({ message: expect.stringMatching(/password|credentials/) });
   expect(JSON.stringify(await namespace.get('IngestionConnection', 'spare'))).not.toContain('not-the-password');
   await namespace.delete('IngestionConnection', 'spare');
 });
@@ -88,7 +105,9 @@ test('an action is carried out once for each token, however often the pod restar
   const loads = async () => (await lake.objects('invoice')).filter((object) => object.dl_instance_count === 100).length;
   await namespace.annotate('PublicationFlow', 'invoice', 'reload', 'first:public.invoice');
   await namespace.annotate('PublicationFlow', 'invoice', 'reset', 'second');
-  await expect.poll(() => statusOf('invoice')).toMatchObject({ handled: { reload: 'first:public.invoice', reset: 'second' } });
+  await expect
+    .poll(() => statusOf('invoice'))
+    .toMatchObject({ handled: { reload: 'first:public.invoice', reset: 'second' } });
   await expect.poll(loads).toBe(2);
 
   const before = await namespace.incarnations();
@@ -105,15 +124,20 @@ test('children that drift are repaired, and carry no tracking label of the publi
   const { namespace } = world;
   await namespace.delete('Service', 'sluice-main');
   await namespace.patch('Secret', 'sluice-main', { metadata: { labels: { 'app.kubernetes.io/managed-by': null } } });
-  await namespace.patch('StatefulSet', 'sluice-main', { spec: { replicas: 0 }, metadata: { labels: { 'sluice.dev/publisher': 'other' } } });
+  await namespace.patch('StatefulSet', 'sluice-main', {
+    spec: { replicas: 0 },
+    metadata: { labels: { 'sluice.dev/publisher': 'other' } },
+  });
 
   for (const kind of ['Service', 'Secret', 'StatefulSet'] as const) {
-    await expect.poll(async () => (await namespace.get(kind, 'sluice-main'))?.metadata.labels).toEqual({
-      'app.kubernetes.io/name': 'sluice',
-      'app.kubernetes.io/component': 'publisher',
-      'app.kubernetes.io/managed-by': 'sluice-operator',
-      'sluice.dev/publisher': 'main',
-    });
+    await expect
+      .poll(async () => (await namespace.get(kind, 'sluice-main'))?.metadata.labels)
+      .toEqual({
+        'app.kubernetes.io/name': 'sluice',
+        'app.kubernetes.io/component': 'publisher',
+        'app.kubernetes.io/managed-by': 'sluice-operator',
+        'sluice.dev/publisher': 'main',
+      });
   }
   expect((await namespace.get('StatefulSet', 'sluice-main')).spec.replicas).toBe(1);
   const { spec } = await namespace.get('PublicationFlow', 'invoice');
@@ -121,7 +145,8 @@ test('children that drift are repaired, and carry no tracking label of the publi
 });
 
 test('once settled, the operator writes nothing but its lease', async () => {
-  const OURS = /^apiserver_request_total\{.*(group="sluice.dev"|resource="(secrets|services|statefulsets|pods|persistentvolumeclaims|poddisruptionbudgets)",scope="\w+",subresource="").*verb="(APPLY|PATCH|PUT|POST|DELETE)"/;
+  const OURS =
+    /^apiserver_request_total\{.*(group="sluice.dev"|resource="(secrets|services|statefulsets|pods|persistentvolumeclaims|poddisruptionbudgets)",scope="\w+",subresource="").*verb="(APPLY|PATCH|PUT|POST|DELETE)"/;
   const writes = async () => sumOf(await kubectl('get', '--raw', '/metrics'), OURS);
   // Longer than the pause between writes of progress.
   const writesInAWhile = async () => {
@@ -143,10 +168,14 @@ test('a broken flow and an unreachable destination touch no other flow and resta
   await namespace.apply(
     lakeFlow('cut-off', { source, destination: { database: { connectionRef: { name: 'nowhere' } } } }),
     connection('folder', { files: { path: '/nowhere' } }),
-    lakeFlow('broken', { source: { files: { connectionRef: { name: 'folder' }, objects: [{ name: 'a', pattern: '*' }] } } }),
+    lakeFlow('broken', {
+      source: { files: { connectionRef: { name: 'folder' }, objects: [{ name: 'a', pattern: '*' }] } },
+    }),
   );
   await expectStalled('broken', 'PathNotAllowed');
-  await expect.poll(() => namespace.condition('PublicationFlow', 'cut-off')).toMatchObject({ status: 'False', message: expect.stringMatching(/Cannot connect/) });
+  await expect
+    .poll(() => namespace.condition('PublicationFlow', 'cut-off'))
+    .toMatchObject({ status: 'False', message: expect.stringMatching(/Cannot connect/) });
   expect(await namespace.condition('PublicationFlow', 'invoice')).toMatchObject({ status: 'True' });
   expect(await namespace.incarnations()).toEqual(pods);
   expect(await slotsOf(invoice)).toEqual(expect.arrayContaining(slots));
@@ -167,7 +196,9 @@ test('a flow whose database is out of reach goes when its time is up or on reque
   const databases = await Promise.all(names.map((name) => addFlow(name, {}, door)));
   door.close();
   for (const name of names) await namespace.delete('PublicationFlow', name);
-  await expect.poll(() => namespace.condition('PublicationFlow', 'abandoned')).toMatchObject({ message: expect.stringContaining('sluice.dev/abandon=true') });
+  await expect
+    .poll(() => namespace.condition('PublicationFlow', 'abandoned'))
+    .toMatchObject({ message: expect.stringContaining('sluice.dev/abandon=true') });
   await namespace.annotate('PublicationFlow', 'abandoned', 'abandon', 'true');
   await expectGone('abandoned');
   await expectGone('overdue');

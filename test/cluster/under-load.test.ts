@@ -2,7 +2,18 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import type { TestDatabase } from '../support/postgres.js';
 import { publisher } from '../support/sluice.js';
 import { api, helmUpgrade, leader, SYSTEM, urlOf } from './support/cluster.js';
-import { expectEqual, expectReady, keepWriting, lakeFlow, lakeManifests, postgresConnection, slotsOf, tableSql, urlSecret, useWorld } from './support/world.js';
+import {
+  expectEqual,
+  expectReady,
+  keepWriting,
+  lakeFlow,
+  lakeManifests,
+  postgresConnection,
+  slotsOf,
+  tableSql,
+  urlSecret,
+  useWorld,
+} from './support/world.js';
 
 // One story, in order: the source is written to throughout, and the lake must equal it at the end.
 
@@ -120,7 +131,9 @@ test('scaling down, to zero too, and up again goes on where it stopped', async (
   await expect.poll(holders).toEqual(FLOWS.map(() => 'sluice-main-0'));
   expect(await namespace.get('PodDisruptionBudget', 'sluice-main')).toBeUndefined();
   await scaleTo(0);
-  await expect.poll(() => namespace.condition('PublicationFlow', 'invoice')).toMatchObject({ reason: 'PublisherScaledToZero' });
+  await expect
+    .poll(() => namespace.condition('PublicationFlow', 'invoice'))
+    .toMatchObject({ reason: 'PublisherScaledToZero' });
   await scaleTo(1);
   await expectFlowing();
 });
@@ -134,7 +147,9 @@ test('helm upgrade and a failover of the operator restart no publisher', async (
   const { name } = (await leader()).metadata;
   await api.call('DELETE', `/api/v1/namespaces/${SYSTEM}/pods/${name}`, { body: { gracePeriodSeconds: 0 } });
   await namespace.annotate('PublicationFlow', 'invoice', 'publish', 'after-failover');
-  await expect.poll(async () => (await namespace.get('PublicationFlow', 'invoice')).status.handled.publish).toBe('after-failover');
+  await expect
+    .poll(async () => (await namespace.get('PublicationFlow', 'invoice')).status.handled.publish)
+    .toBe('after-failover');
   expect((await leader()).metadata.name).not.toBe(name);
   expect(await namespace.incarnations()).toEqual(pods);
 });
@@ -161,5 +176,7 @@ test('deleting the namespace ends, and leaves no slot and no kept credentials', 
   await namespace.remove();
   await expect.poll(namespace.exists).toBe(false);
   expect(await postgres.admin.query('SELECT slot_name FROM pg_replication_slots')).toEqual([]);
-  await expect.poll(() => api.get(`/api/v1/namespaces/${SYSTEM}/secrets/sluice-kept.${namespace.name}`)).toBeUndefined();
+  await expect
+    .poll(() => api.get(`/api/v1/namespaces/${SYSTEM}/secrets/sluice-kept.${namespace.name}`))
+    .toBeUndefined();
 });

@@ -67,3 +67,12 @@ export function sumOf(metrics: string, sample: RegExp) {
   const lines = metrics.split('\n').filter((line) => sample.test(line));
   return lines.reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
 }
+
+export const OPERATOR = `system:serviceaccount:${SYSTEM}:sluice-operator`;
+
+/** Whether RBAC lets a user do that to `group/resource`. */
+export async function allowed(user: string, verb: string, what: string, namespace?: string): Promise<boolean> {
+  const [group, resource] = what.split('/');
+  const body = { spec: { user, resourceAttributes: { verb, group, resource, namespace } } };
+  return (await api.call<any>('POST', '/apis/authorization.k8s.io/v1/subjectaccessreviews', { body })).status.allowed;
+}

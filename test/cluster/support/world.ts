@@ -23,7 +23,10 @@ export async function expose(port: number) {
       [upstream, client],
     ]) {
       sockets.add(from);
-      from.on('error', () => to.destroy()).on('close', () => sockets.delete(from)).pipe(to);
+      from
+        .on('error', () => to.destroy())
+        .on('close', () => sockets.delete(from))
+        .pipe(to);
     }
   }).listen(0, HOST_IP);
   await once(server, 'listening');

@@ -1,0 +1,118 @@
+# For promtool test rules. In each case the resource `fine` must stay quiet.
+rule_files: [../../charts/sluice/files/alerts.yaml]
+tests:
+  - name: a flow is stalled, by the word of a pod or of the operator
+    input_series:
+      - {series: 'sluice_flow_stalled{namespace="erp", flow="a"}', values: 1x30}
+      - {series: 'sluice_flow_stalled{namespace="erp", flow="fine"}', values: 0x30}
+      - {series: 'sluice_resource_stalled{namespace="sluice-system", kind="PublicationFlow", resource_namespace="erp", name="b"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: SluiceFlowStalled, eval_time: 4m}
+      - alertname: SluiceFlowStalled
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {namespace: erp, flow: a, severity: critical}
+            exp_annotations: {summary: Flow erp/a is stalled until someone acts.}
+          - exp_labels: {namespace: erp, flow: b, severity: critical}
+            exp_annotations: {summary: Flow erp/b is stalled until someone acts.}
+
+  - name: lag counts only beyond maxDelay
+    input_series:
+      - {series: 'sluice_flow_lag_seconds{namespace="erp", flow="a"}', values: 1300x30}
+      - {series: 'sluice_flow_max_delay_seconds{namespace="erp", flow="a"}', values: 600x30}
+      - {series: 'sluice_flow_lag_seconds{namespace="erp", flow="fine"}', values: 3500x30}
+      - {series: 'sluice_flow_max_delay_seconds{namespace="erp", flow="fine"}', values: 3600x30}
+    alert_rule_test:
+      - {alertname: SluiceLagHigh, eval_time: 4m}
+      - alertname: SluiceLagHigh
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {namespace: erp, flow: a, severity: warning}
+            exp_annotations: {summary: Flow erp/a is over 10 minutes later than its maxDelay allows.}
+
+  - name: messages stay in Error
+    input_series:
+      - {series: 'sluice_error_messages{namespace="erp", flow="a"}', values: 3x30}
+      - {series: 'sluice_error_messages{namespace="erp", flow="fine"}', values: 1 1 0x28}
+    alert_rule_test:
+      - {alertname: SluiceMessagesInError, eval_time: 4m}
+      - alertname: SluiceMessagesInError
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {namespace: erp, flow: a, severity: warning}
+            exp_annotations: {summary: Flow erp/a has 3 messages in Error.}
+
+  - name: an outbox fills, but not by a load, which takes half at most
+    input_series:
+      - {series: 'sluice_outbox_bytes{namespace="erp", flow="a"}', values: 90x30}
+      - {series: 'sluice_outbox_limit_bytes{namespace="erp", flow="a"}', values: 100x30}
+      - {series: 'sluice_outbox_bytes{namespace="erp", flow="fine"}', values: 50x30}
+      - {series: 'sluice_outbox_limit_bytes{namespace="erp", flow="fine"}', values: 100x30}
+    alert_rule_test:
+      - {alertname: SluiceOutboxFilling, eval_time: 4m}
+      - alertname: SluiceOutboxFilling
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {namespace: erp, flow: a, severity: warning}
+            exp_annotations: {summary: The outbox of flow erp/a is 90% full.}
+
+  - name: a source keeps much WAL
+    input_series:
+      - {series: 'sluice_retained_wal_bytes{namespace="erp", flow="a"}', values: 6442450944x30}
+      - {series: 'sluice_retained_wal_bytes{namespace="erp", flow="fine"}', values: 16777216x30}
+    alert_rule_test:
+      - {alertname: SluiceWalRetained, eval_time: 9m}
+      - alertname: SluiceWalRetained
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {namespace: erp, flow: a, severity: critical}
+            exp_annotations: {summary: Flow erp/a makes its source keep 6GiB of WAL.}
+
+  - name: a gap stays open
+    input_series:
+      - {series: 'sluice_open_gaps{namespace="erp", flow="a"}', values: 2x30}
+      - {series: 'sluice_open_gaps{namespace="erp", flow="fine"}', values: 1x5 0x25}
+    alert_rule_test:
+      - {alertname: SluiceGapOpen, eval_time: 14m}
+      - alertname: SluiceGapOpen
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {namespace: erp, flow: a, severity: critical}
+            exp_annotations: {summary: Flow erp/a may have missed changes to 2 tables.}
+
+  - name: a publisher is down for longer than a restart
+    input_series:
+      - {series: 'sluice_resource_ready{kind="DataPublisher", resource_namespace="erp", name="main"}', values: 0x30}
+      - {series: 'sluice_resource_ready{kind="DataPublisher", resource_namespace="erp", name="fine"}', values: 0 0 1x28}
+    alert_rule_test:
+      - {alertname: SluicePublisherDown, eval_time: 9m}
+      - alertname: SluicePublisherDown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {resource_namespace: erp, name: main, severity: critical}
+            exp_annotations: {summary: Publisher erp/main is not ready.}
+
+  - name: one service of a connection fails
+    input_series:
+      - {series: 'sluice_connection_healthy{namespace="erp", connection="lake", service="Catalog"}', values: 0x30}
+      - {series: 'sluice_connection_healthy{namespace="erp", connection="lake", service="BatchIngestion"}', values: 1x30}
+      - {series: 'sluice_connection_healthy{namespace="erp", connection="fine", service="Database"}', values: 1x30}
+    alert_rule_test:
+      - {alertname: SluiceConnectionFailing, eval_time: 14m}
+      - alertname: SluiceConnectionFailing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {namespace: erp, connection: lake, severity: warning}
+            exp_annotations: {summary: Connection erp/lake fails its check.}
+
+  - name: the leader goes and the standby does not take over
+    input_series:
+      - {series: 'sluice_operator_leader{pod="one"}', values: 1x14 stale}
+      - {series: 'sluice_operator_leader{pod="two"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: SluiceOperatorDown, eval_time: 14m}
+      - alertname: SluiceOperatorDown
+        eval_time: 27m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: No Sluice operator holds the lease.}

@@ -1,0 +1,71 @@
+import { expect, test } from 'vitest';
+import { parseAllDocuments } from 'yaml';
+import { missingFields } from '../../operator/kube/schema-check.js';
+import { publisher } from '../support/sluice.js';
+import { allowed, api, execute, helmUpgrade, leader, OPERATOR, SYSTEM } from './support/cluster.js';
+import { expectReady, lakeFlow, lakeManifests, postgresConnection, slotsOf, tableSql, urlSecret, useWorld } from './support/world.js';
+
+const world = useWorld('chart');
+const CRD = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions/datapublishers.sluice.dev';
+
+async function render(values: object) {
+  const args = ['template', 'sluice', 'charts/sluice', '--kube-version=1.34.0', '--set=crds.install=false', '-f', '-'];
+  return parseAllDocuments(await execute('helm', args, JSON.stringify(values))).map((document) => document.toJS());
+}
+
+test('a misspelt value is refused', async () => {
+  await expect(render({ watchNamespace: ['a'] })).rejects.toThrow(/watchNamespace/);
+});
+
+test('the optional parts render, and a NetworkPolicy without peers admits no one else', async () => {
+  const objects = await render({
+    networkPolicy: { enabled: true, metricsFrom: [], restFrom: [] },
+    podMonitor: { enabled: true },
+    prometheusRule: { enabled: true, runbookUrl: 'https://docs.example/runbook' },
+    dashboard: { enabled: true },
+  });
+  const ofKind = (kind: string) => objects.filter((object) => object?.kind === kind);
+  expect(ofKind('NetworkPolicy').map(({ spec }) => spec.ingress?.[0].from.length)).toEqual([undefined, 1]);
+  expect(ofKind('PodMonitor')[0].spec.podMetricsEndpoints).toMatchObject([{ port: 'http' }]);
+  expect(ofKind('PrometheusRule')[0].spec.groups[0].rules[0].annotations).toEqual({
+    summary: expect.stringContaining('{{ $labels.flow }}'),
+    runbook_url: 'https://docs.example/runbook#sluiceflowstalled',
+  });
+  expect(JSON.parse(ofKind('ConfigMap')[0].data['sluice.json']).title).toBe('Sluice');
+});
+
+test('the alerts fire and stay quiet as their cases say', async () => {
+  expect(await execute('promtool', ['test', 'rules', 'test/cluster/alerts.yaml'])).toContain('SUCCESS');
+});
+
+test('CRDs survive an uninstall; the operator notices an outdated one, and the chart brings it up to date', async () => {
+  await execute('helm', ['uninstall', 'sluice', '-n', SYSTEM]);
+  await api.call('PATCH', CRD, {
+    headers: { 'content-type': 'application/json-patch+json' },
+    body: [{ op: 'remove', path: '/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/state/properties/storageClassName' }],
+  });
+  await expect.poll(() => missingFields(api)).toEqual(['DataPublisher.spec.state.storageClassName']);
+  await helmUpgrade({ watchNamespaces: [world.namespace.name] });
+  expect(await missingFields(api)).toEqual([]);
+});
+
+test('an operator with a list of namespaces has rights in those alone', async () => {
+  const { name } = world.namespace;
+  expect(await allowed(OPERATOR, 'list', '/secrets', name)).toBe(true);
+  for (const namespace of [undefined, 'default']) {
+    expect(await allowed(OPERATOR, 'list', '/secrets', namespace)).toBe(false);
+    expect(await allowed(OPERATOR, 'create', 'apps/statefulsets', namespace)).toBe(false);
+  }
+});
+
+test('such a namespace can be deleted with no slot left, though that deletes the rights too', async ({ onTestFinished }) => {
+  onTestFinished(() => helmUpgrade(), 300_000);
+  const { namespace, postgres, door, lake } = world;
+  const database = await postgres.createDatabase(tableSql('invoice'));
+  await namespace.apply(publisher(), ...lakeManifests(lake), lakeFlow('invoice'), postgresConnection('invoice'), urlSecret('invoice', door.route(database.url)));
+  await expectReady(namespace, 'PublicationFlow', 'invoice');
+  expect((await leader()).spec.containers[0].args).toContain(`--watch-namespace=${namespace.name}`);
+  await namespace.remove();
+  await expect.poll(namespace.exists).toBe(false);
+  expect(await slotsOf(database)).toEqual([]);
+});
