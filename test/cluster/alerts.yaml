@@ -2,6 +2,7 @@
 rule_files: [../../charts/sluice/files/alerts.yaml]
 tests:
   - name: a flow is stalled, by the word of a pod or of the operator
+    interval: 1m
     input_series:
       - {series: 'sluice_flow_stalled{namespace="erp", flow="a"}', values: 1x30}
       - {series: 'sluice_flow_stalled{namespace="erp", flow="fine"}', values: 0x30}
@@ -17,6 +18,7 @@ tests:
             exp_annotations: {summary: Flow erp/b is stalled until someone acts.}
 
   - name: lag counts only beyond maxDelay
+    interval: 1m
     input_series:
       - {series: 'sluice_flow_lag_seconds{namespace="erp", flow="a"}', values: 1300x30}
       - {series: 'sluice_flow_max_delay_seconds{namespace="erp", flow="a"}', values: 600x30}
@@ -31,6 +33,7 @@ tests:
             exp_annotations: {summary: Flow erp/a is over 10 minutes later than its maxDelay allows.}
 
   - name: messages stay in Error
+    interval: 1m
     input_series:
       - {series: 'sluice_error_messages{namespace="erp", flow="a"}', values: 3x30}
       - {series: 'sluice_error_messages{namespace="erp", flow="fine"}', values: 1 1 0x28}
@@ -43,6 +46,7 @@ tests:
             exp_annotations: {summary: Flow erp/a has 3 messages in Error.}
 
   - name: an outbox fills, but not by a load, which takes half at most
+    interval: 1m
     input_series:
       - {series: 'sluice_outbox_bytes{namespace="erp", flow="a"}', values: 90x30}
       - {series: 'sluice_outbox_limit_bytes{namespace="erp", flow="a"}', values: 100x30}
@@ -57,6 +61,7 @@ tests:
             exp_annotations: {summary: The outbox of flow erp/a is 90% full.}
 
   - name: a source keeps much WAL
+    interval: 1m
     input_series:
       - {series: 'sluice_retained_wal_bytes{namespace="erp", flow="a"}', values: 6442450944x30}
       - {series: 'sluice_retained_wal_bytes{namespace="erp", flow="fine"}', values: 16777216x30}
@@ -69,6 +74,7 @@ tests:
             exp_annotations: {summary: Flow erp/a makes its source keep 6GiB of WAL.}
 
   - name: a gap stays open
+    interval: 1m
     input_series:
       - {series: 'sluice_open_gaps{namespace="erp", flow="a"}', values: 2x30}
       - {series: 'sluice_open_gaps{namespace="erp", flow="fine"}', values: 1x5 0x25}
@@ -81,6 +87,7 @@ tests:
             exp_annotations: {summary: Flow erp/a may have missed changes to 2 tables.}
 
   - name: a publisher is down for longer than a restart
+    interval: 1m
     input_series:
       - {series: 'sluice_resource_ready{kind="DataPublisher", resource_namespace="erp", name="main"}', values: 0x30}
       - {series: 'sluice_resource_ready{kind="DataPublisher", resource_namespace="erp", name="fine"}', values: 0 0 1x28}
@@ -93,6 +100,7 @@ tests:
             exp_annotations: {summary: Publisher erp/main is not ready.}
 
   - name: one service of a connection fails
+    interval: 1m
     input_series:
       - {series: 'sluice_connection_healthy{namespace="erp", connection="lake", service="Catalog"}', values: 0x30}
       - {series: 'sluice_connection_healthy{namespace="erp", connection="lake", service="BatchIngestion"}', values: 1x30}
@@ -106,6 +114,7 @@ tests:
             exp_annotations: {summary: Connection erp/lake fails its check.}
 
   - name: the leader goes and the standby does not take over
+    interval: 1m
     input_series:
       - {series: 'sluice_operator_leader{pod="one"}', values: 1x14 stale}
       - {series: 'sluice_operator_leader{pod="two"}', values: 0x30}
