@@ -9,8 +9,14 @@ const FLOWS = 200;
 const ROWS = 100;
 const TARGET = { seconds: 60, mebibytes: 200 };
 
-const resource = (kind: string, name: string, spec: object) => ({ apiVersion: 'sluice.dev/v1alpha1', kind, metadata: { name }, spec });
-const isReady = ({ status }: any) => status?.conditions.some(({ type, status }: any) => type === 'Ready' && status === 'True');
+const resource = (kind: string, name: string, spec: object) => ({
+  apiVersion: 'sluice.dev/v1alpha1',
+  kind,
+  metadata: { name },
+  spec,
+});
+const isReady = ({ status }: any) =>
+  status?.conditions.some(({ type, status }: any) => type === 'Ready' && status === 'True');
 
 async function until(what: string, holds: () => Promise<boolean>) {
   for (const deadline = Date.now() + 600_000; !(await holds()); await sleep(2000)) {
@@ -31,7 +37,9 @@ const manifests = Array.from({ length: FLOWS }, (_, n) => [
   resource('IngestionConnection', `shop-${n}`, { sqlite: { path: `/data/shop-${n}.db` } }),
   resource('PublicationFlow', `shop-${n}`, {
     publisherRef: { name: 'main' },
-    source: { database: { connectionRef: { name: `shop-${n}` }, capture: 'Triggers', tables: [{ name: `sale_${n}` }] } },
+    source: {
+      database: { connectionRef: { name: `shop-${n}` }, capture: 'Triggers', tables: [{ name: `sale_${n}` }] },
+    },
     destination: { files: { connectionRef: { name: 'out' } } },
   }),
 ]).flat();
@@ -40,7 +48,10 @@ await setup();
 const namespace = await Namespace.create('bench');
 try {
   const pod = { volumes: [{ name: 'data', emptyDir: {} }], volumeMounts: [{ name: 'data', mountPath: '/data' }] };
-  await namespace.apply(resource('DataPublisher', 'main', { pod }), resource('IngestionConnection', 'out', { files: { path: '/data/out' } }));
+  await namespace.apply(
+    resource('DataPublisher', 'main', { pod }),
+    resource('IngestionConnection', 'out', { files: { path: '/data/out' } }),
+  );
   await until('the publisher', async () => isReady(await namespace.get('DataPublisher', 'main')));
   await namespace.kubectl('exec', 'sluice-main-0', '--', 'node', '-e', SEED);
 

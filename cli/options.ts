@@ -1,4 +1,5 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
+import { millis } from '../crds/units.js';
 
 export interface OutputOptions {
   output: 'table' | 'json';
@@ -36,6 +37,12 @@ export function repeated(value: string, earlier: string[] = []): string[] {
 export function positiveInteger(value: string): number {
   if (!/^[1-9]\d{0,8}$/.test(value)) throw new InvalidArgumentError('It must be a whole number above zero.');
   return Number(value);
+}
+
+/** In milliseconds. */
+export function duration(value: string): number {
+  if (!/^(\d{1,9}[smhd])+$/.test(value)) throw new InvalidArgumentError('It must be a duration, such as 30s or 10m.');
+  return millis(value);
 }
 
 export function address(value: string): Address {

@@ -1,6 +1,5 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { millis } from '../../crds/units.js';
-import { addCommand } from '../options.js';
+import { addCommand, duration } from '../options.js';
 
 export function addLakeCommand(program: Command): void {
   addCommand(
@@ -39,9 +38,4 @@ function port(value: string): number {
 function httpUrl(value: string): string {
   if (/^https?:\/\/[^?#@]+$/.test(value) && URL.canParse(value)) return value;
   throw new InvalidArgumentError('It must be an http:// or https:// URL without a query.');
-}
-
-function duration(value: string): number {
-  if (!/^(\d+[smhd])+$/.test(value)) throw new InvalidArgumentError('It must be a duration, such as 30s or 10m.');
-  return millis(value);
 }

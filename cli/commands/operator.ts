@@ -1,6 +1,5 @@
-import { InvalidArgumentError, Option, type Command } from 'commander';
-import { millis } from '../../crds/units.js';
-import { addCommand, address, logLevelOption, repeated } from '../options.js';
+import { Option, type Command } from 'commander';
+import { addCommand, address, duration, logLevelOption, repeated } from '../options.js';
 
 export function addOperatorCommand(program: Command): void {
   addCommand(
@@ -31,9 +30,4 @@ export function addOperatorCommand(program: Command): void {
     )
     .addOption(logLevelOption())
     .action(async (options) => (await import('../operator.js')).operator(options));
-}
-
-function duration(value: string): number {
-  if (!/^(\d{1,9}[smhd])+$/.test(value)) throw new InvalidArgumentError('It must be a duration, such as 90s or 5m.');
-  return millis(value);
 }

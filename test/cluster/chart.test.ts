@@ -3,7 +3,16 @@ import { parseAllDocuments } from 'yaml';
 import { missingFields } from '../../operator/kube/schema-check.js';
 import { publisher } from '../support/sluice.js';
 import { allowed, api, execute, helmUpgrade, leader, OPERATOR, SYSTEM } from './support/cluster.js';
-import { expectReady, lakeFlow, lakeManifests, postgresConnection, slotsOf, tableSql, urlSecret, useWorld } from './support/world.js';
+import {
+  expectReady,
+  lakeFlow,
+  lakeManifests,
+  postgresConnection,
+  slotsOf,
+  tableSql,
+  urlSecret,
+  useWorld,
+} from './support/world.js';
 
 const world = useWorld('chart');
 const CRD = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions/datapublishers.sluice.dev';
@@ -42,7 +51,12 @@ test('CRDs survive an uninstall; the operator notices an outdated one, and the c
   await execute('helm', ['uninstall', 'sluice', '-n', SYSTEM]);
   await api.call('PATCH', CRD, {
     headers: { 'content-type': 'application/json-patch+json' },
-    body: [{ op: 'remove', path: '/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/state/properties/storageClassName' }],
+    body: [
+      {
+        op: 'remove',
+        path: '/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/state/properties/storageClassName',
+      },
+    ],
   });
   await expect.poll(() => missingFields(api)).toEqual(['DataPublisher.spec.state.storageClassName']);
   await helmUpgrade({ watchNamespaces: [world.namespace.name] });
@@ -58,11 +72,19 @@ test('an operator with a list of namespaces has rights in those alone', async ()
   }
 });
 
-test('such a namespace can be deleted with no slot left, though that deletes the rights too', async ({ onTestFinished }) => {
+test('such a namespace can be deleted with no slot left, though that deletes the rights too', async ({
+  onTestFinished,
+}) => {
   onTestFinished(() => helmUpgrade(), 300_000);
   const { namespace, postgres, door, lake } = world;
   const database = await postgres.createDatabase(tableSql('invoice'));
-  await namespace.apply(publisher(), ...lakeManifests(lake), lakeFlow('invoice'), postgresConnection('invoice'), urlSecret('invoice', door.route(database.url)));
+  await namespace.apply(
+    publisher(),
+    ...lakeManifests(lake),
+    lakeFlow('invoice'),
+    postgresConnection('invoice'),
+    urlSecret('invoice', door.route(database.url)),
+  );
   await expectReady(namespace, 'PublicationFlow', 'invoice');
   expect((await leader()).spec.containers[0].args).toContain(`--watch-namespace=${namespace.name}`);
   await namespace.remove();

@@ -25,7 +25,11 @@ async function cli(...args: string[]) {
 test('helm install and kubectl apply of the example bring rows into the lake, with all three kinds Ready', async () => {
   const { namespace, postgres, door } = world;
   erp = await postgres.createDatabase(tableSql('invoice'));
-  await helmUpgrade({ lake: { enabled: true }, networkPolicy: { enabled: true, publisherNamespaces: [SYSTEM] }, dashboard: { enabled: true } });
+  await helmUpgrade({
+    lake: { enabled: true },
+    networkPolicy: { enabled: true, publisherNamespaces: [SYSTEM] },
+    dashboard: { enabled: true },
+  });
   await kubectl('-n', SYSTEM, 'rollout', 'status', 'deploy/sluice-lake');
   const ionapi = await kubectl('-n', SYSTEM, 'exec', 'deploy/sluice-lake', '--', 'cat', '/data/lake.ionapi');
   lake = lakeAt(JSON.parse(ionapi));
@@ -50,7 +54,9 @@ test('the command line reads a cluster', async () => {
   expect(await cli('check')).toMatch(/Catalog/);
   expect(await cli('history', 'erp')).toMatch(/Continuous/);
   expect(JSON.parse(await cli('errors', 'erp', '-o', 'json'))).toEqual([]);
-  expect(await sluice(['reload', 'nothing', '-n', world.namespace.name], { env: { KUBECONFIG } })).toMatchObject({ code: 2 });
+  expect(await sluice(['reload', 'nothing', '-n', world.namespace.name], { env: { KUBECONFIG } })).toMatchObject({
+    code: 2,
+  });
 });
 
 test('the command line acts on a cluster', async () => {
@@ -88,7 +94,14 @@ test('Prometheus scrapes operator and pods, and every dashboard and alert query 
 
   // A failure must have happened for its counter to exist.
   await kubectl('-n', SYSTEM, 'scale', 'deploy/sluice-lake', '--replicas=0');
-  await expect.poll(() => lake.objects().then(() => 'up', () => 'down')).toBe('down');
+  await expect
+    .poll(() =>
+      lake.objects().then(
+        () => 'up',
+        () => 'down',
+      ),
+    )
+    .toBe('down');
   await erp.query(`INSERT INTO invoice (note) VALUES ('while the lake is down')`);
 
   const { panels } = JSON.parse(readFileSync('charts/sluice/files/dashboard.json', 'utf8'));
@@ -102,7 +115,14 @@ test('Prometheus scrapes operator and pods, and every dashboard and alert query 
   for (const query of queries) expect(await ask(query), query).toMatchObject({ status: 'success' });
 
   await kubectl('-n', SYSTEM, 'scale', 'deploy/sluice-lake', '--replicas=1');
-  await expect.poll(() => lake.objects().then(() => 'up', () => 'down')).toBe('up');
+  await expect
+    .poll(() =>
+      lake.objects().then(
+        () => 'up',
+        () => 'down',
+      ),
+    )
+    .toBe('up');
   await cli('reset', 'erp');
   await expectEqual(lake, erp, 'invoice');
   expect(await namespace.incarnations()).toEqual([expect.stringMatching(/\/0$/)]);

@@ -23,7 +23,10 @@ test('the REST API answers through its Service and from either of two pods', asy
     secret('tokens', TOKENS, USABLE),
     urlSecret('state', door.route((await postgres.createDatabase()).url)),
     publisher({ replicas: 2, topics: [topic], state: { postgres: { urlSecretRef: { name: 'state', key: 'url' } } } }),
-    flow('in', { source: { rest: { ...tokenOf('in'), objects: [{ name: 'orders', key: ['id'] }] } }, destination: { topic } }),
+    flow('in', {
+      source: { rest: { ...tokenOf('in'), objects: [{ name: 'orders', key: ['id'] }] } },
+      destination: { topic },
+    }),
     flow('out', { source: { topic }, destination: { rest: tokenOf('out') } }),
   );
   await expectReady(namespace, 'DataPublisher', 'main');
@@ -39,7 +42,8 @@ test('the REST API answers through its Service and from either of two pods', asy
   await expect.poll(() => publish(service, 'refused', TOKENS.out)).toMatchObject({ status: 401 });
 
   const origins = [...pods, ...Array.from({ length: 10 }, () => service)];
-  for (const [id, origin] of origins.entries()) expect(await publish(origin, `order ${id}`)).toMatchObject({ status: 200 });
+  for (const [id, origin] of origins.entries())
+    expect(await publish(origin, `order ${id}`)).toMatchObject({ status: 200 });
 
   const received = new Set<string>();
   let ackEventId: string | undefined;

@@ -3,7 +3,17 @@ import type { TestDatabase } from '../support/postgres.js';
 import { connection, flow, publisher, secret } from '../support/sluice.js';
 import { allowed, leader, OPERATOR, SYSTEM, urlOf } from './support/cluster.js';
 import { USABLE } from './support/namespace.js';
-import { expectReady, expose, lakeFlow, lakeManifests, postgresConnection, slotsOf, tableSql, urlSecret, useWorld } from './support/world.js';
+import {
+  expectReady,
+  expose,
+  lakeFlow,
+  lakeManifests,
+  postgresConnection,
+  slotsOf,
+  tableSql,
+  urlSecret,
+  useWorld,
+} from './support/world.js';
 
 const world = useWorld('secure');
 const pod = {
@@ -55,7 +65,9 @@ test('connections are dialled by publisher pods, and never by the operator', asy
   const ownDoor = await expose(postgres.port);
   const orphan = lakeFlow('orphan', { publisherRef: { name: 'nobody' } });
   await namespace.apply(urlSecret('orphan', ownDoor.route(invoice.url)), postgresConnection('orphan'), orphan);
-  await expect.poll(() => namespace.condition('PublicationFlow', 'orphan')).toMatchObject({ reason: 'PublisherNotFound' });
+  await expect
+    .poll(() => namespace.condition('PublicationFlow', 'orphan'))
+    .toMatchObject({ reason: 'PublisherNotFound' });
   await namespace.delete('PublicationFlow', 'orphan');
   await expect.poll(() => namespace.get('PublicationFlow', 'orphan')).toBeUndefined();
   ownDoor.close();
@@ -66,18 +78,28 @@ test('connections are dialled by publisher pods, and never by the operator', asy
 test('paths must lie inside a data volume: not the plan, the store or a Secret', async () => {
   const { namespace } = world;
   const outside = { plan: '/plan', store: '/state/out', dots: '/data/../state', keys: '/keys' };
-  const reader = (name: string) => flow(name, { source: { files: { connectionRef: { name }, objects: [{ name, pattern: '*' }] } }, destination: lakeFlow(name).spec.destination });
-  for (const [name, path] of Object.entries(outside)) await namespace.apply(connection(name, { files: { path } }), reader(name));
+  const reader = (name: string) =>
+    flow(name, {
+      source: { files: { connectionRef: { name }, objects: [{ name, pattern: '*' }] } },
+      destination: lakeFlow(name).spec.destination,
+    });
+  for (const [name, path] of Object.entries(outside))
+    await namespace.apply(connection(name, { files: { path } }), reader(name));
   await namespace.apply(...toFolder('inside', '/data/out'));
   await expectReady(namespace, 'PublicationFlow', 'inside');
   for (const name of Object.keys(outside)) {
-    await expect.poll(() => namespace.condition('PublicationFlow', name, 'Stalled')).toMatchObject({ reason: 'PathNotAllowed' });
+    await expect
+      .poll(() => namespace.condition('PublicationFlow', name, 'Stalled'))
+      .toMatchObject({ reason: 'PathNotAllowed' });
   }
 });
 
 test('the chart lets nobody create a DataPublisher', async () => {
   const { namespace } = world;
-  for (const [user, role] of [['author', `sluice-${SYSTEM}-flow-author`], ['admin-here', 'admin']]) {
+  for (const [user, role] of [
+    ['author', `sluice-${SYSTEM}-flow-author`],
+    ['admin-here', 'admin'],
+  ]) {
     await namespace.kubectl('create', 'rolebinding', user, `--clusterrole=${role}`, `--user=${user}`);
   }
   await expect.poll(() => allowed('author', 'create', 'sluice.dev/publicationflows', namespace.name)).toBe(true);
@@ -97,7 +119,11 @@ test('a pod holds no Kubernetes token, and its port gives a stranger no row, no 
     expect(text).not.toMatch(/a private value|postgresql:\/\//);
   }
   for (const path of ['/v1/publications/invoice/data', '/v1/subscriptions/invoice/data', '/status']) {
-    const reply = await fetch(urlOf(running, path), { method: 'POST', headers: { 'content-type': 'application/json' }, body: '{}' });
+    const reply = await fetch(urlOf(running, path), {
+      method: 'POST',
+      headers: { 'content-type': 'application/json' },
+      body: '{}',
+    });
     expect([401, 404], path).toContain(reply.status);
   }
 });
@@ -105,7 +131,9 @@ test('a pod holds no Kubernetes token, and its port gives a stranger no row, no 
 test("a publisher does not take over someone else's object of its children's name", async () => {
   const { namespace } = world;
   await namespace.apply(secret('sluice-other', { mine: 'x' }), publisher({}, { name: 'other' }));
-  await expect.poll(() => namespace.condition('DataPublisher', 'other', 'Stalled')).toMatchObject({ reason: 'NameTaken' });
+  await expect
+    .poll(() => namespace.condition('DataPublisher', 'other', 'Stalled'))
+    .toMatchObject({ reason: 'NameTaken' });
   expect((await namespace.get('Secret', 'sluice-other')).data).toEqual({ mine: btoa('x') });
 });
 

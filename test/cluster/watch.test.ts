@@ -19,7 +19,10 @@ test('a watch that dies in silence is replaced, and what was deleted meanwhile i
     await Promise.all([proxy.stop(), namespace.remove()]);
   });
 
-  const cache = new Cache({ kind: 'Secret', namespace: namespace.name }, { watchMs: 2000, silenceMs: 1000, relistMs: 600_000 });
+  const cache = new Cache(
+    { kind: 'Secret', namespace: namespace.name },
+    { watchMs: 2000, silenceMs: 1000, relistMs: 600_000 },
+  );
   const names = () => cache.in(namespace.name).map(({ metadata }) => metadata.name);
   await cache.start(new Api(config), pino({ enabled: false }), stop.signal);
   // Line separators other than the newline are part of an event.

@@ -60,13 +60,22 @@ describe('the volume', () => {
   test('stays with one pod until what it holds is carried over', () => {
     const moving = parsed({ replicas: 3, state: shared });
     expect(storageOf(moving, claim('10Gi'))).toMatchObject({ mountsClaim: true, replicas: 1 });
-    expect(storageOf(moving, claim('10Gi', { [CARRIED_OVER]: 'true' }))).toMatchObject({ mountsClaim: false, replicas: 3 });
+    expect(storageOf(moving, claim('10Gi', { [CARRIED_OVER]: 'true' }))).toMatchObject({
+      mountsClaim: false,
+      replicas: 3,
+    });
     expect(storageOf(moving, undefined)).toMatchObject({ mountsClaim: false, replicas: 3 });
   });
 
   test('bounds the outbox until it has really grown, and is never asked to shrink', () => {
-    expect(storageOf(parsed({ state: { size: '20Gi' } }), claim('10Gi'))).toMatchObject({ request: '20Gi', usable: '10Gi' });
-    expect(storageOf(parsed({ state: { size: '5Gi' } }), claim('10Gi'))).toMatchObject({ request: '10Gi', usable: '5Gi' });
+    expect(storageOf(parsed({ state: { size: '20Gi' } }), claim('10Gi'))).toMatchObject({
+      request: '20Gi',
+      usable: '10Gi',
+    });
+    expect(storageOf(parsed({ state: { size: '5Gi' } }), claim('10Gi'))).toMatchObject({
+      request: '10Gi',
+      usable: '5Gi',
+    });
   });
 });
 
@@ -74,13 +83,21 @@ describe('the plan', () => {
   const namespace = 'default';
   const EMPTY = { connection: () => undefined, secret: () => undefined };
   const shelf = (url: string, resourceVersion = '1'): any => ({
-    connection: (name: string) => connection(name, { postgres: { urlSecretRef: { name: 'erp', key: 'url' } } }, { namespace }),
-    secret: (name: string) => ({ metadata: { name, resourceVersion }, data: { url: btoa(url), other: btoa('unnamed') } }),
+    connection: (name: string) =>
+      connection(name, { postgres: { urlSecretRef: { name: 'erp', key: 'url' } } }, { namespace }),
+    secret: (name: string) => ({
+      metadata: { name, resourceVersion },
+      data: { url: btoa(url), other: btoa('unnamed') },
+    }),
   });
   const flowOf = (name: string, metadata = {}, spec = {}) =>
     flow(
       name,
-      { source: { database: { connectionRef: { name: 'erp' }, tables: [{ name }] } }, destination: { topic: { name: 'a' } }, ...spec },
+      {
+        source: { database: { connectionRef: { name: 'erp' }, tables: [{ name }] } },
+        destination: { topic: { name: 'a' } },
+        ...spec,
+      },
       { namespace, finalizers: [FINALIZER], ...metadata },
     );
   const render = (flows: any[], live = shelf('live'), kept = shelf('kept')) =>
@@ -93,7 +110,10 @@ describe('the plan', () => {
   }
 
   test('gives the runtime its flows, their actions and only the Secret keys that they name', async () => {
-    const annotations = { 'sluice.dev/reload': 'a: "b"\n---\n\u2028é', 'kubectl.kubernetes.io/last-applied-configuration': '{}' };
+    const annotations = {
+      'sluice.dev/reload': 'a: "b"\n---\n\u2028é',
+      'kubectl.kubernetes.io/last-applied-configuration': '{}',
+    };
     const rendered = render([flowOf('invoice', { annotations, generation: 4 })]);
     const plan = await read(rendered);
     expect(plan.secrets).toEqual({ erp: { url: 'live' } });
@@ -103,7 +123,9 @@ describe('the plan', () => {
   });
 
   test('leaves out a flow that is invalid or has no finalizer yet, and runs the others', async () => {
-    const plan = await read(render([flowOf('new', { finalizers: [] }), flowOf('bad', {}, { schedule: 'x' }), flowOf('good')]));
+    const plan = await read(
+      render([flowOf('new', { finalizers: [] }), flowOf('bad', {}, { schedule: 'x' }), flowOf('good')]),
+    );
     expect(plan.flows.map(({ metadata }) => metadata.name)).toEqual(['good']);
   });
 

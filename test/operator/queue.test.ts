@@ -21,7 +21,10 @@ test('a name is in one pass at a time, and changes during a pass give exactly on
   }
   expect(passes).toHaveBeenCalledTimes(1);
   await vi.runAllTimersAsync();
-  expect(passes.mock.calls).toEqual([['erp', 'a'], ['erp', 'a']]);
+  expect(passes.mock.calls).toEqual([
+    ['erp', 'a'],
+    ['erp', 'a'],
+  ]);
 });
 
 test('no more passes run than there are workers, and none starts after the stop', async () => {

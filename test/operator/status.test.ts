@@ -48,7 +48,11 @@ test('a report on an older generation, or on an earlier flow of that name, is no
 
 test('the status of 2,000 tables stays small, counts them all and shows the troubled ones first', () => {
   const gap = { reason: 'Truncated', message: 'x'.repeat(5000), since: '2026-01-02T03:04:05Z' };
-  const tables = Array.from({ length: 2000 }, (_, n) => ({ name: `t${1000 + n}`, phase: 'Live', gap: n >= 1800 ? gap : undefined }));
+  const tables = Array.from({ length: 2000 }, (_, n) => ({
+    name: `t${1000 + n}`,
+    phase: 'Live',
+    gap: n >= 1800 ? gap : undefined,
+  }));
   const fields = flowStatus.parse(flowFields(report({ tables })));
   expect(fields).toMatchObject({ tableCounts: { Live: 2000 }, openGaps: 200, omittedTables: 1900 });
   expect(fields.tables!.every((table) => table.gap)).toBe(true);
@@ -56,7 +60,12 @@ test('the status of 2,000 tables stays small, counts them all and shows the trou
 });
 
 test('a batch that waits ten minutes changes the lag in status only a few times', () => {
-  expect([...new Set(Array.from({ length: 600 }, (_, seconds) => roundLag(seconds)))]).toEqual(['0s', '10s', '1m', '5m']);
+  expect([...new Set(Array.from({ length: 600 }, (_, seconds) => roundLag(seconds)))]).toEqual([
+    '0s',
+    '10s',
+    '1m',
+    '5m',
+  ]);
 });
 
 test('a service is healthy only if every pod finds it so, and a check is handled once all have made it', () => {
