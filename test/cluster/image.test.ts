@@ -18,7 +18,9 @@ test('the image runs the demo as a user other than root, on a read-only root', a
     .withWaitStrategy(Wait.forOneShotStartup())
     .withStartupTimeout(240_000)
     .start();
-  onTestFinished(async () => void (await container.stop()));
+  onTestFinished(async () => {
+    await container.stop();
+  });
   const output = await text(await container.logs());
   expect(output).toContain('user 1000');
   expect(output).toMatch(/\/home\/node\/x.*Read-only file system/);

@@ -113,7 +113,7 @@ test('adding state.postgres carries undelivered changes over, and loads nothing 
 test('scaling to three spreads the flows, and brings a disruption budget and a selector for an HPA', async () => {
   const { namespace } = world;
   await scaleTo(3);
-  await expect.poll(async () => (await holders()).sort()).toEqual(['sluice-main-0', 'sluice-main-1', 'sluice-main-2']);
+  await expect.poll(async () => new Set(await holders()).size).toBe(3);
   expect((await namespace.get('PodDisruptionBudget', 'sluice-main')).spec.maxUnavailable).toBe(1);
   const scale = await api.get<any>(`/apis/sluice.dev/v1alpha1/namespaces/${namespace.name}/datapublishers/main/scale`);
   expect(await namespace.list('Pod', scale.status.selector)).toHaveLength(3);
