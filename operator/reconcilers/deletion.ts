@@ -4,6 +4,8 @@ import { flowContext } from '../../runtime/plan/context.js';
 import { manifestsOf } from '../../runtime/plan/manifests.js';
 import { planOf } from '../../runtime/plan/plan.js';
 import { openSource } from '../../runtime/sources/open.js';
+import { publicationOf } from '../../runtime/sources/postgres/log/names.js';
+import { prefixOf } from '../../runtime/sources/triggers/names.js';
 import type { FlowReport } from '../../runtime/status.js';
 import { keptShelf } from '../children/kept.js';
 import { liveShelf, References } from '../children/references.js';
@@ -48,7 +50,6 @@ export async function finalizeFlow(scope: Scope, namespace: string, name: string
 
   try {
     if (leftInSource(flow).length > 0) await drop(scope, resource);
-    return await release(scope, flow, undelivered(flow, report));
   } catch (error) {
     // The cause goes to the operator's log only: it would tell the flow's author about the operator's network.
     const { reason, message, stalled } = problemOf(error);
@@ -57,6 +58,7 @@ export async function finalizeFlow(scope: Scope, namespace: string, name: string
       return wait(scope, flow, report, 'The operator cannot clean up the source, and keeps trying.');
     return release(scope, flow, [...undelivered(flow, report), ...leftInSource(flow)]);
   }
+  return release(scope, flow, undelivered(flow, report));
 }
 
 async function wait(scope: Scope, flow: Flow, report: FlowReport | undefined, why: string): Promise<Pass> {
@@ -113,7 +115,10 @@ function leftInSource({ metadata, spec }: Flow): Notice[] {
   const { database } = spec.source;
   if (!database || spec.deletionPolicy === 'Retain') return [];
   const id = `${metadata.namespace}/${metadata.name}`;
-  const what = database.capture === 'Triggers' ? 'triggers and change tables' : 'replication slot and publication';
-  const message = `Flow ${id} left its ${what} in the database of IngestionConnection ${database.connectionRef.name}. Remove them with: sluice drop ${metadata.name} -f MANIFESTS`;
+  const what =
+    database.capture === 'Triggers'
+      ? `the triggers and tables ${prefixOf(id)}_*`
+      : `the replication slot ${publicationOf(id)}_* and the publication ${publicationOf(id)}`;
+  const message = `Flow ${id} left ${what} in the database of IngestionConnection ${database.connectionRef.name}. Remove them with: sluice drop ${metadata.name} -f MANIFESTS --state DIR`;
   return [{ type: 'Warning', reason: 'LeftBehind', message }];
 }

@@ -204,7 +204,8 @@ test('a flow whose database is out of reach goes when its time is up or on reque
   await expectGone('overdue');
 
   const notes = (await namespace.events('LeftBehind')).map(({ note }) => note).join('\n');
-  for (const database of databases) expect(notes).toContain((await slotsOf(database))[0].slot_name);
+  for (const database of databases)
+    expect(notes).toContain((await slotsOf(database))[0].slot_name.replace(/\d+$/, '*'));
 });
 
 test('a flow that is deleted after its Secret and connection, and with its publisher, still delivers and cleans up', async () => {

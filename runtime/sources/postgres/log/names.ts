@@ -10,10 +10,14 @@ export interface Names {
   slot: string;
 }
 
+export function publicationOf(flowId: string): string {
+  const readable = flowId.replace(/[^a-z0-9]/g, '_').slice(0, 34);
+  return `sluice_${readable}_${createHash('sha256').update(flowId).digest('hex').slice(0, 10)}`;
+}
+
 /** Slots belong to the whole server, so theirs also tells the databases apart. */
 export async function namesOf(session: Session, flowId: string): Promise<Names> {
-  const readable = flowId.replace(/[^a-z0-9]/g, '_').slice(0, 34);
-  const publication = `sluice_${readable}_${createHash('sha256').update(flowId).digest('hex').slice(0, 10)}`;
+  const publication = publicationOf(flowId);
   const [database] = await session.query<{ oid: number }>(
     'SELECT oid FROM pg_database WHERE datname = current_database()',
   );
