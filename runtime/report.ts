@@ -47,8 +47,9 @@ export async function reportFlows(db: Db, plan: Plan, members: { id: string; nam
   const topics = await db
     .selectFrom('topics')
     .select(['name', 'bytes'])
-    .select(({ selectFrom }) =>
-      selectFrom('events')
+    .select((eb) =>
+      eb
+        .selectFrom('events')
         .select('startedAt')
         .whereRef('topic', '=', 'topics.name')
         .where('status', '=', 'Delayed')
@@ -85,21 +86,11 @@ function reportFlow(
   const { maxDelayMs, outboxBytes } = settingsOf(plan, flow);
   const { notifyFailure, ...observation } = parsed<Observation>(row?.observation ?? null) ?? { phase: 'Starting' };
   const tables = stored.tables.map(reportTable);
-  const count = (state: MessageRow['state']): number =>
-    tallies.reduce((sum, tally) => sum + (tally.state === state ? tally.count : 0), 0);
   const oldest = Math.min(
     topic?.waitingSince ?? Infinity,
     ...tallies.filter(({ kind }) => kind === 'changes').map((tally) => tally.oldest),
   );
-  // A subscriber's acknowledged events make way by themselves, so they do not count.
-  const inTopic = topic && (!isQueue(topic.name) || topic.waitingSince) ? topic.bytes : 0;
-  const outbox = {
-    bytes: Math.max(row?.outboxBytes ?? 0, inTopic),
-    limitBytes: outboxBytes,
-    full: inTopic >= outboxBytes || (row !== undefined && isFull(row, outboxBytes, true)),
-    pendingMessages: count('Pending'),
-    errorMessages: count('Error'),
-  };
+  const outbox = reportOutbox({ row, tallies, topic }, outboxBytes);
   const loading =
     ['Running', 'Idle'].includes(observation.phase) && tables.some(({ phase }) => UNDER_WAY.includes(phase));
   const problems = [observation.problem, ...tableProblems(tables), ...outboxProblems(outbox, tallies), ...gaps(tables)];
@@ -117,6 +108,23 @@ function reportFlow(
     verification: parsed(row?.verification ?? null),
     handled: parsed(row?.handled ?? null) ?? {},
     tables,
+  };
+}
+
+function reportOutbox(
+  { row, tallies, topic }: Pick<Stored, 'row' | 'tallies' | 'topic'>,
+  outboxBytes: number,
+): FlowReport['outbox'] {
+  const count = (state: MessageRow['state']): number =>
+    tallies.reduce((sum, tally) => sum + (tally.state === state ? tally.count : 0), 0);
+  // A subscriber's acknowledged events make way by themselves, so they do not count.
+  const inTopic = topic && (!isQueue(topic.name) || topic.waitingSince) ? topic.bytes : 0;
+  return {
+    bytes: Math.max(row?.outboxBytes ?? 0, inTopic),
+    limitBytes: outboxBytes,
+    full: inTopic >= outboxBytes || (row !== undefined && isFull(row, outboxBytes, true)),
+    pendingMessages: count('Pending'),
+    errorMessages: count('Error'),
   };
 }
 

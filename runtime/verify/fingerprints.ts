@@ -1,5 +1,5 @@
 import { Decimal } from 'decimal.js';
-import { parse, stringify } from 'lossless-json';
+import { LosslessNumber, parse, stringify } from 'lossless-json';
 import { Stalled } from '../errors.js';
 import type { Column, ObjectSchema } from '../schema.js';
 import { BACKSLASH, CLOSE_BRACE, MINUS, NINE, OPEN_BRACE, QUOTE } from '../transform/ascii.js';
@@ -17,6 +17,9 @@ export interface Fingerprint {
   hash: number | null;
   variation: number;
 }
+
+/** Written without an exponent as far as PostgreSQL's numeric reaches. */
+const PlainDecimal = Decimal.clone({ toExpNeg: -16_384, toExpPos: 131_072 });
 
 const [POINT, ZERO, LOWER_E, UPPER_E] = Buffer.from('.0eE');
 
@@ -74,10 +77,12 @@ function textOf({ input, starts, ends }: Cells, cell: number): string {
 
 function canonical(json: string, { type }: Column): string {
   if (/^(-?[1-9]\d*|"[^\\]*")$/.test(json) && type !== 'float') return json;
-  const byValue = (digits: string): string =>
-    type === 'float' ? String(Number(digits)) : new Decimal(digits).toFixed();
-  const value = parse(json, undefined, (digits) => ({ isLosslessNumber: true, toString: () => byValue(digits) }));
-  return stringify(value) as string;
+  return stringify(parse(json, undefined, (digits) => new LosslessNumber(byValue(digits, type)))) as string;
+}
+
+function byValue(digits: string, type: Column['type']): string {
+  const isDouble = type === 'float' && Number.isFinite(Number(digits));
+  return isDouble ? String(Number(digits)) : new PlainDecimal(digits).toString();
 }
 
 /** Where the canonical form of a value ends if it is a prefix of its spelling, as most are. Otherwise -1. */

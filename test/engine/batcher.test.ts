@@ -1,9 +1,12 @@
+import { setMaxListeners } from 'node:events';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Pipeline } from '../../runtime/engine/pipeline.js';
 import { nextVariation } from '../../runtime/engine/feed.js';
 import { Batcher, type Output } from '../../runtime/store/batcher.js';
 import type { MessageRow, PieceRow } from '../../runtime/store/rows.js';
+
+setMaxListeners(0);
 
 const output = fc.record({
   table: fc.constantFrom('a', 'b'),

@@ -65,7 +65,7 @@ test('rows on their way are no false alarm, and a repair never outranks a newer 
   const writer = (async () => {
     for (let n = 1; n < 19_000 && !writing.signal.aborted; n++) {
       await database.query(`UPDATE invoice SET total = total + 1 WHERE id = ${20_001 - n};
-        UPDATE invoice SET id = -id WHERE id = ${n}; SELECT pg_sleep(0.005)`);
+        UPDATE invoice SET id = id + 50000 WHERE id = ${n}; SELECT pg_sleep(0.005)`);
     }
   })();
 
