@@ -44,7 +44,7 @@ export function client(url: string) {
     publish: (body: string | object, headers?: object) => call('shop', 'publications/shop/data', body, headers),
     events: async (name: string) => (await call(name, `flows/${name}/events`)).events as Record<string, any>[],
     /** Fetches and acknowledges until `count` invoices have come. */
-    async drain(count: number) {
+    drain: async (count: number) => {
       const rows: Record<string, any>[] = [];
       let ackEventId: string | undefined;
       const fetchMore = async () => {
