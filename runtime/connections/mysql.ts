@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { connect as dial, type Socket } from 'node:net';
 import { unescape } from 'node:querystring';
-import type { Connection, QueryOptions } from 'mysql2';
-import mysql from 'mysql2/promise';
+import { promisify } from 'node:util';
+import mysql from 'mysql2';
 import type { ConnectionSpec } from '../../crds/index.js';
 import type { Resolver } from '../context.js';
 import { SluiceError, Stalled, Transient } from '../errors.js';
@@ -10,7 +10,9 @@ import { networkError } from './network.js';
 
 const CONNECT_TIMEOUT_MS = 15_000;
 const QUERY_TIMEOUT_MS = 300_000;
-const AS_TEXT: Omit<QueryOptions, 'sql'> = { rowsAsArray: true, typeCast: (field) => field.string('utf8') };
+/** MariaDB's own, which the driver cannot name. */
+const STATEMENT_TIMEOUT = 1969;
+const AS_BYTES = { rowsAsArray: true, typeCast: false };
 const SSL_MODES = ['DISABLED', 'PREFERRED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'];
 
 // The driver's escaping relies on backslashes, and a trigger keeps the sql_mode it was created under.
@@ -64,10 +66,11 @@ export class MysqlSession {
     private readonly connection: mysql.Connection,
     private readonly socket: Socket,
     private readonly target: MysqlTarget,
+    private readonly timeoutMs: number,
   ) {}
 
   /** Aborting `signal` ends the session and whatever it is doing. */
-  static async open(target: MysqlTarget, signal?: AbortSignal): Promise<MysqlSession> {
+  static async open(target: MysqlTarget, signal?: AbortSignal, timeoutMs = QUERY_TIMEOUT_MS): Promise<MysqlSession> {
     signal?.throwIfAborted();
     const { host, port, user, password, database } = target;
     const ssl = tlsOptions(target);
@@ -76,7 +79,7 @@ export class MysqlSession {
     signal?.addEventListener('abort', abort);
     socket.once('close', () => signal?.removeEventListener('abort', abort));
     try {
-      const connection = await mysql.createConnection({
+      const connection = mysql.createConnection({
         host,
         port,
         user,
@@ -91,7 +94,8 @@ export class MysqlSession {
       });
       // A fault of an idle session is reported by its next query.
       connection.on('error', () => socket.destroy());
-      const session = new MysqlSession(connection, socket, target);
+      await promisify(connection.connect.bind(connection))();
+      const session = new MysqlSession(connection, socket, target, timeoutMs);
       await session.query(SESSION);
       await session.query('SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED');
       return session;
@@ -99,7 +103,7 @@ export class MysqlSession {
       socket.destroy();
       signal?.throwIfAborted();
       if (target.sslMode === 'PREFERRED' && (error as DriverError).code === 'HANDSHAKE_NO_SSL_SUPPORT') {
-        return MysqlSession.open({ ...target, sslMode: 'DISABLED' }, signal);
+        return MysqlSession.open({ ...target, sslMode: 'DISABLED' }, signal, timeoutMs);
       }
       throw mysqlError(error, target);
     }
@@ -110,22 +114,39 @@ export class MysqlSession {
   }
 
   /** Every cell is the server's own text, so select binary values through HEX(). Each `?` takes one of `values`. */
-  async query<Row = (string | null)[]>(sql: string, values?: unknown[], timeout = QUERY_TIMEOUT_MS): Promise<Row[]> {
+  async query<Row = (string | null)[]>(sql: string, values?: unknown[], timeoutMs?: number): Promise<Row[]> {
+    const rows: Row[] = [];
+    const text = values ? mysql.format(sql, values as mysql.SqlValue[]) : sql;
+    await this.each(text, (cells) => rows.push(textOf(cells) as Row), timeoutMs);
+    return rows;
+  }
+
+  /** Hands over the bytes of each row as it arrives, and keeps none. */
+  async each(sql: string, onRow: (cells: (Buffer | null)[]) => void, timeout = this.timeoutMs): Promise<void> {
+    let lost!: () => void;
     try {
-      const text = values ? mysql.format(sql, values as mysql.SqlValue[]) : sql;
-      const [rows] = await this.connection.query({ ...AS_TEXT, sql: text, timeout });
-      return Array.isArray(rows) ? (rows as Row[]) : [];
+      await new Promise((resolve, reject) => {
+        lost = () => reject(new Error('closed'));
+        if (this.closed) return lost();
+        this.socket.once('close', lost);
+        this.connection
+          .query({ ...AS_BYTES, sql, timeout })
+          .on('result', (row) => Array.isArray(row) && onRow(row as (Buffer | null)[]))
+          .on('error', reject)
+          .on('end', () => resolve(undefined));
+      });
     } catch (error) {
       const { fatal, code } = error as DriverError;
       if (fatal || code === 'PROTOCOL_SEQUENCE_TIMEOUT') this.socket.destroy(new Error('failed'));
       throw mysqlError(error, this.target);
+    } finally {
+      this.socket.off('close', lost);
     }
   }
 
   /** As `query`, in bounded memory. A session whose reader stops early cannot be used again. */
   async *stream(sql: string, silenceMs: number): AsyncGenerator<(string | null)[]> {
-    const { connection } = this.connection as unknown as { connection: Connection };
-    const rows = connection.query({ ...AS_TEXT, sql }).stream();
+    const rows = this.connection.query({ ...AS_BYTES, sql }).stream();
     // The driver leaves a stream open when its connection is lost.
     const lost = (): void => void rows.destroy(new Error('lost'));
     const silent = (): void => {
@@ -134,7 +155,7 @@ export class MysqlSession {
     };
     this.socket.setTimeout(silenceMs).on('timeout', silent).on('close', lost);
     try {
-      yield* rows;
+      for await (const cells of rows) yield textOf(cells);
     } catch (error) {
       throw mysqlError(error, this.target);
     } finally {
@@ -145,7 +166,10 @@ export class MysqlSession {
   async close(): Promise<void> {
     if (this.closed) return;
     const deadline = setTimeout(() => this.socket.destroy(new Error('no reply')), 1000);
-    await this.connection.end().catch(() => undefined);
+    await new Promise((resolve) => {
+      this.socket.once('close', resolve);
+      this.connection.end(resolve);
+    });
     clearTimeout(deadline);
   }
 }
@@ -161,6 +185,10 @@ export function quoteText(text: string): string {
 export async function check(spec: ConnectionSpec, resolver: Resolver, signal: AbortSignal): Promise<void> {
   const session = await MysqlSession.open(mysqlTarget(spec, resolver), signal);
   await session.close();
+}
+
+function textOf(cells: (Buffer | null)[]): (string | null)[] {
+  return cells.map((cell) => cell && cell.toString());
 }
 
 function tlsOptions({ sslMode, sslCa }: MysqlTarget): mysql.SslOptions | undefined {
@@ -195,7 +223,7 @@ function mysqlError(error: unknown, { host, port, database }: MysqlTarget): unkn
   if (/^ER_(DB|TABLE|COLUMN|SPECIFIC_|PROC)ACCESS_DENIED/.test(code)) {
     return new Stalled('PermissionDenied', `${message}. Grant that right.`);
   }
-  if (/^ER_LOCK_(WAIT_TIMEOUT|DEADLOCK)$/.test(code)) {
+  if (/^ER_LOCK_(WAIT_TIMEOUT|DEADLOCK)$/.test(code) || errno === STATEMENT_TIMEOUT) {
     return new Transient('DatabaseBusy', `Another session holds a lock in ${peer} (${code}).`);
   }
   if (/^ER_(OPTION_PREVENTS_STATEMENT|READ_ONLY_MODE)$/.test(code)) {

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import type { Json } from '../schema.js';
-import type { Batch, Declaration, Feed, Rows, SourceFacts, SourceTable } from '../sources/source.js';
+import type { Batch, Declaration, Feed, Reload, Rows, SourceFacts, SourceTable } from '../sources/source.js';
 import { recall, remember, updateFlow } from '../store/flows.js';
 import { type Db, type FlowRow, parsed } from '../store/rows.js';
 import { requestReload } from '../store/tables.js';
@@ -53,6 +53,7 @@ export class FlowFeed implements Feed {
   }
 
   declare(declaration: Declaration): Promise<void> {
+    this.logGaps(declaration.reloads);
     return this.pipeline.push(
       this.inTurn(async () => {
         const judged = await judge(this.flow, declaration);
@@ -63,6 +64,7 @@ export class FlowFeed implements Feed {
   }
 
   stage({ rows = [], reloads = [], ...position }: Batch): Promise<void> {
+    this.logGaps(reloads);
     const store = async (tx: Db): Promise<void> => {
       for (const reload of reloads) await requestReload(tx, this.flow.name, reload);
     };
@@ -93,6 +95,11 @@ export class FlowFeed implements Feed {
 
   fail(error: unknown): void {
     this.options.scope.abort(error);
+  }
+
+  /** A gap may be closed before anyone has looked at the status. */
+  private logGaps(reloads: Reload[] = []): void {
+    for (const { table, reason, message, gap } of reloads) if (gap) this.flow.log.warn({ table, reason }, message);
   }
 
   private async stamp(batch: Rows[]): Promise<Stamped[]> {

@@ -27,14 +27,11 @@ export interface TestMariaDb {
   stop(): Promise<void>;
 }
 
-/** A throw-away server on loopback. `SLUICE_TEST_MYSQL_BIN` names a folder with MySQL's own `mysqld` to use instead. */
+/** A throw-away server on loopback. */
 export async function startMariaDb(): Promise<TestMariaDb> {
-  const bin = process.env.SLUICE_TEST_MYSQL_BIN;
-  const found = bin
-    ? { bin, root: '/', env: process.env }
-    : await locate({ program: 'mariadbd', folder: '/usr/sbin', packages: ['mariadb-server'] });
+  const found = await locate({ program: 'mariadbd', folder: '/usr/sbin', packages: ['mariadb-server'] });
   const port = await freePort();
-  const stop = found === 'docker' ? await inDocker(port) : await onMachine(found, port, bin !== undefined);
+  const stop = found === 'docker' ? await inDocker(port) : await onMachine(found, port);
 
   const closers: (() => unknown)[] = [];
   const database = (name: string): TestMariaDatabase => {
@@ -87,23 +84,21 @@ async function untilUp(admin: TestMariaDatabase) {
   }
 }
 
-async function onMachine({ bin, env }: Installed, port: number, isMysql: boolean) {
+async function onMachine({ bin, env }: Installed, port: number) {
   const folder = await mkdtemp(join(tmpdir(), 'sluice-mariadb-'));
   const user = unprivileged();
   await chown(folder, user.uid ?? -1, user.gid ?? -1);
   const options = { ...user, env, cwd: folder };
   const common = ['--no-defaults', `--basedir=${join(bin, '..')}`, `--datadir=${join(folder, 'data')}`];
-  const server = join(bin, isMysql ? 'mysqld' : 'mariadbd');
-  if (isMysql) await run(server, [...common, '--initialize-insecure'], options);
-  else await run(join(bin, '../bin/mariadb-install-db'), [...common, '--skip-test-db', '--force', ...FLAGS], options);
+  await run(join(bin, '../bin/mariadb-install-db'), [...common, '--skip-test-db', '--force', ...FLAGS], options);
   const account = "root@'%'";
   await writeFile(
     join(folder, 'init.sql'),
     `CREATE USER ${account} IDENTIFIED BY '${PASSWORD}';\nGRANT ALL ON *.* TO ${account} WITH GRANT OPTION;\n`,
   );
   const address = [`--port=${port}`, '--bind-address=127.0.0.1', `--socket=${folder}/socket`, '--skip-name-resolve'];
-  const flags = [...common, ...address, ...FLAGS, `--init-file=${folder}/init.sql`, ...(isMysql ? ['--mysqlx=0'] : [])];
-  const child = spawn(server, flags, { ...options, stdio: 'ignore' });
+  const flags = [...common, ...address, ...FLAGS, `--init-file=${folder}/init.sql`];
+  const child = spawn(join(bin, 'mariadbd'), flags, { ...options, stdio: 'ignore' });
   const kill = () => child.kill('SIGKILL');
   process.once('exit', kill);
   return async () => {

@@ -13,7 +13,7 @@ export interface Surveyed {
 }
 
 export interface Survey {
-  tables: Surveyed[];
+  tables: (Surveyed & Pick<Selected, 'entry'>)[];
   refused: Refusal[];
   warnings: string[];
   /** Of every table that the flow matches, refused ones and partitions too: what `fingerprint` should watch. */
@@ -61,11 +61,11 @@ export async function survey(session: Session, choice: TableChoice, known: Sourc
     return table;
   };
 
-  const tables: Surveyed[] = [];
+  const tables: Survey['tables'] = [];
   for (const selection of selected) {
     const relation = relations.get(selection.listed.oid);
     try {
-      if (relation) tables.push({ table: describe(selection, relation), relation });
+      if (relation) tables.push({ table: describe(selection, relation), relation, entry: selection.entry });
     } catch (error) {
       if (!(error instanceof SluiceError)) throw error;
       refused.push({ table: selection.name, error });

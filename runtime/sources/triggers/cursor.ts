@@ -57,14 +57,14 @@ export class CursorSweep {
     if (!found) return;
     try {
       const raise = `UPDATE ${session.state} SET value = (${highest}) WHERE name = ${session.literal(cursor.floor)}`;
-      await session.transact([...cursor.lock, sweep(floor), raise]);
+      await session.transact([...cursor.lock, sweep(floor), raise], { slow: true });
       this.held = undefined;
     } catch (error) {
       if (!isBusy(error) || cursor.lock.length === 0) throw error;
       // Sweeping from the floor sends the same rows again, so the longer it is held, the less often that is done.
       const { top, polls } = this.held ?? { top: '', polls: 0 };
       const whole = polls % LONGEST_WAIT === 0 || Number.isInteger(Math.log2(polls));
-      await session.transact([sweep(whole ? floor : cursor.typed(session.literal(top)))]);
+      await session.transact([sweep(whole ? floor : cursor.typed(session.literal(top)))], { slow: true });
       this.held = { top: found[0]!, polls: polls + 1 };
     }
   }

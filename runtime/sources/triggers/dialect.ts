@@ -2,6 +2,9 @@ import type { PublicationFlow } from '../../../crds/index.js';
 import type { Loader, Reload, Rows, SourceTable } from '../source.js';
 import type { Refusal } from '../tables.js';
 
+/** For a statement whose time grows with the changes since the last run. */
+export const SLOW_TIMEOUT_MS = 3_600_000;
+
 export type Cell = string | null;
 
 /** A flow's `database` source, with its defaults. */
@@ -25,18 +28,22 @@ export interface DialectSession {
   /** Statements that create whichever of the two is missing, and that remove both. */
   setUp: string[];
   tearDown: string[];
-  /** A DELETE from the log, up to its WHERE, that waits for no row but those it names by id. */
-  deleting: string;
   literal(text: string): string;
+  /** The literal of a log entry's id. */
+  id(text: string): string;
+  /** Removes these entries if `condition` holds, and waits for no other entry. */
+  purging(ids: string[], condition: string): string;
   /** Adds an entry to the log for each row of `from`. `key` is an SQL expression. */
   logging(tableId: string, key: string, from?: string): string;
   /** Reads what is committed now, and locks no row. */
   query(sql: string): Promise<Cell[][]>;
-  /** One transaction, as far as the engine allows. Throws `DatabaseBusy` rather than wait for a lock. */
-  transact(statements: string[]): Promise<void>;
+  /** One transaction, as far as the engine allows. Throws `DatabaseBusy` rather than wait long for a lock. */
+  transact(statements: string[], options?: { slow: boolean }): Promise<void>;
   /** Changes with every change of the schema. Offered only where that is cheap to know. */
   schemaVersion?(): Promise<string>;
-  /** Changes nothing. Throws `Stalled` if the flow as a whole lacks a right. */
+  /** Throws `Stalled`, naming the grant, unless the two tables and triggers as such may be created. */
+  requireRights?(): Promise<void>;
+  /** Changes nothing. */
   survey(known: SourceTable[]): Promise<Survey>;
   installed(): Promise<Installed>;
   close(): Promise<void>;
@@ -57,6 +64,8 @@ export interface Watched {
   cursor?: Cursor;
   /** Why the table must be read again, if DDL changed its rows since it was declared as `before`. */
   drift(before: SourceTable): Promise<Reload | undefined>;
+  /** Logs an alarm if rows went without a trace. Called at each survey, and before entries of the table are purged. */
+  audit?(): Promise<void>;
   /**
    * A delete for each logged key that no row has now, and then the rows of the others. In that order, a destination that
    * ignores case still ends with the row where `a` became `A`. `table` is this table, as it was declared.
@@ -75,8 +84,8 @@ export interface Trigger {
 export interface Installed {
   hasLog: boolean;
   hasState: boolean;
-  /** `on` is null for one that does not fire. */
-  triggers: { name: string; on: string | null; drop: string[] }[];
+  /** `on` is null for one that does not fire. `version` changes when it is switched off or made anew, where that shows. */
+  triggers: { name: string; on: string | null; version?: string; drop: string[] }[];
 }
 
 /** Pieces of SQL. See `CursorSweep` for what they are used for. */
@@ -88,7 +97,7 @@ export interface Cursor {
   /** The name of the floor's row in the state table. */
   floor: string;
   /** Gives a floor the column's type. */
-  typed(floor: string): string;
+  typed: (floor: string) => string;
   /** For dates and times: two days from now. The triggers log whatever lies more than one day ahead. */
   horizon?: string;
   /** Waits for the writers that rely on the floor. Until the transaction ends, later writers log every key. */

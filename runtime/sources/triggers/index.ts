@@ -52,11 +52,14 @@ function bundleOf({ flow, flowId, ...resolver }: FlowContext): Bundle {
 }
 
 async function openDialect(context: FlowContext, bundle: Bundle): Promise<Dialect> {
-  const spec = context.connection(bundle.connectionRef, 'sqlite');
+  const spec = context.connection(bundle.connectionRef, 'postgres', 'mysql', 'sqlite');
+  if (spec.postgres) return (await import('./postgres/dialect.js')).postgresDialect(spec, context, bundle);
+  if (spec.mysql) return (await import('./mysql/dialect.js')).mysqlDialect(spec, context, bundle);
   return (await import('./sqlite/dialect.js')).sqliteDialect(context.path(spec.sqlite!.path), bundle);
 }
 
 async function problems(session: DialectSession): Promise<SluiceError[]> {
+  await session.requireRights?.();
   if ((await session.installed()).hasState) await new Journal(session).values();
   return (await session.survey([])).refused.map(({ error }) => error);
 }

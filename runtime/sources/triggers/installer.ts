@@ -55,40 +55,43 @@ export class Installer {
     const warnings = [...survey.warnings, ...(await this.dropStrays(installed, survey.tables))];
     const refused = [...survey.refused];
     const values = await this.journal.values();
-    const present = new Set(installed.triggers.map(place));
+    let versions = versionsOf(installed);
     const before = new Map(known.map((table) => [table.name, table]));
     const tables: Watched[] = [];
+    const renewed: Watched[] = [];
     const reloads: Reload[] = [];
     for (const watched of survey.tables) {
       const { name } = watched.table;
       try {
-        const untouched = await this.install(watched, present, values);
-        const reload = untouched && before.has(name) && (await watched.drift(before.get(name)!));
-        if (reload) reloads.push(reload);
+        const record = recordOf(watched, versions);
+        if (record === undefined || record !== values.get(recordName(watched))) {
+          await this.install(watched, versions, values);
+          renewed.push(watched);
+        } else if (before.has(name)) {
+          const reload = await watched.drift(before.get(name)!);
+          if (reload) reloads.push(reload);
+        }
         tables.push(watched);
       } catch (error) {
         if (!isBusy(error) && !(error instanceof Stalled)) throw error;
         refused.push({ table: name, error: error instanceof Stalled ? error : inUse(name) });
       }
     }
+    if (renewed.length > 0) {
+      versions = versionsOf(await this.session.installed());
+      await this.set(renewed.map((watched) => [recordName(watched), recordOf(watched, versions) ?? null]));
+    }
     await this.pauseAllBut(tables);
     return { tables, refused, warnings, reloads };
   }
 
-  /** True if there was nothing to do. */
-  private async install(watched: Watched, present: Set<string>, values: Map<string, unknown>): Promise<boolean> {
-    const { table, id, triggers, cursor } = watched;
-    const name = recordName(watched);
-    const record = JSON.stringify({ table: table.name, id, triggers: triggers.map((trigger) => trigger.name) });
-    const missing = triggers.filter((trigger) => !present.has(place(trigger)));
-    if (cursor && !values.has(cursor.floor)) await this.session.transact(this.journal.setting(cursor.floor, null));
-    if (missing.length === 0 && values.get(name) === record) return true;
-
+  private async install(watched: Watched, present: Versions, values: Map<string, unknown>): Promise<void> {
+    const { id, triggers, cursor } = watched;
+    if (cursor && !values.has(cursor.floor)) await this.set([[cursor.floor, null]]);
     // The alarm goes first: once the triggers are back, nothing else shows that they were away.
-    if (values.has(name)) await this.session.transact([this.session.logging(id, alarm('TriggerMissing'))]);
-    for (const trigger of missing) await this.change(trigger.create);
-    await this.session.transact(this.journal.setting(name, record));
-    return false;
+    if (values.has(recordName(watched)))
+      await this.session.transact([this.session.logging(id, alarm('TriggerMissing'))]);
+    for (const trigger of triggers) if (!present.has(place(trigger))) await this.change(trigger.create);
   }
 
   private async dropStrays(installed: Installed, tables: Watched[]): Promise<string[]> {
@@ -108,11 +111,28 @@ export class Installer {
   /** Entries of other tables are discarded, so each of those has a gap if it is ever captured again. */
   private async pauseAllBut(tables: Watched[]): Promise<void> {
     const captured = new Set(tables.map(recordName));
-    const statements = [...(await this.journal.values())]
-      .filter(([name, value]) => name.startsWith('table ') && value !== null && !captured.has(name))
-      .flatMap(([name]) => this.journal.setting(name, null));
-    if (statements.length > 0) await this.session.transact(statements);
+    const others = [...(await this.journal.values())].filter(
+      ([name, value]) => name.startsWith('table ') && value !== null && !captured.has(name),
+    );
+    if (others.length > 0) await this.set(others.map(([name]) => [name, null]));
   }
+
+  private set(values: [string, string | null][]): Promise<void> {
+    return this.session.transact(values.flatMap(([name, value]) => this.journal.setting(name, value)));
+  }
+}
+
+type Versions = Map<string, string>;
+
+function versionsOf({ triggers }: Installed): Versions {
+  return new Map(triggers.map((trigger) => [place(trigger), trigger.version ?? '']));
+}
+
+/** Undefined unless all the table's triggers are there. */
+function recordOf({ table, id, triggers }: Watched, versions: Versions): string | undefined {
+  if (!triggers.every((trigger) => versions.has(place(trigger)))) return undefined;
+  const found = triggers.map((trigger) => [trigger.name, versions.get(place(trigger))]);
+  return JSON.stringify({ table: table.name, id, triggers: Object.fromEntries(found) });
 }
 
 function recordName({ table }: Watched): string {

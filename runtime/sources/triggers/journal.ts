@@ -68,10 +68,10 @@ export class Journal {
   /** Ids commit out of order, so `after` only pages through one pass: an entry that appears below it waits for the next. */
   async entries(after: string | undefined, lastId: string, limit: number): Promise<Entry[]> {
     const { session } = this;
-    const rest = after === undefined ? '' : `AND id > ${session.literal(after)}`;
+    const rest = after === undefined ? '' : `AND id > ${session.id(after)}`;
     const rows = await session.query(
       `SELECT id, table_id, row_key FROM ${session.log}
-       WHERE id <= ${session.literal(lastId)} ${rest} ORDER BY id LIMIT ${limit}`,
+       WHERE id <= ${session.id(lastId)} ${rest} ORDER BY id LIMIT ${limit}`,
     );
     return rows as Entry[];
   }
@@ -81,8 +81,7 @@ export class Journal {
     const { session } = this;
     const [before, after] = [session.literal(from), session.literal(to)];
     const move = `UPDATE ${session.state} SET value = ${after} WHERE name = 'position' AND value = ${before}`;
-    const ids = staged.map((id) => session.literal(id)).join(', ');
-    const purge = `${session.deleting} WHERE id IN (${ids}) AND ${this.value('position')} = ${after}`;
-    await session.transact(staged.length > 0 ? [move, purge] : [move]);
+    const purge = staged.length > 0 ? [session.purging(staged, `${this.value('position')} = ${after}`)] : [];
+    await session.transact([move, ...purge]);
   }
 }

@@ -1,6 +1,6 @@
 import { type SluiceError, Stalled } from '../../errors.js';
 import type { Reload, SourceColumn, SourceTable, ValueRows } from '../source.js';
-import type { Selected, Selection, ListedTable } from '../tables.js';
+import type { Refusal } from '../tables.js';
 import type { Cell, Survey, Watched } from './dialect.js';
 
 /** A page of rows ends once it holds this much. */
@@ -32,9 +32,9 @@ export function notUnique({ name, key }: SourceTable): SluiceError {
 }
 
 /** A table for which `watch` throws `Stalled` is refused, and holds up no other. */
-export function surveyOf<Listed extends ListedTable>(
-  { selected, refused, warnings }: Selection<Listed>,
-  watch: (selected: Selected<Listed>, warnings: string[]) => Watched,
+export function surveyOf<Table extends { name: string }>(
+  { selected, refused, warnings }: { selected: Table[]; refused: Refusal[]; warnings: string[] },
+  watch: (table: Table, warnings: string[]) => Watched,
 ): Survey {
   const survey: Survey = { tables: [], refused: [...refused], warnings: [...warnings] };
   for (const table of selected) {

@@ -8,6 +8,8 @@ import { Position } from './position.js';
 
 const POLL_INTERVAL_MS = 1000;
 const SURVEY_INTERVAL_MS = 5000;
+/** One statement names them all. */
+const MOST_ENTRIES = 5000;
 const FIRST_PATIENCE_MS = 10_000;
 
 /** Reads each logged key again, stages what it finds, and purges the log. */
@@ -30,8 +32,7 @@ export class TriggerReader implements Reader {
 
   static async start(session: DialectSession, feed: Feed, flowId: string, uploadLimit: number): Promise<Reader> {
     const journal = new Journal(session);
-    // A missing right is better named by the survey than by the first statement that needs it.
-    if (feed.checkpoint === undefined) await session.survey(feed.known);
+    await session.requireRights?.();
     const reader = new TriggerReader(journal, await Position.take(journal, feed, flowId), feed, uploadLimit);
     await reader.survey(FIRST_PATIENCE_MS);
     return reader;
@@ -48,7 +49,7 @@ export class TriggerReader implements Reader {
     // An entry must not be read without a column that its transaction wrote.
     if (lastId !== null) await this.surveyIfDue();
     for (let after: string | undefined; lastId !== null && after !== lastId;) {
-      const entries = await this.journal.entries(after, lastId, this.uploadLimit);
+      const entries = await this.journal.entries(after, lastId, Math.min(this.uploadLimit, MOST_ENTRIES));
       if (entries.length === 0) break;
       await this.publish(entries);
       after = entries.at(-1)![0];
@@ -68,6 +69,7 @@ export class TriggerReader implements Reader {
     for (const [id, logged] of byTable) {
       const watched = this.tables.get(id);
       if (!watched) continue;
+      await watched.audit?.();
       const keys = [...logged].filter((key) => !key.startsWith('!'));
       reloads.push(...[...logged].flatMap((key) => reloadFor(watched.table.name, key) ?? []));
       for await (const rows of watched.changes(watched.table, keys)) {
@@ -107,6 +109,7 @@ export class TriggerReader implements Reader {
     }
     this.declared = declaration;
     this.feed.report({ warnings });
+    for (const watched of tables) await watched.audit?.();
 
     // A large catalog is read less often, and one that has a version only when that changes.
     const interval = Math.max(SURVEY_INTERVAL_MS, patienceMs > 0 ? 0 : (performance.now() - started) * 10);

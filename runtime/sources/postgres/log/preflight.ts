@@ -75,7 +75,7 @@ export function capturable(found: Survey): Survey {
   const parents = new Map(
     found.tables.flatMap(({ table, relation }) => relation.partitions.map(({ oid }) => [oid, table.name] as const)),
   );
-  const tables: Surveyed[] = [];
+  const tables: Survey['tables'] = [];
   const refused = [...found.refused];
   for (const candidate of found.tables) {
     const { table, relation } = candidate;

@@ -40,7 +40,8 @@ async function connect(path: string, bundle: Bundle, signal: AbortSignal): Promi
       `CREATE TABLE IF NOT EXISTS ${state} (name TEXT PRIMARY KEY, value) WITHOUT ROWID`,
     ],
     tearDown: [`DROP TABLE IF EXISTS ${log}`, `DROP TABLE IF EXISTS ${state}`],
-    deleting: `DELETE FROM ${log}`,
+    purging: (ids, condition) => `DELETE FROM ${log} WHERE id IN (${ids.join()}) AND ${condition}`,
+    id: (id) => id,
     literal: (text) => `'${text.replaceAll("'", "''")}'`,
     logging: (id, key, from) => logging(prefix, id, key, from),
     async query(sql) {

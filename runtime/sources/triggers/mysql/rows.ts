@@ -1,0 +1,157 @@
+import { MysqlSession, type MysqlTarget, quoteName } from '../../../connections/mysql.js';
+import type { Json } from '../../../schema.js';
+import type { Loader, LoadStep, Rows, SourceColumn, SourceTable } from '../../source.js';
+import { parseName } from '../../tables.js';
+import type { Cell } from '../dialect.js';
+import { deleteRows, keyColumns, PAGE_BYTES, sizeOf, valueRows } from '../keyed.js';
+import { sqlName } from './catalog.js';
+import { cellOf, literalOf, selected } from './values.js';
+
+/** `order` is the unique index that rows are paged by. `files` are InnoDB's ids of the table or its partitions. */
+export type Memo = { order: string[]; files?: string[] };
+
+export const QUERY_TIMEOUT_MS = 60_000;
+
+/** Reads one table in short statements, each of as many rows as should fill a page. */
+export class TableRows {
+  private readonly from: string;
+  private step: number;
+
+  constructor(
+    private readonly session: MysqlSession,
+    private readonly table: SourceTable,
+    private readonly limit: number,
+  ) {
+    this.from = `FROM ${sqlName(parseName(table.name))}`;
+    const mayBeLarge = table.columns.some(
+      ({ native, excluded }) => !excluded && /blob|text|json|geom|poly|line/.test(native!.type),
+    );
+    this.step = mayBeLarge ? Math.min(limit, 50) : limit;
+  }
+
+  async *pages(start: string[] | null): AsyncGenerator<LoadStep> {
+    const { columns, memo } = this.table;
+    const order = (memo as Memo).order.map((name) => columns.find((column) => column.name === name)!);
+    const sorted = `ORDER BY ${order.map(({ name }) => quoteName(name)).join(', ')}`;
+    for (let after = start; ;) {
+      const where = after ? `WHERE ${beyond(order, after)}` : '';
+      const { rows } = await this.read([...columns, ...order.map(ranked)], `${where} ${sorted} LIMIT ${this.step}`);
+      if (rows.length === 0) return;
+      after = rows.at(-1)!.slice(columns.length) as string[];
+      for (const row of rows) row.length = columns.length;
+      yield { rows: valueRows(this.table, rows), rest: { after } };
+    }
+  }
+
+  async *find(keys: string[][]): AsyncGenerator<Rows> {
+    for (let next = 0; next < keys.length;) {
+      const some = keys.slice(next, next + this.step);
+      const { rows, whole } = await this.read(this.table.columns, this.having(some));
+      if (!whole && some.length > 1) {
+        this.step = Math.min(this.step, some.length - 1);
+        continue;
+      }
+      next += some.length;
+      if (rows.length > 0) yield valueRows(this.table, rows);
+    }
+  }
+
+  /** Those of `keys` that no row has. Text is compared as a destination does, whatever the column's collation. */
+  async missing(keys: string[][]): Promise<string[][]> {
+    const columns = keyColumns(this.table);
+    const comparable = (key: Cell[]): string =>
+      JSON.stringify(
+        key.map((cell, place) =>
+          /^(timestamp|instant)$/.test(columns[place]!.type) ? cell!.replace(/\.0*$|(\.\d*?)0+$/, '$1') : cell,
+        ),
+      );
+    const present = new Set<string>();
+    for (let next = 0; next < keys.length; next += 1000) {
+      const { rows } = await this.read(columns, this.having(keys.slice(next, next + 1000)), Infinity);
+      for (const row of rows) present.add(comparable(row));
+    }
+    return keys.filter((key) => !present.has(comparable(key)));
+  }
+
+  async *changes(keys: string[][]): AsyncGenerator<Rows> {
+    const gone = new Set(await this.missing(keys));
+    if (gone.size > 0) yield deleteRows(this.table, [...gone]);
+    yield* this.find(keys.filter((key) => !gone.has(key)));
+  }
+
+  /** Rows beyond `budget` are let go as they arrive: to pause would keep the statement, and so a lock, open. */
+  private async read(
+    columns: (SourceColumn & { sql?: string })[],
+    clauses: string,
+    budget = PAGE_BYTES,
+  ): Promise<{ rows: Cell[][]; whole: boolean }> {
+    const list = columns.map((column) => column.sql ?? (column.excluded ? 'NULL' : selected(column)));
+    const rows: Cell[][] = [];
+    let [bytes, whole] = [0, true];
+    const take = (cells: (Buffer | null)[]): void => {
+      whole &&= bytes < budget;
+      if (!whole) return;
+      rows.push(cells.map((cell, place) => cellOf(cell, columns[place]!)));
+      bytes += sizeOf(rows.at(-1)!);
+    };
+    await this.session.each(`SELECT ${list.join(', ')} ${this.from} ${clauses}`, take);
+    if (rows.length > 0 && budget === PAGE_BYTES)
+      this.step = Math.min(this.limit, Math.ceil((0.7 * budget * rows.length) / bytes));
+    return { rows, whole };
+  }
+
+  private having(keys: string[][]): string {
+    const columns = keyColumns(this.table);
+    const names = columns.map(({ name }) => quoteName(name));
+    const literals = keys.map((key) => key.map((cell, place) => literalOf(cell, columns[place]!)));
+    if (names.length === 1) return `WHERE ${names[0]} IN (${literals.join(', ')})`;
+    return `WHERE ${literals.map((key) => key.map((value, place) => `${names[place]} = ${value}`).join(' AND ')).join(' OR ')}`;
+  }
+}
+
+/** ENUM and SET values sort by number, but compare with text as text. */
+function ranked(column: SourceColumn): SourceColumn & { sql?: string } {
+  return /^(enum|set)\(/.test(column.native!.type)
+    ? { ...column, type: 'integer', sql: `${quoteName(column.name)} + 0` }
+    : column;
+}
+
+/** Spelled out, since the server finds no range of an index in `(a, b) > (1, 2)`, nor in `>` on an ENUM. */
+function beyond(order: SourceColumn[], after: string[]): string {
+  const values = order.map((column, place) => literalOf(after[place]!, ranked(column)));
+  const ways = order.map(({ name, native }, place) => {
+    const labels = native!.type.startsWith('enum(') && native!.type.match(/'(?:[^'\\]|''|\\.)*'/g);
+    const later = labels && [...labels.keys()].map((index) => index + 1).slice(Number(values[place]));
+    const greater = later ? `IN (${later.join(', ') || 'NULL'})` : `> ${values[place]}`;
+    const equal = order.slice(0, place).map((column, index) => `${quoteName(column.name)} = ${values[index]}`);
+    return [...equal, `${quoteName(name)} ${greater}`].join(' AND ');
+  });
+  return ways.join(' OR ');
+}
+
+export function mysqlLoader(target: MysqlTarget, limit: number): Loader {
+  async function* using<T>(
+    table: SourceTable,
+    signal: AbortSignal,
+    work: (rows: TableRows) => AsyncIterable<T>,
+  ): AsyncGenerator<T> {
+    const session = await MysqlSession.open(target, signal, QUERY_TIMEOUT_MS);
+    try {
+      yield* work(new TableRows(session, table, limit));
+    } finally {
+      await session.close();
+    }
+  }
+  return {
+    async split(table, signal) {
+      const { schema, name } = parseName(table.name);
+      const session = await MysqlSession.open(target, signal, QUERY_TIMEOUT_MS);
+      const sql = 'SELECT table_rows FROM information_schema.tables WHERE table_schema = ? AND table_name = ?';
+      const [estimate] = await session.query(sql, [schema, name]).finally(() => session.close());
+      return { chunks: [{ after: null }], estimatedRows: Number(estimate?.[0] ?? 0) };
+    },
+    read: (table, chunk: Json, signal) =>
+      using(table, signal, (rows) => rows.pages((chunk as { after: string[] | null }).after)),
+    fetch: (table, keys, signal) => using(table, signal, (rows) => rows.find(keys)),
+  };
+}

@@ -1,0 +1,79 @@
+import { expect, test } from 'vitest';
+import { Bundle, type ServerErp } from './bundle.js';
+import { BY_VERSION, expectEqual, INVOICES } from './promises.js';
+
+/** What holds where several transactions write at once. */
+export function serverPromises(create: (sql: string) => Promise<ServerErp>) {
+  test.each([
+    ['logged keys', {}],
+    ['a cursor', BY_VERSION],
+  ])('with %s, a transaction that commits late is not lost and holds up no other', async (_, database) => {
+    const erp = await create(INVOICES);
+    const bundle = new Bundle(erp, database);
+    await bundle.run();
+    const [late, stale] = [await erp.connect(), await erp.connect()];
+    await late.query(
+      'BEGIN; INSERT INTO invoice VALUES (4, 40, 4); UPDATE invoice SET total = 11, version = 5 WHERE id = 1',
+    );
+    await late.query('DELETE FROM invoice WHERE id = 3');
+    await stale.query(erp.ownSchema ? 'BEGIN ISOLATION LEVEL REPEATABLE READ' : 'BEGIN');
+    await stale.query('SELECT * FROM invoice');
+    await erp.exec('INSERT INTO invoice VALUES (8, 80, 8); DELETE FROM invoice WHERE id = 2');
+    await bundle.run();
+    expect(bundle.rows().map(({ id }) => id)).toEqual(['1', '3', '8']);
+
+    await erp.exec('INSERT INTO invoice VALUES (9, 90, 8)');
+    await late.query('COMMIT');
+    await bundle.run();
+    await expectEqual(bundle, erp);
+    // Its snapshot is older than both runs.
+    await stale.query('INSERT INTO invoice VALUES (6, 60, 6); COMMIT');
+    expect((await bundle.publish()).at(-1)).toMatchObject({ id: '6' });
+  });
+
+  test.each([
+    ['logged keys', {}],
+    ['a cursor', BY_VERSION],
+  ])('with %s, a run reads the changed rows and not the table', async (_, database) => {
+    const rows = Array.from({ length: 10_000 }, (_, index) => `(${index + 4}, 0, ${index + 4})`);
+    const erp = await create(`${INVOICES} INSERT INTO invoice VALUES ${rows.join()}`);
+    const bundle = new Bundle(erp, database);
+    await bundle.publish();
+    await erp.exec('UPDATE invoice SET total = 1, version = version + 20000 WHERE id <= 20');
+    const before = await erp.rowsRead();
+    expect(await bundle.publish()).toHaveLength(20);
+    await expect.poll(async () => (await erp.rowsRead()) - before).toBeGreaterThanOrEqual(20);
+    expect((await erp.rowsRead()) - before).toBeLessThan(1000);
+  });
+
+  test('the application does not queue behind an installation that waits for a long transaction', async () => {
+    const erp = await create(INVOICES);
+    const long = await erp.connect();
+    await long.query('BEGIN; UPDATE invoice SET total = 11 WHERE id = 1');
+    const bundle = new Bundle(erp);
+    const run = bundle.start('run', '--once');
+    await expect.poll(() => erp.isWaitingForLock(), { interval: 20 }).toBe(true);
+
+    // It would wait for ever if Sluice did.
+    await erp.exec('UPDATE invoice SET total = 21 WHERE id = 2');
+    await long.query('COMMIT');
+    expect((await run.ended).code).toBe(0);
+    await expectEqual(bundle, erp);
+  });
+
+  test('the application still writes after its key was renamed or the log was dropped, and nothing is lost', async () => {
+    const erp = await create(INVOICES);
+    const bundle = new Bundle(erp);
+    await bundle.run();
+    await erp.exec('ALTER TABLE invoice RENAME COLUMN id TO number');
+    await erp.exec('DELETE FROM invoice WHERE number = 1; INSERT INTO invoice VALUES (4, 40, 4)');
+    await erp.exec('ALTER TABLE invoice RENAME COLUMN number TO id');
+    await bundle.run();
+    await expectEqual(bundle, erp);
+
+    await erp.exec(`UPDATE invoice SET total = 31 WHERE id = 3; DROP TABLE ${bundle.log} CASCADE`);
+    await erp.exec('DELETE FROM invoice WHERE id = 2');
+    await bundle.run();
+    await expectEqual(bundle, erp);
+  });
+}
