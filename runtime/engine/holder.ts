@@ -22,7 +22,10 @@ export async function hold(flow: Flow, lease: number, suspended: boolean, signal
   const holding = { flow, lease, signal, observer: new Observer(flow, lease) };
   const { metadata, spec } = flow.manifest;
   if (metadata.deletionTimestamp) return retire(holding);
-  if (suspended) return holding.observer.note({ phase: 'Suspended' });
+  if (suspended) {
+    await holding.observer.note({ phase: 'Suspended' });
+    return flow.pod.once ? undefined : watchRetention(holding);
+  }
   await holding.observer.note({});
   const runs = (stop: AbortSignal): Promise<void> => {
     if (flow.pod.once) return run({ ...holding, signal: stop }, 'Once');
@@ -33,7 +36,9 @@ export async function hold(flow: Flow, lease: number, suspended: boolean, signal
   const notify = async (stop: AbortSignal): Promise<void> =>
     (await import('../hub/notifier.js')).notifySubscriber(flow, holding.observer, stop);
   try {
-    await together(signal, spec.destination.rest?.notifyUrl ? [runs, notify] : [runs]);
+    const retention = (stop: AbortSignal): Promise<void> => watchRetention({ ...holding, signal: stop });
+    const besides = [...(spec.destination.rest?.notifyUrl ? [notify] : []), ...(flow.pod.once ? [] : [retention])];
+    await together(signal, [runs, ...besides]);
   } finally {
     await flow.write((tx) => endRun(tx, flow.name, 'Interrupted'), lease).catch(() => undefined);
   }
@@ -132,4 +137,16 @@ async function retire({ flow, lease, observer, signal }: Holding): Promise<void>
   await flow.write((tx) => releaseObjects(tx, flow.name), lease);
   await flush(flow, signal);
   await observer.note({ phase: 'Deleted', problem: undefined });
+}
+
+/** A slot holds back the most while its flow is suspended, between runs or failing. */
+async function watchRetention({ flow, observer, signal }: Holding): Promise<never> {
+  for (;;) {
+    if (!observer.isReading) {
+      const measured = flow.source().then((source) => source.retainedWalBytes?.(signal));
+      const retainedWalBytes = await measured.catch(() => undefined);
+if (retainedWalBytes !== undefined) await observer.note({ retainedWalBytes });
+    }
+    await sleep(RECHECK_MS, signal);
+  }
 }

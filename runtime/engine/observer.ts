@@ -19,6 +19,10 @@ export class Observer {
     return this.observation.problem;
   }
 
+  get isReading(): boolean {
+    return this.observation.phase === 'Running' && !this.problem;
+  }
+
   /** Never fails: what could not be stored goes with the next change. */
   async note(changes: Partial<Observation>): Promise<void> {
     const { flow } = this;

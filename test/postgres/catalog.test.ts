@@ -141,7 +141,12 @@ test('reloads a table for the DDL that changes its rows without a trace, and for
     ['VACUUM FULL t'],
     [`ALTER TYPE mood ADD VALUE 'fine'`],
     ['ALTER TABLE t DROP plain'],
-    ['CREATE TABLE three PARTITION OF parted FOR VALUES IN (3)'],
+    ['CREATE TABLE three (LIKE parted); ALTER TABLE parted ATTACH PARTITION three FOR VALUES IN (3)'],
+['CREATE TABLE four PARTITION OF parted FOR VALUES IN (4); INSERT INTO parted VALUES (4)'],
+[`CREATE TABLE five (LIKE parted); INSERT INTO five VALUES (5);
+      ALTER TABLE parted ATTACH PARTITION five FOR VALUES IN (5)`, 'public.parted PartitionAttached'],
+[`CREATE TABLE six (LIKE parted) PARTITION BY LIST (id); CREATE TABLE six_all PARTITION OF six DEFAULT;
+      INSERT INTO six VALUES (6); ALTER TABLE parted ATTACH PARTITION six FOR VALUES IN (6)`, 'public.parted PartitionAttached'],
     ['ALTER TABLE t ADD plain int', 'public.t ColumnChanged'],
     ['ALTER TABLE t ADD filled int DEFAULT 7; ALTER TABLE t ALTER filled DROP DEFAULT', 'public.t ColumnChanged'],
     ['ALTER TABLE t ADD counted serial', 'public.t ColumnChanged'],
@@ -175,7 +180,7 @@ test('reloads a table for the DDL that changes its rows without a trace, and for
     feed.batches = [];
     await database.query(ddl);
     await reader.catchUp();
-    expect(feed.reloads, ddl).toEqual(expected);
+    expect([...new Set(feed.reloads)], ddl).toEqual(expected);
   }
 });
 

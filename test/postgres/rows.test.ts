@@ -164,3 +164,18 @@ test('stages each transaction by itself when micro-batching is off', async () =>
   await reader.catchUp();
   expect(feed.batches.flatMap(({ rows }) => rows ?? []).map(({ count }) => count)).toEqual(Array(20).fill(2));
 });
+
+test('converts the text of a LATIN1 database, and names the fault in text that has no encoding', async () => {
+  const publish = async (encoding: string) => {
+    const name = encoding.toLowerCase();
+    await server.admin.query(`CREATE DATABASE ${name} ENCODING '${encoding}' TEMPLATE template0`);
+    const database = server.database(name);
+    await database.query('CREATE TABLE t (id int PRIMARY KEY, name text)');
+    const { feed, reader } = await reading(database);
+    await database.query(`INSERT INTO t VALUES (1, E'caf\\xe9')`);
+    await reader.catchUp();
+    return feed.records();
+  };
+  expect(await publish('LATIN1')).toEqual([{ id: '1', name: 'café' }]);
+  await expect(publish('SQL_ASCII')).rejects.toMatchObject({ reason: 'InvalidEncoding' });
+});

@@ -181,7 +181,7 @@ test('makes the publication first, and names the transaction that holds up the s
   expect((await reading(database, {}, feed.next())).feed.known).toHaveLength(1);
 });
 
-test('stalls on a lost store until a reload, which also deletes what went meanwhile; drop leaves nothing', async () => {
+test('stalls on a lost store until a reload, shows retained WAL while suspended, and leaves nothing when dropped', async () => {
   const database = await server.createDatabase(`${TABLE}; INSERT INTO t VALUES (1), (2)`);
   const sluice = publishing(database);
   await sluice.runOnce();
@@ -193,6 +193,12 @@ test('stalls on a lost store until a reload, which also deletes what went meanwh
   await sluice.succeed('reload', 'erp');
   await sluice.runOnce();
   await sluice.expectEqual('t');
+
+  await sluice.succeed('suspend', 'erp');
+  await database.query(`INSERT INTO t SELECT n, md5(n::text) FROM generate_series(3, 20000) n`);
+  const suspended = sluice.start('run');
+  await sluice.until('erp', ({ phase, retainedWalBytes }) => phase === 'Suspended' && retainedWalBytes! > 2e6);
+  await suspended.stop();
 
   await sluice.succeed('drop', 'erp');
   expect([await slotOf(database), await database.query('TABLE pg_publication')]).toEqual([undefined, []]);

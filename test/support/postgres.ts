@@ -32,6 +32,8 @@ export interface TestPostgres {
   version: number;
   /** The `postgres` database. */
   admin: TestDatabase;
+  /** One that exists already. */
+  database(name: string): TestDatabase;
   /** A new database in which `sql` has been run. */
   createDatabase(sql?: string): Promise<TestDatabase>;
   /** `immediate` is a crash. Sessions from `connect` do not survive; `query` does. */
@@ -83,8 +85,7 @@ export async function startPostgres({ settings, files = {} }: PostgresOptions = 
   return {
     port,
     version,
-    admin,
-    async createDatabase(sql) {
+    admin, database, async createDatabase(sql) {
       const created = database(`db${++databases}`);
       await admin.query(`CREATE DATABASE ${created.name}`);
       if (sql) await created.query(sql);

@@ -24,6 +24,15 @@ type Finding = Omit<Reload, 'table'>;
 /** text and varchar, which hold the same values. */
 const STRING_TYPES = [25, 1043];
 
+/** Attaching a table alters all its columns. So one that is as old as its system columns shows it was never attached. */
+const ATTACHED_WITH_ROWS = `
+  SELECT FROM unnest($1::oid[]) AS leaf, pg_partition_ancestors(leaf) AS level
+  WHERE level.relid NOT IN (SELECT relid FROM pg_partition_ancestors($2::oid))
+    AND pg_relation_size(leaf) > 0 AND NOT EXISTS (
+      SELECT FROM pg_attribute own JOIN pg_attribute system USING (attrelid)
+      WHERE attrelid = level.relid AND own.attinhcount > 0 AND system.attname = 'ctid'
+        AND own.xmin = system.xmin AND own.cmin = system.cmin)`;
+
 export function memoOf(relation: Relation, typeOf: (ref: TypeRef) => DescribedType, before?: SourceTable): Memo {
   const leaves = [relation, ...relation.partitions].filter(({ kind }) => kind === 'r');
   const columns = relation.attributes.map((attribute) => {
@@ -75,13 +84,16 @@ function partitionsLost(old: Memo, now: Memo): Finding | undefined {
   };
 }
 
-/** A partition that is still empty brought no rows with it, so making them ahead of time costs nothing. */
+/** New partitions bring no unseen rows if they are empty, or have been part of the table since they were made. */
 async function partitionsGained(session: Session, old: Memo, now: Memo): Promise<Finding | undefined> {
   const gained = Object.keys(now.files).filter((oid) => !(oid in old.files));
   if (gained.length === 0) return undefined;
-  const filled = await session.query('SELECT FROM unnest($1::oid[]) AS oid WHERE pg_relation_size(oid) > 0', [gained]);
-  if (filled.length === 0) return undefined;
-  return { reason: 'PartitionAttached', message: 'a new partition holds rows', gap: false };
+  // A table's first file is named after its OID.
+  if (gained.some((oid) => now.files[oid] !== Number(oid))) {
+    return { reason: 'PartitionChanged', message: 'a new partition was truncated or rewritten', gap: true };
+  }
+  if ((await session.query(ATTACHED_WITH_ROWS, [gained, now.oid])).length === 0) return undefined;
+  return { reason: 'PartitionAttached', message: 'a partition was attached with rows in it', gap: false };
 }
 
 function columnDrift(old: Memo, now: Memo, relation: Relation, key: string[]): Finding | undefined {

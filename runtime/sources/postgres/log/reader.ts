@@ -3,8 +3,9 @@ import { connect, type Session, type Sessions } from '../../../connections/postg
 import type { FlowContext } from '../../../context.js';
 import type { Feed, Reader } from '../../source.js';
 import { Decoder } from './decoder.js';
+import { healthOf } from './health.js';
 import { type Names, namesOf } from './names.js';
-import { serverProblems, standbyProblem } from './preflight.js';
+import { serverProblems } from './preflight.js';
 import { parseLsn, Progress } from './progress.js';
 import { Publication } from './publication.js';
 import { type Checkpoint, identify, type ServerIdentity, Slot } from './slot.js';
@@ -17,27 +18,12 @@ const LOOK_MS = 1000;
 const IDLE_LOOK_MS = 15_000;
 /** Looking takes at most this share of the time, however many tables there are. */
 const LOOKING_SHARE = 0.1;
+const REPORT_MS = 5000;
 /** How long `catchUp` waits for a table that is busy before it leaves that table behind. */
 const BUSY_TABLE_MS = 30_000;
 
 /** Our own commits must not wait for a standby. */
-const CONTROL_SETTINGS = { synchronous_commit: 'local' };
-
-interface Health {
-  retained: number | null;
-  uncapped: boolean;
-  standbyNames: string;
-  application: string;
-}
-
-const HEALTH = `
-  SELECT (SELECT (pg_current_wal_lsn() - restart_lsn)::float8 FROM pg_replication_slots WHERE slot_name = $1) AS retained,
-         current_setting('max_slot_wal_keep_size') = '-1' AS uncapped, current_setting('application_name') AS application,
-         current_setting('synchronous_standby_names') AS "standbyNames"`;
-
-const UNCAPPED =
-  "Nothing limits the WAL that this flow's slot retains while it is stopped or behind, so the server's disk can fill. " +
-  "Run: ALTER SYSTEM SET max_slot_wal_keep_size = '50GB'; SELECT pg_reload_conf();";
+const CONTROL = { settings: { synchronous_commit: 'local' }, queryTimeoutMs: 30_000 };
 
 /** The stream sends only flushed WAL. If some is not flushed yet, a commit of our own flushes it. */
 const END_OF_LOG = `
@@ -45,7 +31,7 @@ const END_OF_LOG = `
               ELSE pg_logical_emit_message(true, 'sluice', '') END AS lsn`;
 
 export async function startReader(context: FlowContext, url: string, sessions: Sessions, feed: Feed): Promise<Reader> {
-  const session = await connect(url, { signal: feed.signal, settings: CONTROL_SETTINGS });
+  const session = await connect(url, { signal: feed.signal, ...CONTROL });
   try {
     const names = await namesOf(session, context.flowId);
     const [problem] = await serverProblems(session, names);
@@ -112,6 +98,7 @@ async function isBusy(session: Session, pid: number): Promise<boolean> {
 /** Lives as long as its session. A server that shuts down ends that first, so it never waits for a stalled stream. */
 class LogReader implements Reader {
   private closing = false;
+  private reportedAt = -Infinity;
 
   constructor(
     private readonly feed: Feed,
@@ -167,10 +154,11 @@ class LogReader implements Reader {
   }
 
   private async checkHealth(): Promise<void> {
-    const health = (await this.session.query<Health>(HEALTH, [this.names.slot]))[0]!;
-    const problem = standbyProblem(health);
+    const { problem, retainedWalBytes, warnings } = await healthOf(this.session, this.names);
     if (problem) throw problem;
-    const warnings = [...this.watch.warnings, ...(health.uncapped ? [UNCAPPED] : [])];
-    this.feed.report({ retainedWalBytes: health.retained ?? undefined, warnings });
+    // Each report is a write to the store, which moves the log on if the store is on this server.
+    if (performance.now() - this.reportedAt < REPORT_MS) return;
+    this.reportedAt = performance.now();
+    this.feed.report({ retainedWalBytes, warnings: [...this.watch.warnings, ...warnings] });
   }
 }

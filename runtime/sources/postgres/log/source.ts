@@ -3,6 +3,7 @@ import type { FlowContext } from '../../../context.js';
 import type { Source } from '../../source.js';
 import { LOADER_SETTINGS, PostgresLoader } from '../loader.js';
 import { survey } from '../survey.js';
+import { healthOf } from './health.js';
 import { namesOf } from './names.js';
 import { capturable, serverProblems } from './preflight.js';
 import { startReader } from './reader.js';
@@ -27,6 +28,10 @@ export function openLogSource(context: FlowContext): Source {
       administration.use(signal, async (session) => {
         const { tables, refused } = capturable(await survey(session, database, []));
         return { tables: tables.map(({ table }) => table), refused };
+      }),
+    retainedWalBytes: (signal) =>
+      administration.use(signal, async (session) => {
+        return (await healthOf(session, await namesOf(session, context.flowId))).retainedWalBytes;
       }),
     drop: (signal) =>
       administration.use(signal, async (session) => {
