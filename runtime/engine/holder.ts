@@ -145,7 +145,7 @@ async function watchRetention({ flow, observer, signal }: Holding): Promise<neve
     if (!observer.isReading) {
       const measured = flow.source().then((source) => source.retainedWalBytes?.(signal));
       const retainedWalBytes = await measured.catch(() => undefined);
-if (retainedWalBytes !== undefined) await observer.note({ retainedWalBytes });
+      if (retainedWalBytes !== undefined) await observer.note({ retainedWalBytes });
     }
     await sleep(RECHECK_MS, signal);
   }

@@ -142,11 +142,17 @@ test('reloads a table for the DDL that changes its rows without a trace, and for
     [`ALTER TYPE mood ADD VALUE 'fine'`],
     ['ALTER TABLE t DROP plain'],
     ['CREATE TABLE three (LIKE parted); ALTER TABLE parted ATTACH PARTITION three FOR VALUES IN (3)'],
-['CREATE TABLE four PARTITION OF parted FOR VALUES IN (4); INSERT INTO parted VALUES (4)'],
-[`CREATE TABLE five (LIKE parted); INSERT INTO five VALUES (5);
-      ALTER TABLE parted ATTACH PARTITION five FOR VALUES IN (5)`, 'public.parted PartitionAttached'],
-[`CREATE TABLE six (LIKE parted) PARTITION BY LIST (id); CREATE TABLE six_all PARTITION OF six DEFAULT;
-      INSERT INTO six VALUES (6); ALTER TABLE parted ATTACH PARTITION six FOR VALUES IN (6)`, 'public.parted PartitionAttached'],
+    ['CREATE TABLE four PARTITION OF parted FOR VALUES IN (4); INSERT INTO parted VALUES (4)'],
+    [
+      `CREATE TABLE five (LIKE parted); INSERT INTO five VALUES (5);
+      ALTER TABLE parted ATTACH PARTITION five FOR VALUES IN (5)`,
+      'public.parted PartitionAttached',
+    ],
+    [
+      `CREATE TABLE six (LIKE parted) PARTITION BY LIST (id); CREATE TABLE six_all PARTITION OF six DEFAULT;
+      INSERT INTO six VALUES (6); ALTER TABLE parted ATTACH PARTITION six FOR VALUES IN (6)`,
+      'public.parted PartitionAttached',
+    ],
     ['ALTER TABLE t ADD plain int', 'public.t ColumnChanged'],
     ['ALTER TABLE t ADD filled int DEFAULT 7; ALTER TABLE t ALTER filled DROP DEFAULT', 'public.t ColumnChanged'],
     ['ALTER TABLE t ADD counted serial', 'public.t ColumnChanged'],

@@ -114,3 +114,21 @@ test('reports a slot that the server invalidated', async () => {
     .toBe('lost');
   await expect(reading(database, {}, feed.next())).rejects.toMatchObject({ reason: 'SlotInvalidated' });
 });
+
+test('follows a promotion, unless the new timeline lacks what was published', async () => {
+  const database = await server.createDatabase(TABLE);
+  const first = await reading(database);
+  const [{ folder }] = await database.query(`SELECT current_setting('data_directory') AS folder`);
+  await database.query(`COPY (SELECT) TO '${folder}/standby.signal'`);
+  await server.restart();
+  await expect(reading(database, {}, first.feed.next())).rejects.toMatchObject({ reason: 'ReadOnlyServer' });
+  await database.query('SELECT pg_promote()');
+  await database.query('INSERT INTO t VALUES (1)');
+
+  const [{ lsn }] = await database.query('SELECT pg_current_wal_lsn() AS lsn');
+  const ahead = Object.assign(first.feed.next(), { checkpoint: { ...(first.feed.checkpoint as object), lsn } });
+  await expect(reading(database, {}, ahead)).rejects.toMatchObject({ reason: 'ServerRewound' });
+  const { feed, reader } = await reading(database, {}, first.feed.next());
+  await reader.catchUp();
+  expect([feed.count, feed.checkpoint]).toMatchObject([1, { timeline: 2 }]);
+});

@@ -85,7 +85,9 @@ export async function startPostgres({ settings, files = {} }: PostgresOptions = 
   return {
     port,
     version,
-    admin, database, async createDatabase(sql) {
+    admin,
+    database,
+    async createDatabase(sql) {
       const created = database(`db${++databases}`);
       await admin.query(`CREATE DATABASE ${created.name}`);
       if (sql) await created.query(sql);
