@@ -1,5 +1,6 @@
 import type { Problem } from '../errors.js';
 import type { Loader, SourceTable } from '../sources/source.js';
+import { updateFlow } from '../store/flows.js';
 import { beginLoad, CHUNK_ATTEMPTS } from '../store/loads.js';
 import type { TableRow } from '../store/rows.js';
 import { readTable, tablesOf, updateTable } from '../store/tables.js';
@@ -55,6 +56,8 @@ export async function beginLoads(capture: Capture, setbacks: Setbacks): Promise<
   if (waiting.length === 0) return;
   const loader = (await flow.source()).loader as Loader;
   const variation = await capture.reserveForReading();
+  // The position has proved good, so this reload must not pass for consent to give it up later.
+  await capture.write((tx) => updateFlow(tx, flow.name, { mayRestart: 0 }));
   for (const table of waiting) {
     await setbacks.attempt([table], async () => {
       const split = await loader.split(definitionOf(table), signal);

@@ -146,3 +146,26 @@ test.for([
   expect(same).toBe(one);
   expect(other).not.toBe(one);
 });
+
+test('an earlier reload is no consent to read everything again when the slot is lost later', async () => {
+  const database = await server.createDatabase(
+    'CREATE TABLE invoice (id int PRIMARY KEY); INSERT INTO invoice VALUES (1), (2)',
+  );
+  const project = publishing(database);
+  const running = await serving(project);
+  await running.until({ phase: 'Running' });
+  await project.succeed('reload', 'erp');
+  await running.until({ phase: 'Running', tables: [{ deliveredRecords: 4 }] });
+  await running.stop();
+  await database.query(`SELECT pg_terminate_backend(active_pid, 10000), pg_drop_replication_slot(slot_name)
+    FROM pg_replication_slots WHERE database = current_database()`);
+  await database.query('DELETE FROM invoice WHERE id = 1');
+  expect(await project.sluice('run', '--once')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('sluice reload'),
+  });
+
+  await project.succeed('reload', 'erp');
+  await project.runOnce();
+  expect(project.rows('invoice')).toEqual([{ id: '2' }]);
+});
