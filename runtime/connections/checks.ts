@@ -1,3 +1,5 @@
+import { existsSync } from 'node:fs';
+import { dirname } from 'node:path';
 import type { IngestionConnection } from '../../crds/index.js';
 import { problemOf } from '../errors.js';
 import { referencesOf, resolverOf } from '../plan/context.js';
@@ -17,6 +19,13 @@ export function flowsUsing(plan: Plan, { metadata }: IngestionConnection): Plan[
   return plan.flows.filter(({ spec }) => referencesOf(spec).connections.includes(metadata.name));
 }
 
+/** A destination creates its SQLite file; a source needs one. */
+function isYetToBeCreated(plan: Plan, connection: IngestionConnection, path: string): boolean {
+  const flows = flowsUsing(plan, connection);
+  const isRead = flows.some(({ spec }) => spec.source.database?.connectionRef.name === connection.metadata.name);
+  return flows.length > 0 && !isRead && !existsSync(path);
+}
+
 /** Really dials each service of a connection that the plan's flows use. */
 export async function checkConnection(
   plan: Plan,
@@ -27,6 +36,10 @@ export async function checkConnection(
   const resolver = resolverOf(plan, allowedPaths);
   const [service, load] = CHECKS[Object.keys(spec)[0] as keyof typeof CHECKS] ?? ['Gateway'];
   try {
+    if (spec.sqlite && isYetToBeCreated(plan, connection, resolver.path(spec.sqlite.path))) {
+      await (await import('./files.js')).check({ files: { path: dirname(spec.sqlite.path) } }, resolver, signal);
+      return [{ service }];
+    }
     if (load) return await (await load()).check(spec, resolver, signal).then(() => [{ service }]);
     const flows = flowsUsing(plan, connection).map((flow) => ({
       flow,

@@ -23,12 +23,21 @@ export function* rowsOf(lines: Buffer, columns: Column[]): Generator<Cell[]> {
   const reader = new ObjectReader(columns.map(({ name }) => name));
   const cells = new Cells(inputOf(lines), columns.length);
   const { starts, ends } = cells;
-  for (let at = 0; at < lines.length; at = skipSpace(lines, at)) {
+  // Slicing one string is much cheaper than decoding each cell, and gives the same for ASCII.
+  const latin1 = lines.toString('latin1');
+  const beyondAscii = /[\x80-\xff]|$/g;
+  for (let at = 0, asciiUntil = -1; at < lines.length; at = skipSpace(lines, at)) {
+    if (asciiUntil < at) {
+      beyondAscii.lastIndex = at;
+      asciiUntil = beyondAscii.exec(latin1)!.index;
+    }
     starts.fill(NULL_CELL);
     at = reader.read(cells, at);
-    yield columns.map((_, cell) =>
-      starts[cell] === NULL_CELL ? null : lines.toString('utf8', starts[cell], ends[cell]),
-    );
+    yield columns.map((_, cell) => {
+      const start = starts[cell]!;
+      if (start === NULL_CELL) return null;
+      return ends[cell]! <= asciiUntil ? latin1.slice(start, ends[cell]) : lines.toString('utf8', start, ends[cell]);
+    });
   }
 }
 

@@ -33,7 +33,7 @@ const row = (id: number, note: string | null, _variation = 1) => ({ id, note, _v
 const gone = (id: number, _variation: number) => ({ id, _variation, _deleted: true });
 const failureOf = (call: Promise<unknown>) => call.then(() => undefined).catch((error: Error) => error);
 
-async function begin(subject: Subject, { onTestFinished }: TestContext) {
+async function begin(subject: Pick<Subject, 'place'>, { onTestFinished }: TestContext) {
   const place = await subject.place();
   const opened: Destination[] = [];
   onTestFinished(async () => {
@@ -195,7 +195,7 @@ function faults(subject: Subject, { http, commit }: NonNullable<Subject['network
 }
 
 /** Waits out the destination's own deadline, so it belongs in the acceptance suite. */
-export function deadlineContract(name: string, subject: Subject) {
+export function deadlineContract(name: string, subject: Pick<Subject, 'place'>) {
   test.concurrent(`${name} gives up on a silent server by itself`, { timeout: 400_000 }, async (context) => {
     const { place, proxy, destination } = await begin(subject, context);
     const message = messageOf(invoice, [row(1, 'late')]);

@@ -39,7 +39,10 @@ function placeOf(manifests: object[], run: (sql: string) => Promise<Row[]>, spec
 export async function postgresPlace(server: TestPostgres, spec?: object): Promise<DatabasePlace> {
   const [database, proxy] = await Promise.all([server.createDatabase(), startProxy(server.port)]);
   const manifests = databaseConnection('out', 'postgres', `${proxy.route(database.url)}?sslmode=disable`);
-  return { ...placeOf(manifests, (sql) => database.query(sql), spec), proxy, stop: () => proxy.stop() };
+  const session = await database.connect();
+  const types = { getTypeParser: () => String };
+  const run = async (text: string) => [await session.query({ text, types })].flat().at(-1)!.rows;
+  return { ...placeOf(manifests, run, spec), proxy, stop: () => session.end().then(() => proxy.stop()) };
 }
 
 export async function mysqlPlace(server: TestMariaDb, spec?: object): Promise<DatabasePlace> {

@@ -38,6 +38,31 @@ export function databaseContract(
       }
     });
 
+    test('a load neither undoes a change that overtook it nor hides a bad row', async () => {
+      const { destination, state } = await open();
+      const load = (ids: unknown[]) =>
+        destination.send(
+          messageOf(
+            invoice,
+            ids.map((id) => ({ id, note: 'loaded' })),
+            { kind: 'load' },
+          ),
+          never,
+        );
+      await deliver(destination, invoice, [
+        { id: 1, note: 'changed', _variation: 2 },
+        { id: 2, _variation: 2, _deleted: true },
+      ]);
+      await load([2, 3]);
+      await load([4, 1, 3]);
+      await expect(load([5, '05.5'])).rejects.toBeInstanceOf(Rejected);
+      expect(await state(invoice)).toEqual([
+        { id: '1', note: 'changed' },
+        { id: '3', note: 'loaded' },
+        { id: '4', note: 'loaded' },
+      ]);
+    });
+
     test('variations keep all 64 bits, and a late delete removes nothing', async () => {
       const { destination, state } = await open();
       const at = (last: number) => new Digits(`922337203685477580${last}`);

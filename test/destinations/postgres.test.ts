@@ -1,7 +1,7 @@
 import pg from 'pg';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { Rejected } from '../../runtime/errors.js';
-import { deliver, never, schemaOf } from '../support/messages.js';
+import { Rejected, Transient } from '../../runtime/errors.js';
+import { deliver, messageOf, never, schemaOf } from '../support/messages.js';
 import { startPostgres, type TestPostgres } from '../support/postgres.js';
 import { databaseConnection, flow, Project, publisher } from '../support/sluice.js';
 import { destinationContract } from './contract.js';
@@ -146,6 +146,20 @@ test('a table that holds a key twice is not adopted', async () => {
   const { destination, query } = await opened(place());
   await query('CREATE TABLE invoice (id int); INSERT INTO invoice VALUES (1), (1)');
   await expect(destination.prepare(invoice, never)).rejects.toThrow(/several rows for one value of the key/);
+});
+
+test('a COPY that fails or is cut off midway leaves the destination usable', async () => {
+  const { destination, query, proxy } = await opened(place());
+  const rows = Array.from({ length: 2000 }, (_, id) => ({ id, note: `${id} `.repeat(1000) }));
+  const load = (records: object[]) => destination.send(messageOf(invoice, records, { kind: 'load' }), never);
+  await destination.prepare(invoice, never);
+  await expect(load([{ id: -1, note: '\0' }, ...rows])).rejects.toBeInstanceOf(Rejected);
+  proxy!.inject({ kind: 'refuse', when: /100 100 100/ });
+  await expect(load(rows)).rejects.toBeInstanceOf(Transient);
+  proxy!.heal();
+  await load(rows);
+  await load(rows);
+  expect(await query('SELECT count(*) FROM invoice')).toEqual([{ count: '2000' }]);
 });
 
 test('a missing schema is created', async () => {

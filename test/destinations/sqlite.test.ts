@@ -1,6 +1,10 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import Database from 'better-sqlite3';
 import { expect, test } from 'vitest';
 import { Rejected } from '../../runtime/errors.js';
 import { deliver, Digits, never, readBackState, schemaOf } from '../support/messages.js';
+import { connection, flow, Project, publisher } from '../support/sluice.js';
 import { destinationContract } from './contract.js';
 import { sqlitePlace } from './database-places.js';
 import { databaseContract, invoice, opened } from './database.js';
@@ -32,4 +36,24 @@ test('names that differ only in case are one name', async () => {
   const twin = { ...invoice, object: 'Invoice', origin: 'postgres:erp/sales.Invoice' };
   await expect(destination.prepare(twin, never)).rejects.toMatchObject({ reason: 'ObjectConflict' });
   await expect(destination.prepare(schemaOf({ id: 'integer', ID: 'text' }), never)).rejects.toThrow(/id and ID/);
+});
+
+test('a file that the destination has yet to create passes the check, and is created with its folder', async () => {
+  const project = new Project([
+    publisher(),
+    connection('in', { files: { path: '.' } }),
+    connection('out', { sqlite: { path: 'new/out.db' } }),
+    flow('copy', {
+      source: {
+        files: { connectionRef: { name: 'in' }, objects: [{ name: 'invoice', pattern: '*.ndjson', key: ['id'] }] },
+      },
+      destination: { database: { connectionRef: { name: 'out' } } },
+    }),
+  ]);
+  writeFileSync(join(project.directory, 'invoice.ndjson'), '{"id":1,"note":"a"}\n');
+  await project.succeed('check');
+  await project.runOnce();
+  const database = new Database(join(project.directory, 'new/out.db'));
+  expect(database.prepare('SELECT id, note FROM invoice').all()).toEqual([{ id: 1, note: 'a' }]);
+  database.close();
 });

@@ -20,7 +20,7 @@ interface Change {
 }
 
 /** Applies a whole message in one transaction. The object's lock keeps its tombstones and rows in step. */
-export async function applyMessage(db: Dialect, { id, schema, payload }: Message): Promise<void> {
+export async function applyMessage(db: Dialect, { id, kind, schema, payload }: Message): Promise<void> {
   const ledger = new Ledger(db, schema);
   await db.exclusively(ledger.id, async () => {
     const table = await db.describe(schema.object);
@@ -31,6 +31,7 @@ export async function applyMessage(db: Dialect, { id, schema, payload }: Message
     }
     if (schema.key.length === 0 && !(await ledger.recordMessage(id))) return;
     const target = new Target(db, schema, bindings, ledger, entry);
+    target.expectsNewKeys = kind === 'load' && entry.claim.created;
     for await (const rows of batchesOf(payload, schema))
       await (schema.key.length > 0 ? target.merge(rows) : target.append(rows));
   });
@@ -51,6 +52,8 @@ async function* batchesOf(payload: Payload, schema: ObjectSchema): AsyncGenerato
 const isDelete = (cells: Cell[]): boolean => cells.at(-1) === 'true';
 
 class Target {
+  /** Until the first batch that proves otherwise. */
+  expectsNewKeys = false;
   readonly #written: Binding[];
   readonly #key: Binding[];
   readonly #variation: Binding;
@@ -143,6 +146,8 @@ class Target {
 
   async #upsert(rows: Cell[][]): Promise<void> {
     const { db } = this;
+    if (this.expectsNewKeys && (await db.tryInsert?.(this.schema.object, this.#written, rows))) return;
+    this.expectsNewKeys = false;
     const merge = this.#merge();
     const stage = await db.stage(this.schema.object, this.#written, rows);
     await db.upsert(merge, stage);

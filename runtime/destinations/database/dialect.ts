@@ -84,6 +84,8 @@ export interface Dialect {
   widen(table: string, binding: Binding, key: Column[]): Promise<void>;
   /** Fills a new stage that has the types of the table. Gives its name for a FROM clause. */
   stage(table: string, bindings: Binding[], rows: Cell[][]): Promise<string>;
+  /** A faster way in for rows whose keys are probably new. False, with nothing changed, if the table refuses any. */
+  tryInsert?(table: string, bindings: Binding[], rows: Cell[][]): Promise<boolean>;
   /** Both leave alone a row whose variation is higher than the staged one's. */
   upsert(merge: Merge, stage: string): Promise<void>;
   remove(merge: Merge, stage: string): Promise<void>;

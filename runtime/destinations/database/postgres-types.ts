@@ -81,8 +81,13 @@ export function widerType({ column, stored }: Binding): string | undefined {
 
 const COPY_ESCAPES: Record<string, string> = { '\\': '\\\\', '\n': '\\n', '\r': '\\r', '\t': '\\t' };
 
-/** Gives a cell's field in COPY's text format. */
-export function copyFieldOf(binding: Binding): (cell: Cell) => string {
+/** COPY's text format. */
+export function copyTextOf(bindings: Binding[], rows: Cell[][]): string {
+  const fields = bindings.map(copyFieldOf);
+  return rows.map((cells) => `${bindings.map(({ cell }, at) => fields[at]!(cells[cell]!)).join('\t')}\n`).join('');
+}
+
+function copyFieldOf(binding: Binding): (cell: Cell) => string {
   const text = binding.stored.array ? arrayOf(binding) : scalarOf(binding);
   return (cell) => {
     if (cell === null) return '\\N';

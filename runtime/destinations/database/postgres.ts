@@ -33,7 +33,7 @@ import {
   within,
 } from './dialect.js';
 import { isNotNewer, upsertOnConflict } from './merge.js';
-import { copyFieldOf, readerOf, storedTypeOf, typeOf, widerType } from './postgres-types.js';
+import { copyTextOf, readerOf, storedTypeOf, typeOf, widerType } from './postgres-types.js';
 
 const MAX_NAME_BYTES = 63;
 const FETCH_ROWS = 500;
@@ -182,24 +182,27 @@ class Postgres implements Dialect {
 
   async stage(table: string, bindings: Binding[], rows: Cell[][]): Promise<string> {
     const stage = `pg_temp.${STAGE}`;
-    const fields = bindings.map(copyFieldOf);
-    const lines = rows.map((cells) => bindings.map(({ cell }, at) => fields[at]!(cells[cell]!)).join('\t'));
-    const names = bindings.map(({ stored }) => identifier(stored.name));
-    await this.query(`DROP TABLE IF EXISTS ${stage};
-      CREATE TEMPORARY TABLE ${stage} ON COMMIT DROP AS SELECT ${names.join(', ')} FROM ${this.table(table)} WITH NO DATA`);
-    const copy = this.session.client.query(copyFrom(`COPY ${stage} FROM STDIN`));
-    await this.#inTime(finished(copy.end(`${lines.join('\n')}\n`), { signal: this.session.closed })).catch(
-      (error: unknown) => {
-        this.session.closed.throwIfAborted();
-        // `COPY stage, line 3, column total: "value"`
-        const { where = '' } = error as { where?: string };
-        const column = bindings.find(({ stored }) =>
-          where.replace(/^[^,]*,[^,]*, \S+ /, '').startsWith(`${stored.name}:`),
-        );
-        refuse(postgresError(error), column?.stored.name);
-      },
+    const names = nameList(
+      this,
+      bindings.map(({ stored }) => stored),
     );
+    await this.query(`DROP TABLE IF EXISTS ${stage};
+      CREATE TEMPORARY TABLE ${stage} ON COMMIT DROP AS SELECT ${names} FROM ${this.table(table)} WITH NO DATA`);
+    await this.#copy(stage, bindings, rows);
     return stage;
+  }
+
+  async tryInsert(table: string, bindings: Binding[], rows: Cell[][]): Promise<boolean> {
+    await this.query('SAVEPOINT attempt');
+    try {
+      await this.#copy(this.table(table), bindings, rows);
+      await this.query('RELEASE attempt');
+      return true;
+    } catch (error) {
+      if (!(error instanceof Rejected)) throw error;
+      await this.query('ROLLBACK TO attempt');
+      return false;
+    }
   }
 
   async upsert(merge: Merge, stage: string): Promise<void> {
@@ -214,6 +217,19 @@ class Postgres implements Dialect {
 
   close(): void {
     this.session.close();
+  }
+
+  async #copy(table: string, bindings: Binding[], rows: Cell[][]): Promise<void> {
+    const { session } = this;
+    const columns = bindings.map(({ stored }) => stored);
+    const text = copyTextOf(bindings, rows);
+    const copy = session.client.query(copyFrom(`COPY ${table} (${nameList(this, columns)}) FROM STDIN`));
+    await this.#inTime(finished(copy.end(text), { signal: session.closed })).catch((error: unknown) => {
+      session.closed.throwIfAborted();
+      // `COPY stage, line 3, column total: "value"`
+      const place = (error as { where?: string }).where?.replace(/^[^,]*,[^,]*, \S+ /, '');
+      refuse(postgresError(error), columns.find(({ name }) => place?.startsWith(`${name}:`))?.name);
+    });
   }
 
   #inTime<T>(work: Promise<T>): Promise<T> {

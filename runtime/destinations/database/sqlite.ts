@@ -1,5 +1,8 @@
 import { existsSync } from 'node:fs';
+import { mkdir } from 'node:fs/promises';
+import { dirname } from 'node:path';
 import type { ConnectionSpec } from '../../../crds/index.js';
+import { fileError } from '../../connections/files.js';
 import { quoteName, SqliteFile, SqliteRefusal } from '../../connections/sqlite.js';
 import type { Resolver } from '../../context.js';
 import { Rejected, Stalled } from '../../errors.js';
@@ -58,6 +61,9 @@ export function sqliteDatabase(spec: ConnectionSpec, resolver: Resolver, schema 
     address: path,
     singleWriter: true,
     async connect(signal) {
+      await mkdir(dirname(path), { recursive: true }).catch((error: unknown) => {
+        throw fileError(error, dirname(path));
+      });
       // In a file of our own, readers and the writer need not wait for each other.
       const journal = existsSync(path) ? '' : 'PRAGMA journal_mode = WAL;';
       const file = new SqliteFile(path, { create: true });

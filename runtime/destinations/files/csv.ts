@@ -52,28 +52,37 @@ function fieldOf(cell: Cell, column: Column): string {
   return cell.startsWith('[') || cell.startsWith('{') ? quoted(cell) : cell;
 }
 
-interface Field {
-  text: string;
-  quoting: boolean;
+interface Parsed {
+  record: string[];
+  raw: string;
 }
 
 async function* linesOf(file: AsyncIterable<Buffer>, schema: ObjectSchema): AsyncGenerator<string> {
   const loose = new Set(schema.columns.filter(holdsJson).map(({ name }) => name));
-  const parser = parse({ bom: true, cast: (text, { quoting }): Field => ({ text, quoting }) });
-  let names: string[] = [];
+  let isLoose: boolean[] = [];
   let lineOf: ((cells: Cell[]) => string) | undefined;
-  for await (const fields of pipeline(file, parser, () => {}) as AsyncIterable<Field[]>) {
+  for await (const parsed of pipeline(file, parse({ bom: true, raw: true }), () => {}) as AsyncIterable<Parsed>) {
     if (lineOf) {
-      yield lineOf(fields.map((field, at) => cellOf(field, loose.has(names[at]!))));
+      yield lineOf(cellsOf(parsed, isLoose));
     } else {
-      names = fields.map(({ text }) => text);
-      lineOf = lineWriter(names);
+      isLoose = parsed.record.map((name) => loose.has(name));
+      lineOf = lineWriter(parsed.record);
     }
   }
 }
 
-function cellOf({ text, quoting }: Field, loose: boolean): Cell {
-  if (quoting) return loose ? looseJsonOf(text) : quote(text);
+/** The parser can tell which fields were quoted, but takes several times as long when it does. */
+function cellsOf({ record, raw }: Parsed, isLoose: boolean[]): Cell[] {
+  let start = 0;
+  return record.map((text, at) => {
+    const isQuoted = raw[start] === '"';
+    start += (isQuoted ? quoted(text) : text).length + 1;
+    if (!isQuoted) return bareCellOf(text);
+    return isLoose[at] ? looseJsonOf(text) : quote(text);
+  });
+}
+
+function bareCellOf(text: string): Cell {
   if (text === '') return null;
   return text === 'true' || text === 'false' ? text : (jsonNumber(text) ?? quote(text));
 }
