@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { Rejected, Stalled } from '../errors.js';
 import type { Column, ObjectSchema } from '../schema.js';
 import { Cells, NULL_CELL } from '../transform/decode/cells.js';
@@ -105,6 +106,8 @@ export async function* buffersOf(lines: AsyncIterable<string>): AsyncGenerator<B
     if (pending.length < 2 ** 18) continue;
     yield Buffer.from(pending);
     pending = '';
+    // SQLite's rows come without any waiting, which would starve every timer and socket.
+    await setImmediate();
   }
   if (pending) yield Buffer.from(pending);
 }

@@ -105,16 +105,6 @@ export const STATEMENT_TIMEOUT_MS = 60_000;
 /** Changing a column's type rewrites the table. */
 export const REWRITE_TIMEOUT_MS = 3_600_000;
 
-/** Calls `expire`, which must make `work` fail, if it takes longer than `ms`. */
-export async function within<T>(ms: number, expire: () => void, work: Promise<T>): Promise<T> {
-  const deadline = setTimeout(expire, ms);
-  try {
-    return await work;
-  } finally {
-    clearTimeout(deadline);
-  }
-}
-
 export function addressOf(host: string, port: number, database: string): string {
   return `${/^(localhost|::1)$/.test(host) ? '127.0.0.1' : host.toLowerCase()}:${port}/${database}`;
 }

@@ -30,13 +30,13 @@ import {
   type StoredColumn,
   type StoredTable,
   type TextRow,
-  within,
 } from './dialect.js';
 import { isNotNewer, upsertOnConflict } from './merge.js';
 import { copyTextOf, readerOf, storedTypeOf, typeOf, widerType } from './postgres-types.js';
 
 const MAX_NAME_BYTES = 63;
-const FETCH_ROWS = 500;
+const FETCH_BYTES = 1_000_000;
+const MAX_FETCH_ROWS = 2000;
 const SYSTEM_COLUMNS = ['tableoid', 'xmin', 'cmin', 'xmax', 'cmax', 'ctid'];
 const SETTINGS = {
   synchronous_commit: 'on',
@@ -67,8 +67,8 @@ export function postgresDatabase(spec: ConnectionSpec, resolver: Resolver, schem
   return {
     address: addressOf(host, port, database),
     async connect(signal) {
-      const session = await connect(url, { signal, settings: SETTINGS, queryTimeoutMs: REWRITE_TIMEOUT_MS });
-      const found = schema ?? (await new Postgres(session, '').query('SELECT current_schema()'))[0]![0];
+      const session = await connect(url, { signal, settings: SETTINGS, queryTimeoutMs: STATEMENT_TIMEOUT_MS });
+      const found = schema ?? (await session.textRows('SELECT current_schema()'))[0]![0];
       if (found) return new Postgres(session, found);
       session.close();
       throw new Stalled('SchemaMissing', "No schema on the role's search_path exists. Set the destination's schema.");
@@ -120,14 +120,18 @@ class Postgres implements Dialect {
   }
 
   query(sql: string): Promise<TextRow[]> {
-    return this.#inTime(this.session.textRows(sql));
+    return this.session.textRows(sql);
   }
 
   async *scan(sql: string): AsyncGenerator<TextRow> {
     await this.query(
       `BEGIN; SET LOCAL idle_in_transaction_session_timeout = '10min'; DECLARE scan NO SCROLL CURSOR FOR ${sql}`,
     );
-    for (let rows; (rows = await this.query(`FETCH ${FETCH_ROWS} FROM scan`)).length > 0;) yield* rows;
+    for (let count = 1, rows; (rows = await this.query(`FETCH ${count} FROM scan`)).length > 0;) {
+      yield* rows;
+      const size = rows.reduce((sum, row) => row.reduce((more, text) => more + (text?.length ?? 0), sum), 1);
+      count = Math.min(Math.ceil((FETCH_BYTES * count) / size), 4 * count, MAX_FETCH_ROWS);
+    }
     await this.query('COMMIT');
   }
 
@@ -168,7 +172,7 @@ class Postgres implements Dialect {
   }
 
   async addKey(table: string, key: StoredColumn[]): Promise<void> {
-    await this.session.query(`CREATE UNIQUE INDEX ON ${this.table(table)} (${nameList(this, key)})`).catch(refuse);
+    await this.#rewrite(`CREATE UNIQUE INDEX ON ${this.table(table)} (${nameList(this, key)})`);
   }
 
   async widen(table: string, binding: Binding): Promise<void> {
@@ -177,7 +181,7 @@ class Postgres implements Dialect {
     const { stored } = binding;
     const name = identifier(stored.name);
     const text = stored.sql === 'jsonb' && !stored.array && type === 'text' ? `(${name} #>> '{}')` : `${name}::text`;
-    await this.session.query(`ALTER TABLE ${this.table(table)} ALTER ${name} TYPE ${type} USING ${text}::${type}`);
+    await this.#rewrite(`ALTER TABLE ${this.table(table)} ALTER ${name} TYPE ${type} USING ${text}::${type}`);
   }
 
   async stage(table: string, bindings: Binding[], rows: Cell[][]): Promise<string> {
@@ -224,16 +228,28 @@ class Postgres implements Dialect {
     const columns = bindings.map(({ stored }) => stored);
     const text = copyTextOf(bindings, rows);
     const copy = session.client.query(copyFrom(`COPY ${table} (${nameList(this, columns)}) FROM STDIN`));
-    await this.#inTime(finished(copy.end(text), { signal: session.closed })).catch((error: unknown) => {
-      session.closed.throwIfAborted();
+    // A lost connection ends the wait first, and fails the stream afterwards.
+    copy.on('error', () => {});
+    await this.#finish(STATEMENT_TIMEOUT_MS, finished(copy.end(text), { signal: session.closed }), columns);
+  }
+
+  #rewrite(sql: string): Promise<void> {
+    return this.#finish(REWRITE_TIMEOUT_MS, this.session.client.query(sql));
+  }
+
+  /** For work that goes past the session, and so has neither its deadline nor its errors. */
+  async #finish(ms: number, work: Promise<unknown>, columns: StoredColumn[] = []): Promise<void> {
+    const deadline = setTimeout(() => this.session.close(timedOut()), ms);
+    try {
+      await work;
+    } catch (error) {
+      this.session.closed.throwIfAborted();
       // `COPY stage, line 3, column total: "value"`
       const place = (error as { where?: string }).where?.replace(/^[^,]*,[^,]*, \S+ /, '');
       refuse(postgresError(error), columns.find(({ name }) => place?.startsWith(`${name}:`))?.name);
-    });
-  }
-
-  #inTime<T>(work: Promise<T>): Promise<T> {
-    return within(STATEMENT_TIMEOUT_MS, () => this.session.close(timedOut()), work);
+    } finally {
+      clearTimeout(deadline);
+    }
   }
 }
 
