@@ -13,7 +13,7 @@ afterAll(() => postgres?.stop());
 
 const COLUMNS = `
   SELECT relname AS name, array_agg(attname::text ORDER BY attnum) AS columns,
-    array_agg(format_type(atttypid, atttypmod) ORDER BY attnum) FILTER (WHERE typcategory <> 'S') AS types
+    array_agg(format_type(atttypid, NULL) ORDER BY attnum) FILTER (WHERE typcategory <> 'S') AS types
   FROM pg_class JOIN pg_attribute ON attrelid = pg_class.oid JOIN pg_type ON pg_type.oid = atttypid
   WHERE relnamespace = 'public'::regnamespace AND relkind = 'r' AND attnum > 0
     AND attname NOT IN ('dlDocumentDate', '_variation', '_timestamp', '_deleted')

@@ -147,7 +147,7 @@ describe('a filter with DATALAKE_HOURS', () => {
     expect(ids('price')).toEqual([2, 3, 4]);
     expect(state('price')).toEqual([
       { id: '2', code: '007' },
-      { id: '3', code: '' },
+      { id: '3', code: null },
       { id: '4', code: null },
     ]);
   });

@@ -1,4 +1,4 @@
-import { CsvError, type InfoField, parse } from 'csv-parse';
+import { CsvError, parse } from 'csv-parse';
 import { z } from 'zod';
 import type { CatalogObject } from '../../infor/catalog.js';
 import type { Column } from '../../schema.js';
@@ -21,7 +21,7 @@ const dialectShape = z.object({
   headerLine: lineCount,
 });
 type Dialect = z.output<typeof dialectShape>;
-type Cells = (string | null)[];
+type Cells = string[];
 
 export interface CsvLayout {
   dialect: Dialect;
@@ -36,7 +36,7 @@ export function dialectOf(definition: CatalogObject | undefined): Dialect {
   return given ? { ...given, separator: given.separator ?? ',' } : dialectShape.parse({ headerLine: 1 });
 }
 
-/** Turns a delimited document into lines of JSON. An empty cell is null, unless it is quoted. */
+/** Turns a delimited document into lines of JSON. An empty cell is null. */
 export async function* csvBlocks(chunks: AsyncGenerator<Buffer>, id: string, layout: CsvLayout): AsyncGenerator<Block> {
   const { skipLines, headerLine } = layout.dialect;
   let columns = columnsNamed(layout.listed, layout.columns, id);
@@ -45,7 +45,7 @@ export async function* csvBlocks(chunks: AsyncGenerator<Buffer>, id: string, lay
   let row = 0;
   for await (const cells of cellsOf(chunks, id, layout.dialect)) {
     row++;
-    const isEmpty = cells.every((cell) => !cell?.trim());
+    const isEmpty = cells.every((cell) => cell.trim() === '');
     if (row === headerLine || (row === 1 && repeats(cells, layout.listed))) {
       columns = columnsNamed(cells, layout.columns, id);
     } else if (row > Math.max(skipLines, headerLine) && !isEmpty) {
@@ -78,7 +78,6 @@ async function* cellsOf(chunks: AsyncGenerator<Buffer>, id: string, dialect: Dia
       record_delimiter: LINE_ENDS,
       relax_column_count: true,
       max_record_size: MAX_ROW_BYTES,
-      cast: (cell: string, { quoting }: InfoField) => (cell === '' && !quoting ? null : cell),
     });
     yield* through<Cells>(all, parser);
   } catch (error) {
@@ -89,7 +88,7 @@ async function* cellsOf(chunks: AsyncGenerator<Buffer>, id: string, dialect: Dia
   }
 }
 
-const fold = (name: string | null | undefined): string => foldName(name ?? '');
+const fold = (name: string | undefined): string => foldName(name ?? '');
 
 /** A header that the dialect does not announce. */
 const repeats = (cells: Cells, names: string[]): boolean =>
@@ -101,12 +100,12 @@ function columnsNamed(header: Cells, known: Column[], id: string): Column[] {
     throw unreadable(id, 'has an empty or repeated name in its header');
   }
   const byName = new Map(known.map((column) => [fold(column.name), column]));
-  return names.map((name) => byName.get(fold(name)) ?? { name: name!.trim(), type: 'text' });
+  return names.map((name) => byName.get(fold(name)) ?? { name: name.trim(), type: 'text' });
 }
 
 /** A cell that does not fit its type stays text, so that nothing of it is lost. */
-function jsonOf(cell: string | null, { type }: Column): string {
-  if (cell === null || (cell === '' && type !== 'text')) return 'null';
+function jsonOf(cell: string, { type }: Column): string {
+  if (cell === '') return 'null';
   if (type === 'boolean' && /^(true|false)$/i.test(cell)) return cell.toLowerCase();
   const isNumeric = type === 'integer' || type === 'decimal' || type === 'float';
   return (isNumeric && jsonNumber(cell)) || JSON.stringify(cell);

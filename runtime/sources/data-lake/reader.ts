@@ -1,10 +1,13 @@
 import { isDeepStrictEqual } from 'node:util';
 import { SluiceError, Stalled } from '../../errors.js';
-import type { Batch, Feed, Reader, SourceTable } from '../source.js';
+import type { Batch, Feed, JsonRows, Reader, SourceTable } from '../source.js';
 import type { Input, Pass } from './input.js';
 
 const FORMAT = 1;
 type Checkpoint = { format: number; reloaded: boolean };
+
+/** Small data objects are staged together, as a synced transaction for each would cost more than reading it. */
+const GATHERED = { batches: 200, bytes: 400_000 };
 
 /** Faults that every object would meet. */
 const OF_THE_CONNECTION =
@@ -16,7 +19,9 @@ export class LakeReader implements Reader {
   private readonly refused = new Map<string, SluiceError>();
   private readonly checkpoint: Checkpoint;
   private declared?: unknown;
-  private staged: Promise<void>;
+  /** The empty one has the checkpoint stored even if the lake has nothing. */
+  private readonly gathered: Batch[] = [{}];
+  private staged = Promise.resolve();
 
   constructor(
     private readonly feed: Feed,
@@ -31,7 +36,6 @@ export class LakeReader implements Reader {
     this.tables = new Map(
       feed.known.filter((table) => inputs.some(({ name }) => name === table.name)).map((table) => [table.name, table]),
     );
-    this.staged = this.queue({ checkpoint: this.checkpoint });
   }
 
   async catchUp(): Promise<void> {
@@ -52,6 +56,8 @@ export class LakeReader implements Reader {
         if (feed.signal.aborted || !(error instanceof SluiceError) || OF_THE_CONNECTION.test(error.reason)) throw error;
         if (error instanceof Stalled) this.refused.set(name, error);
         else passing.push(error);
+      } finally {
+        this.flush();
       }
     };
 
@@ -88,18 +94,28 @@ export class LakeReader implements Reader {
     // A table that was refused stays so until it has shown that it can go on, or its status would flicker.
     const mended = this.refused.delete(table.name);
     if (this.keep(table) || mended) await this.declare();
-    this.staged = this.queue(batch);
+    this.gathered.push(batch);
+    const rows = this.gathered.flatMap((each) => each.rows ?? []) as JsonRows[];
+    const bytes = rows.reduce((sum, each) => sum + each.bytes.length, 0);
+    if (this.gathered.length >= GATHERED.batches || bytes >= GATHERED.bytes) this.flush();
     await this.feed.ready();
   }
 
-  /** A failure also fails every later batch, so awaiting the last one is enough. */
-  private queue(batch: Batch): Promise<void> {
-    const staged = this.feed.stage(batch);
-    staged.catch(() => {});
-    return staged;
+  private flush(): void {
+    const batches = this.gathered.splice(0);
+    if (batches.length === 0) return;
+    this.staged = this.feed.stage({
+      rows: batches.flatMap(({ rows }) => rows ?? []),
+      reloads: batches.flatMap(({ reloads }) => reloads ?? []),
+      remember: Object.assign({}, ...batches.map(({ remember }) => remember)),
+      checkpoint: this.checkpoint,
+    });
+    // A failure also fails every later batch, so awaiting the last one is enough.
+    this.staged.catch(() => {});
   }
 
   private async declare(): Promise<void> {
+    this.flush();
     const tables = [...this.tables.values()].filter(({ name }) => !this.refused.has(name));
     const refused = [...this.refused].map(([table, error]) => ({ table, error }));
     const state = [tables, refused.map(({ table, error }) => [table, error.message])];
