@@ -53,10 +53,7 @@ export async function init(url: string, options: InitOptions): Promise<void> {
       capture === 'Triggers' &&
         'The first run adds triggers and a change log to the database. sluice drop removes them.',
     ],
-    refused.length > 0 && [
-      'Tables that cannot be published:',
-      ...refused.map(({ table, message }) => `  ${table}: ${message}`),
-    ],
+    refused.length > 0 && ['Tables that cannot be published:', ...refused.map(({ message }) => `  ${message}`)],
     needs.length > 0 && ['The server still needs:', ...needs.map(({ message }) => `  ${message}`)],
     ['Next:', `  sluice check -f ${options.dir}`, `  sluice run -f ${options.dir} --state state`],
   ];

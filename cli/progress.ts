@@ -49,7 +49,7 @@ function onTerminal(options: LoggerOptions): Display {
     barCompleteChar: '█',
     barIncompleteChar: '░',
     clearOnComplete: true,
-    linewrap: null,
+    linewrap: true,
     forceRedraw: true,
   });
   const bars = new Map<string, { bar: SingleBar; since: number; rowsThen: number }>();

@@ -1,11 +1,16 @@
 import type { Logger } from 'pino';
+import type { PublicationFlow } from '../crds/index.js';
 import { checkConnection } from './connections/checks.js';
+import type { FlowContext } from './context.js';
 import { openDestination } from './destinations/open.js';
+import { nextTime } from './engine/schedule.js';
 import { type Problem, problemOf } from './errors.js';
 import { flowContext } from './plan/context.js';
 import type { Plan } from './plan/plan.js';
 import { openSource } from './sources/open.js';
+import type { SourceTable } from './sources/source.js';
 import type { ServiceCheck } from './status.js';
+import { planTable } from './transform/plan.js';
 
 export interface CheckOptions {
   log: Logger;
@@ -26,17 +31,45 @@ export async function checkPlan(plan: Plan, options: CheckOptions): Promise<Chec
   }));
   const flows: CheckReport['flows'] = [];
   for (const flow of plan.flows) {
-    const context = flowContext(plan, flow, options);
-    const checkSource = async (): Promise<unknown[]> => {
-      const source = await openSource(context);
-      return source.check(options.signal).finally(() => source.close());
-    };
-    const errors = await checkSource().catch((error: unknown) => [error]);
-    await openDestination(context).then(
-      (destination) => destination.close(),
-      (error: unknown) => errors.push(error),
-    );
-    flows.push({ name: flow.metadata.name, problems: errors.map(problemOf) });
+    flows.push({
+      name: flow.metadata.name,
+      problems: await checkFlow(flowContext(plan, flow, options), options.signal),
+    });
   }
   return { connections: await Promise.all(connections), flows };
+}
+
+async function checkFlow(context: FlowContext, signal: AbortSignal): Promise<Problem[]> {
+  const { spec } = context.flow;
+  const errors: unknown[] = [];
+  const steps = [
+    async (): Promise<void> => {
+      const source = await openSource(context);
+      try {
+        errors.push(...(await source.check(signal)));
+        const { tables = [] } = (await source.survey?.(signal)) ?? {};
+        errors.push(...(await unplannable(tables, spec)).map(({ error }) => error));
+      } finally {
+        await source.close();
+      }
+    },
+    async (): Promise<void> => (await openDestination(context)).close(),
+    async (): Promise<void> => {
+      for (const schedule of [spec.schedule, spec.verify?.schedule]) nextTime(schedule, spec.timeZone, Date.now());
+    },
+  ];
+  for (const step of steps) await step().catch((error: unknown) => errors.push(error));
+  // A server that cannot be reached fails several steps in the same words.
+  return [...new Map(errors.map(problemOf).map((problem) => [problem.message, problem])).values()];
+}
+
+/** The tables that do not fit the flow's transforms or record fields. */
+export async function unplannable(
+  tables: SourceTable[],
+  spec: PublicationFlow['spec'],
+): Promise<{ table: string; error: unknown }[]> {
+  const refused: { table: string; error: unknown }[] = [];
+  for (const table of tables)
+    await planTable(table, spec).catch((error: unknown) => refused.push({ table: table.name, error }));
+  return refused;
 }

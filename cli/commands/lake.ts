@@ -6,8 +6,8 @@ export function addLakeCommand(program: Command): void {
     program,
     'lake',
     "serve a local Data Lake that speaks Infor's protocols",
-    'lake --data lake/ --write-ionapi lake.ionapi',
-    'lake --data lake/ --host 0.0.0.0 --public-url http://lake.example.test:8470 --no-rate-limits',
+    'lake --data lake-data/ --write-ionapi lake.ionapi',
+    'lake --data lake-data/ --host 0.0.0.0 --public-url http://lake.example.test:8470 --no-rate-limits',
   )
     .requiredOption('--data <dir>', "the directory of the lake's data and credentials")
     .option('--port <number>', 'the port; 0 takes any free one', port, 8470)

@@ -66,7 +66,8 @@ export function parseDocuments(file: string, text: string, faults: Fault[]): Doc
   const lineAt = (offset: number): number => lineCounter.linePos(offset).line;
   const options = { lineCounter, merge: true, prettyErrors: false, logLevel: 'error' } as const;
 
-  return parseAllDocuments(text, options).flatMap((document) => {
+  // A lone CR ends a line in YAML, but not for this parser.
+  return parseAllDocuments(text.replaceAll(/\r\n?/g, '\n'), options).flatMap((document) => {
     const refuse = (offset: number, cause = 'check the indentation and the quotes'): [] => {
       faults.push({ file, line: lineAt(offset), cause: `not valid YAML: ${cause}` });
       return [];

@@ -1,7 +1,8 @@
 import { parse } from 'node:path';
 import { pino } from 'pino';
 import { Document, stringify, type YAMLSeq } from 'yaml';
-import { API_VERSION } from '../../crds/index.js';
+import { API_VERSION, type PublicationFlow } from '../../crds/index.js';
+import { unplannable } from '../check.js';
 import { Stalled, problemOf, type Problem } from '../errors.js';
 import { openSource } from '../sources/open.js';
 import type { Source } from '../sources/source.js';
@@ -42,24 +43,16 @@ const DEADLINE_MS = 120_000;
 export async function draft(choices: Choices): Promise<Draft> {
   const signal = AbortSignal.timeout(DEADLINE_MS);
   const patterns = choices.tables ?? [choices.database.kind === 'postgres' ? '*.*' : '*'];
-  const survey = (entries: TableEntry[]): ReturnType<NonNullable<Source['survey']>> =>
-    withSource(choices, entries, (source) => source.survey!(signal));
+  const wanted = patterns.map((name) => ({ name }));
 
-  const everything = patterns.map((name) => ({ name }));
-  let found = await survey(everything);
-  const namesakes = (found.refused ?? [])
-    .filter(({ error }) => error.reason === 'ObjectNameCollision')
+  const first = await survey(choices, wanted, signal);
+  const namesakes = first.refused
+    .filter(({ reason }) => reason === 'ObjectNameCollision')
     .map(({ table }) => ({ name: table, objectName: '{schema}_{table}' }));
-  if (namesakes.length > 0)
-    found = await survey([
-      ...namesakes,
-      ...everything.filter(({ name }) => !namesakes.some((entry) => entry.name === name)),
-    ]);
-
-  const refused = (found.refused ?? []).map(({ table, error }) => ({ table, ...problemOf(error) }));
-  const tables = found.tables.map(({ name }) => name).sort();
+  const others = wanted.filter(({ name }) => !namesakes.some((entry) => entry.name === name));
+  const { tables, refused } = namesakes.length > 0 ? await survey(choices, [...namesakes, ...others], signal) : first;
   if (tables.length === 0) {
-    const lines = refused.map(({ table, message }) => `\n  ${table}: ${message}`).join('');
+    const lines = refused.map(({ message }) => `\n  ${message}`).join('');
     throw new Stalled('NoTables', `The database has no table that can be published.${lines}`);
   }
 
@@ -76,12 +69,41 @@ export async function draft(choices: Choices): Promise<Draft> {
   };
 }
 
-async function withSource<T>(choices: Choices, tables: TableEntry[], use: (source: Source) => Promise<T>): Promise<T> {
+function survey(
+  choices: Choices,
+  entries: TableEntry[],
+  signal: AbortSignal,
+): Promise<Pick<Draft, 'tables' | 'refused'>> {
+  return withSource(choices, entries, async (source, flow) => {
+    const { tables, refused = [] } = await source.survey!(signal);
+    const misfits = await unplannable(tables, flow.spec);
+    return {
+      tables: tables
+        .map(({ name }) => name)
+        .filter((name) => !misfits.some(({ table }) => table === name))
+        .sort(),
+      refused: [...refused, ...misfits].map(({ table, error }) => {
+        const problem = problemOf(error);
+        return {
+          table,
+          ...problem,
+          message: problem.message.includes(table) ? problem.message : `${table}: ${problem.message}`,
+        };
+      }),
+    };
+  });
+}
+
+async function withSource<T>(
+  choices: Choices,
+  tables: TableEntry[],
+  use: (source: Source, flow: PublicationFlow) => Promise<T>,
+): Promise<T> {
   const { resources, secret } = resourcesOf(choices, tables);
   const plan = planOfValues(secret ? [...resources, secret] : resources);
   const source = await openSource(flowContext(plan, plan.flows[0]!, { log: pino({ level: 'silent' }) }));
   try {
-    return await use(source);
+    return await use(source, plan.flows[0]!);
   } finally {
     await source.close();
   }

@@ -78,9 +78,14 @@ test('init takes a MySQL URL, and says that it will add triggers', async () => {
 });
 
 test('init takes a SQLite file, changes nothing in it, and replaces manifests only when told to', async () => {
-  const { directory: cwd, triggers } = shop();
+  const { directory: cwd, source, triggers } = shop();
+  source.exec('create table clash (id integer primary key, _deleted text)');
   const init = (...args: string[]) => sluice(['init', 'sqlite:shop.db', '-o', 'json', ...args], { cwd });
-  expect(JSON.parse((await init()).stdout)).toMatchObject({ tables: ['customer', 'invoice'], refused: [], needs: [] });
+  expect(JSON.parse((await init()).stdout)).toMatchObject({
+    tables: ['customer', 'invoice'],
+    refused: [{ table: 'clash', message: expect.stringContaining('recordFields') }],
+    needs: [],
+  });
   expect(triggers()).toEqual([]);
   expect(await init()).toMatchObject({ code: 2, stderr: expect.stringContaining('--force') });
   expect(JSON.parse((await init('--force', '--table', 'inv*')).stdout).tables).toEqual(['invoice']);

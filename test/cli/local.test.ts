@@ -115,3 +115,12 @@ test('check and publish name the cause when a source cannot be read', async () =
     stdout: expect.stringContaining('nowhere.db'),
   });
 });
+
+test('check tries transforms on the real tables, and schedules', async () => {
+  const invoices = { schedule: '99 * * * *', transforms: [{ object: 'invoice', filter: 'row.quantiy > 0' }] };
+  const { code, stdout } = await new Project(shop({ invoices }).manifests).sluice('check');
+  expect({ code, stdout }).toEqual({
+    code: 1,
+    stdout: expect.stringMatching(/FAILED +flow invoices\n.*quantiy.*\n.*schedule.*\nok/),
+  });
+});

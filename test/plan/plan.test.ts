@@ -30,6 +30,7 @@ const refusalOf = (content: string | Buffer) =>
 test.each(
   Object.entries({
     'a byte order mark and CRLF': `\uFEFF${toYaml(manifests).replaceAll('\n', '\r\n')}`,
+    'lines that end in CR': `# ERP\r${toYaml(manifests).replaceAll('\n', '\r')}`,
     'empty documents and comments': `---\n# nothing\n---\n${toYaml(manifests)}---\n`,
     'JSON documents': manifests.map((manifest) => JSON.stringify(manifest)).join('\n---\n'),
     'a List indented with tabs': JSON.stringify({ apiVersion: 'v1', kind: 'List', items: manifests }, undefined, '\t'),
