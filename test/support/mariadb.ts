@@ -28,10 +28,10 @@ export interface TestMariaDb {
 }
 
 /** A throw-away server on loopback. */
-export async function startMariaDb(): Promise<TestMariaDb> {
+export async function startMariaDb(flags: string[] = []): Promise<TestMariaDb> {
   const found = await locate({ program: 'mariadbd', folder: '/usr/sbin', packages: ['mariadb-server'] });
   const port = await freePort();
-  const stop = found === 'docker' ? await inDocker(port) : await onMachine(found, port);
+  const stop = found === 'docker' ? await inDocker(port, flags) : await onMachine(found, port, flags);
 
   const closers: (() => unknown)[] = [];
   const database = (name: string): TestMariaDatabase => {
@@ -84,7 +84,7 @@ async function untilUp(admin: TestMariaDatabase) {
   }
 }
 
-async function onMachine({ bin, env }: Installed, port: number) {
+async function onMachine({ bin, env }: Installed, port: number, extra: string[]) {
   const folder = await mkdtemp(join(tmpdir(), 'sluice-mariadb-'));
   const user = unprivileged();
   await chown(folder, user.uid ?? -1, user.gid ?? -1);
@@ -97,7 +97,7 @@ async function onMachine({ bin, env }: Installed, port: number) {
     `CREATE USER ${account} IDENTIFIED BY '${PASSWORD}';\nGRANT ALL ON *.* TO ${account} WITH GRANT OPTION;\n`,
   );
   const address = [`--port=${port}`, '--bind-address=127.0.0.1', `--socket=${folder}/socket`, '--skip-name-resolve'];
-  const flags = [...common, ...address, ...FLAGS, `--init-file=${folder}/init.sql`];
+  const flags = [...common, ...address, ...FLAGS, ...extra, `--init-file=${folder}/init.sql`];
   const child = spawn(join(bin, 'mariadbd'), flags, { ...options, stdio: 'ignore' });
   const kill = () => child.kill('SIGKILL');
   process.once('exit', kill);
@@ -108,12 +108,12 @@ async function onMachine({ bin, env }: Installed, port: number) {
   };
 }
 
-async function inDocker(port: number) {
+async function inDocker(port: number, extra: string[]) {
   const { GenericContainer, Wait } = await import('testcontainers');
   const container = await new GenericContainer('mariadb:10.11')
     .withEnvironment({ MARIADB_ROOT_PASSWORD: PASSWORD })
     .withExposedPorts({ container: 3306, host: port })
-    .withCommand(FLAGS)
+    .withCommand([...FLAGS, ...extra])
     .withWaitStrategy(Wait.forListeningPorts())
     .start();
   return () => container.stop();

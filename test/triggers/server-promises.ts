@@ -46,6 +46,19 @@ export function serverPromises(create: (sql: string) => Promise<ServerErp>) {
     expect((await erp.rowsRead()) - before).toBeLessThan(1000);
   });
 
+  test('a row that an open transaction holds stops no run', async () => {
+    const erp = await create(INVOICES);
+    const bundle = new Bundle(erp, BY_VERSION);
+    await bundle.run();
+    await erp.exec('INSERT INTO invoice VALUES (4, 40, 4)');
+    await (await erp.connect()).query('BEGIN; SELECT * FROM invoice FOR UPDATE; UPDATE invoice SET total = 0');
+    await bundle.run();
+    await expectEqual(bundle, erp);
+    expect(await erp.query(`SELECT value FROM ${bundle.stateTable} WHERE name LIKE 'floor%'`)).toEqual([
+      { value: '4' },
+    ]);
+  });
+
   test('the application does not queue behind an installation that waits for a long transaction', async () => {
     const erp = await create(INVOICES);
     const long = await erp.connect();

@@ -31,7 +31,7 @@ describe('on SQLite', () => {
 
   test('values are exact, whatever type their column declares', async () => {
     const erp = sqliteErp(`
-      CREATE TABLE invoice (id integer PRIMARY KEY, count integer, amount decimal(10,2), ratio real, paid boolean,
+      CREATE TABLE invoice (id integer PRIMARY KEY, count integer, amount decimal(10,2), ratio real, paid bit,
                             at datetime, data blob, loose, body clob, n integer, twice AS (n * 2));
       INSERT INTO invoice VALUES
         (9223372036854775807, -9223372036854775808, 12.34, 0.1 + 0.2, 1, '2026-01-02 03:04:05.678', x'00ff80', 9007199254740993, 'a' || char(0) || '😀', 1),

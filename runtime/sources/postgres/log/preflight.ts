@@ -3,7 +3,7 @@ import { Stalled } from '../../../errors.js';
 import type { SourceTable } from '../../source.js';
 import { qualifiedName } from '../../tables.js';
 import { type Relation, sqlName, type Storage } from '../catalog.js';
-import type { Survey, Surveyed } from '../survey.js';
+import type { Survey } from '../survey.js';
 import type { Names } from './names.js';
 
 interface Settings {

@@ -145,6 +145,15 @@ export function hasNullKey(db: Database, table: string, key: string[]): boolean 
   return db.prepare(`SELECT 1 FROM ${quoteName(table)} WHERE ${isNull} LIMIT 1`).get() !== undefined;
 }
 
+/** Counting would keep the file locked. The span of the rowids will do, unless the file is too small for that many. */
+function estimateRows(db: Database, table: string): number | undefined {
+  if (db.prepare('SELECT 1 FROM pragma_table_list(?) WHERE wr').get(table)) return undefined;
+  const end = (which: string): string => `(SELECT ${which}(_rowid_) FROM ${quoteName(table)})`;
+  const sql = `SELECT ${end('max')} - ${end('min')} + 1.0 AS span FROM pragma_page_count, pragma_page_size
+               WHERE span < page_count * page_size / 8`;
+  return db.prepare<[], number>(sql).pluck().get();
+}
+
 export function sqliteLoader(path: string, limit: number): Loader {
   async function* using<T>(work: (file: SqliteFile) => AsyncIterable<T>): AsyncGenerator<T> {
     const { file, release } = shareFile(path);
@@ -155,7 +164,13 @@ export function sqliteLoader(path: string, limit: number): Loader {
     }
   }
   return {
-    split: async () => ({ chunks: [{ after: null }] }),
+    async split(table, signal) {
+      const { file, release } = shareFile(path);
+      const estimatedRows = await file
+        .run((db) => estimateRows(db, (table.memo as Memo).name), signal)
+        .finally(release);
+      return { chunks: [{ after: null }], estimatedRows };
+    },
     read: (table, chunk: Json, signal) =>
       using((file) => new TableRows(file, table, signal).pages((chunk as { after: string | null }).after, limit)),
     fetch(table, keys, signal) {

@@ -6,7 +6,9 @@ export type Value = bigint | number | string | Buffer | null;
 
 /** By declared type, first match. From `INT` on, these follow SQLite's own rules of affinity. */
 const TYPES: [RegExp, ColumnType, ColumnKind?][] = [
-  [/^(BIT|BOOL|BOOLEAN)$/, 'boolean', 'Bit'],
+  [/^BIT(\(1\))?$/, 'boolean', 'Bit'],
+  [/^(VAR)?BIT\b/, 'integer', 'Bit'],
+  [/^BOOL(EAN)?$/, 'boolean'],
   [/^(GEOMETRY|GEOGRAPHY|(MULTI)?(POINT|LINESTRING|POLYGON)|GEOMETRYCOLLECTION)\b/, 'binary', 'Geometry'],
   [/^DATE$/, 'date'],
   [/^(DATETIME|TIMESTAMP)/, 'timestamp'],
@@ -62,9 +64,12 @@ export function parseKey(logged: string, encoding: string): Sought[] {
 
 /** The stored values that a record could show as `text`. */
 export function storedAs(text: string, type: ColumnType): Sought[] {
+  const isInteger = /^-?\d+$/.test(text) && BigInt.asIntN(64, BigInt(text)) === BigInt(text);
+  if (type === 'integer' && isInteger) return [{ value: BigInt(text) }];
+  // A column with a declared type converts text by itself.
   const values: Value[] = [text];
-  if (/^-?\d+$/.test(text) && BigInt.asIntN(64, BigInt(text)) === BigInt(text)) values.push(BigInt(text));
-  else if (String(Number(text)) === text) values.push(Number(text));
+  if (type === 'any' && (isInteger || String(Number(text)) === text))
+    values.push(isInteger ? BigInt(text) : Number(text));
   if (type === 'boolean' && /^(true|false)$/.test(text)) values.push(BigInt(text === 'true'));
   const bytes = Buffer.from(text, 'base64');
   if (bytes.toString('base64') === text) values.push(bytes, ...(type === 'binary' ? [bytes.toString()] : []));
