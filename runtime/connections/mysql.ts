@@ -10,8 +10,6 @@ import { networkError } from './network.js';
 
 const CONNECT_TIMEOUT_MS = 15_000;
 const QUERY_TIMEOUT_MS = 300_000;
-/** MariaDB's own, which the driver cannot name. */
-const STATEMENT_TIMEOUT = 1969;
 const AS_BYTES = { rowsAsArray: true, typeCast: false };
 const SSL_MODES = ['DISABLED', 'PREFERRED', 'REQUIRED', 'VERIFY_CA', 'VERIFY_IDENTITY'];
 
@@ -223,7 +221,7 @@ function mysqlError(error: unknown, { host, port, database }: MysqlTarget): unkn
   if (/^ER_(DB|TABLE|COLUMN|SPECIFIC_|PROC)ACCESS_DENIED/.test(code)) {
     return new Stalled('PermissionDenied', `${message}. Grant that right.`);
   }
-  if (/^ER_LOCK_(WAIT_TIMEOUT|DEADLOCK)$/.test(code) || errno === STATEMENT_TIMEOUT) {
+  if (/^ER_LOCK_(WAIT_TIMEOUT|DEADLOCK)$/.test(code)) {
     return new Transient('DatabaseBusy', `Another session holds a lock in ${peer} (${code}).`);
   }
   if (/^ER_(OPTION_PREVENTS_STATEMENT|READ_ONLY_MODE)$/.test(code)) {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { chinookScript } from '../support/chinook.js';
-import { inforConnection, lakeForTest } from '../support/infor.js';
+import { lakeForTest } from '../support/infor.js';
 import { startMariaDb } from '../support/mariadb.js';
 import { startPostgres } from '../support/postgres.js';
 import { flow, Project, publisher } from '../support/sluice.js';
@@ -87,12 +87,12 @@ function comparable(rows: Record<string, any>[]) {
 describe.each(Object.keys(ENGINES))('Chinook on %s', (engine) => {
   test('reads back equal after concurrent writes and killed runs, and a second run sends nothing', async () => {
     const { erp, writers, spell } = await ENGINES[engine]!();
-    const lake = await lakeForTest();
+    const { lake, manifests } = await lakeForTest();
     const tables = [{ name: '*' }, { name: spell('invoice'), cursor: spell('invoice_date') }];
     const project = new Project([
       publisher({ microBatching: { maxDelay: '1s' } }),
       ...erp.manifests,
-      ...inforConnection('lake', JSON.stringify(lake.ionapi), { visibilityDelay: '0s' }),
+      ...manifests(),
       flow('chinook', {
         source: { database: { connectionRef: { name: 'erp' }, capture: 'Triggers', tables, uploadLimit: 200 } },
         destination: { infor: { connectionRef: { name: 'lake' } } },

@@ -32,7 +32,8 @@ export interface Erp {
 export interface ServerErp extends Erp {
   /** Another session, for transactions. */
   connect(): Promise<{ query(sql: string): Promise<unknown> }>;
-  isWaitingForLock(): Promise<boolean>;
+  /** Whether Sluice has been trying for a table's lock. */
+  isAskingForLock(): Promise<boolean>;
   /** How many rows of `invoice` Sluice has read so far. Asked once it has disconnected. */
   rowsRead(): Promise<number>;
 }
@@ -72,7 +73,7 @@ export async function postgresErp(server: TestPostgres, sql: string) {
     exec: (text) => db.query(text),
     query: (text) => db.query(text),
     connect: () => db.connect(),
-    isWaitingForLock: async () => (await db.query('SELECT FROM pg_locks WHERE NOT granted')).length > 0,
+    isAskingForLock: async () => (await db.query('SELECT FROM pg_locks WHERE NOT granted')).length > 0,
     async rowsRead() {
       await expect.poll(() => db.query('SELECT FROM pg_stat_activity WHERE usename = $1', [role])).toEqual([]);
       const [{ n }] =
@@ -104,13 +105,15 @@ export async function mariaErp(server: TestMariaDb, sql: string) {
   const user = `${db.name}_sluice`;
   await db.query(`CREATE USER ${user} IDENTIFIED BY 'secret'; GRANT PROCESS ON *.* TO ${user};
                   GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, TRIGGER ON ${db.name}.* TO ${user}`);
+  const attempts = async () => Number((await db.query(`SHOW GLOBAL STATUS LIKE 'Com_create_trigger'`))[0].Value);
+  const attemptsBefore = await attempts();
   const triggers = `SELECT trigger_name AS name FROM information_schema.triggers WHERE trigger_schema = database()`;
   const erp: ServerErp = {
     manifests: databaseConnection('erp', 'mysql', db.url.replace(/\/\/.*@/, `//${user}:secret@`)),
     exec: (text) => db.query(text),
     query: (text) => db.query(text),
     connect: () => db.connect(),
-    isWaitingForLock: async () => (await db.query('SHOW PROCESSLIST')).some(({ State }) => /metadata lock/.test(State)),
+    isAskingForLock: async () => (await attempts()) > attemptsBefore + 10,
     async rowsRead() {
       const [read] =
         await db.query(`SET GLOBAL userstat = ON; SELECT rows_read AS n FROM information_schema.table_statistics

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { Bundle, type ServerErp } from './bundle.js';
 import { BY_VERSION, expectEqual, INVOICES } from './promises.js';
@@ -59,17 +60,20 @@ export function serverPromises(create: (sql: string) => Promise<ServerErp>) {
     ]);
   });
 
-  test('the application does not queue behind an installation that waits for a long transaction', async () => {
+  test('the application neither queues nor fails while a long transaction holds up the installation', async () => {
     const erp = await create(INVOICES);
-    const long = await erp.connect();
+    const [long, other] = [await erp.connect(), await erp.connect()];
     await long.query('BEGIN; UPDATE invoice SET total = 11 WHERE id = 1');
     const bundle = new Bundle(erp);
     const run = bundle.start('run', '--once');
-    await expect.poll(() => erp.isWaitingForLock(), { interval: 20 }).toBe(true);
+    await expect.poll(() => erp.isAskingForLock(), { interval: 20 }).toBe(true);
 
-    // It would wait for ever if Sluice did.
-    await erp.exec('UPDATE invoice SET total = 21 WHERE id = 2');
+    // This would wait for ever if Sluice did.
+    await other.query('BEGIN; UPDATE invoice SET total = 21 WHERE id = 2; COMMIT; BEGIN; SELECT * FROM invoice');
     await long.query('COMMIT');
+    // Reading and then writing, with DDL queued in between, is a deadlock to MariaDB.
+    await sleep(700);
+    await other.query('UPDATE invoice SET total = 31 WHERE id = 3; COMMIT');
     expect((await run.ended).code).toBe(0);
     await expectEqual(bundle, erp);
   });

@@ -146,6 +146,6 @@ function place({ name, on }: { name: string; on: string | null }): string {
 function inUse(table: string): Transient {
   return new Transient(
     'TableInUse',
-    `A long transaction is using ${table}. Its triggers are installed once that ends, so that no other has to queue.`,
+    `Open transactions keep ${table} locked. Its triggers are installed as soon as it is free for a moment.`,
   );
 }

@@ -1,15 +1,18 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { ConnectionSpec } from '../../../../crds/index.js';
 import { MysqlSession, type MysqlTarget, mysqlTarget, quoteText } from '../../../connections/mysql.js';
 import type { Resolver } from '../../../context.js';
 import { qualifiedName } from '../../tables.js';
 import { type Bundle, type Dialect, type DialectSession, type Installed, SLOW_TIMEOUT_MS } from '../dialect.js';
+import { isBusy } from '../installer.js';
 import { Journal } from '../journal.js';
 import { sqlName } from './catalog.js';
 import { mysqlLoader, QUERY_TIMEOUT_MS } from './rows.js';
 import { describeServer, requireRights, type Server } from './server.js';
 import { surveyTables } from './survey.js';
-import { briefly, logging } from './triggers.js';
+import { briefly, logging, NO_WAIT } from './triggers.js';
 
+const SEEK_MS = 1000;
 const ASCII = 'CHARACTER SET ascii COLLATE ascii_bin';
 
 export function mysqlDialect(spec: ConnectionSpec, resolver: Resolver, bundle: Bundle): Dialect {
@@ -58,8 +61,9 @@ function dialectSession(session: MysqlSession, server: Server, target: MysqlTarg
     query,
     async transact(statements, { slow } = { slow: false }) {
       try {
-        for (const sql of ['START TRANSACTION', ...statements, 'COMMIT'])
-          await query(sql, slow ? SLOW_TIMEOUT_MS : undefined);
+        for (const sql of ['START TRANSACTION', ...statements, 'COMMIT']) {
+          await (sql.startsWith(NO_WAIT) ? whenFree(session, sql) : query(sql, slow ? SLOW_TIMEOUT_MS : undefined));
+        }
       } catch (error) {
         await query('ROLLBACK').catch(() => session.close());
         throw error;
@@ -74,6 +78,17 @@ function dialectSession(session: MysqlSession, server: Server, target: MysqlTarg
     close: () => session.close(),
   };
   return self;
+}
+
+/** Seeks a moment between the application's transactions. */
+async function whenFree(session: MysqlSession, ddl: string): Promise<unknown> {
+  for (const deadline = performance.now() + SEEK_MS; ; await sleep(1)) {
+    try {
+      return await session.query(ddl);
+    } catch (error) {
+      if (!isBusy(error) || performance.now() > deadline) throw error;
+    }
+  }
 }
 
 async function installedIn(

@@ -84,14 +84,19 @@ export function triggersOf(home: Home, shape: Shape): Trigger[] {
   ${statements.join(';\n  ')};
 END`;
     const name = `${home.prefix}_${digest(definition)}`;
-    const create = `CREATE TRIGGER ${home.server.isMaria ? 'IF NOT EXISTS ' : ''}${sqlName({ ...on, name })} ${definition}`;
+    const create = `CREATE TRIGGER ${sqlName({ ...on, name })} ${definition}`;
     return { name, on: qualifiedName(on), create: [briefly(home.server, create)] };
   });
 }
 
-/** Whoever needs the table after us waits for as long as we do. MySQL can wait no less than the session's one second. */
+export const NO_WAIT = 'SET STATEMENT lock_wait_timeout = 0 FOR ';
+
+/**
+ * While DDL waits for a table, the server fails any transaction that has read that table and now writes to it. So it must
+ * not wait at all. MySQL cannot wait less than the session's one second.
+ */
 export function briefly({ isMaria }: Server, ddl: string): string {
-  return isMaria ? `SET STATEMENT max_statement_time = 0.25 FOR ${ddl}` : ddl;
+  return isMaria ? NO_WAIT + ddl : ddl;
 }
 
 function unlessSwept(home: Home, shape: Shape, column: SourceColumn, isUpdate: boolean, log: string): string[] {
