@@ -1,8 +1,10 @@
 import { type Session, type Sessions, timedOut } from '../../connections/postgres.js';
+import { release } from '../../release.js';
 import type { CopyRows, SourceTable } from '../source.js';
+import { Scratch } from './scratch.js';
 import { Wire } from './wire.js';
 
-const ROWS_BYTES = 1 << 20;
+const ROWS_BYTES = 1_000_000;
 const AIMED_BYTES = 4 << 20;
 const MOST_BYTES = 16 << 20;
 const SILENCE_MS = 60_000;
@@ -55,13 +57,11 @@ async function copy(
   const wire = new Wire(session, statement);
   const { frames } = wire;
   const rows: CopyRows[] = [];
-  let parts: Buffer[] = [];
-  let [count, length] = [0, 0];
+  const lines = new Scratch();
+  let count = 0;
   const cut = (): void => {
-    const bytes = Buffer.allocUnsafeSlow(length);
-    parts.reduce((offset, part) => offset + part.copy(bytes, offset), 0);
-    rows.push({ format: 'copy', table, count, bytes });
-    [parts, count, length] = [[], 0, 0];
+    rows.push({ format: 'copy', table, count, bytes: lines.take() });
+    count = 0;
   };
 
   for (let heardAt = performance.now(); !wire.ready;) {
@@ -71,22 +71,15 @@ async function copy(
       session.close();
       return undefined;
     }
-    // Each message is one line. Those of one chunk are closed up in place, over their headers.
-    for (let more = wire.next(); more;) {
-      const { bytes, start } = frames;
-      let end = start;
-      do {
-        bytes.copyWithin(end, frames.start, frames.end);
-        end += frames.end - frames.start;
-        count++;
-        more = wire.next();
-      } while (more && frames.bytes === bytes);
-      parts.push(bytes.subarray(start, end));
-      length += end - start;
-      if (length >= ROWS_BYTES) cut();
+    // Each message is one line.
+    while (wire.next()) {
+      lines.append(frames.bytes, frames.start, frames.end);
+      count++;
+      if (lines.length >= ROWS_BYTES) cut();
     }
   }
   wire.release();
   if (count > 0) cut();
+  if (lines.bytes.length > 0) release(lines.bytes);
   return rows;
 }

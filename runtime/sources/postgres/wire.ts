@@ -1,5 +1,9 @@
 import type { Session } from '../../connections/postgres.js';
+import { release } from '../../release.js';
 import { Frames } from './frames.js';
+
+/** Smaller chunks are not worth freeing by hand. */
+const RELEASED_BYTES = 16 << 10;
 
 const COPY_DATA = 0x64;
 const COPY_DONE = 0x63;
@@ -55,8 +59,11 @@ export class Wire {
       clearTimeout(timer);
       chunk = this.read();
     }
-    if (chunk) this.frames.push(chunk);
-    return chunk?.length ?? 0;
+    if (!chunk) return 0;
+    const { length } = chunk;
+    this.frames.push(chunk);
+    if (length >= RELEASED_BYTES && length === chunk.buffer.byteLength) release(chunk);
+    return length;
   }
 
   send(data: Buffer): void {

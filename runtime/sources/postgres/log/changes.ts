@@ -1,10 +1,10 @@
 import type { PgOutputRows, Reload, SourceTable } from '../../source.js';
+import { Scratch } from '../scratch.js';
 
 const ENTRY_HEADER = 12;
 const TABLE_BYTES = 1 << 20;
 const BATCH_BYTES = 4 << 20;
 const BATCH_KEYS = 10_000;
-const FIRST_SCRATCH_BYTES = 1 << 16;
 
 /** The rows of one shape of a table, as pairs of offsets into the scratch buffer. */
 interface Group {
@@ -26,8 +26,7 @@ export class Changes {
   empty = true;
   full = false;
 
-  private scratch = Buffer.allocUnsafeSlow(FIRST_SCRATCH_BYTES);
-  private used = 0;
+  private readonly scratch = new Scratch();
   private groups: Group[] = [];
   private readonly openGroups = new Map<string, Group>();
   private readonly fetches = new Map<string, { table: SourceTable; keys: Map<string, string[]> }>();
@@ -44,22 +43,22 @@ export class Changes {
   }
 
   addRow(table: SourceTable, bytes: Buffer, start: number, end: number): void {
-    const [at, length] = [this.used, ENTRY_HEADER + end - start];
-    if (at + length > this.scratch.length) this.grow(at + length);
-    this.scratch.writeInt32BE(this.timeHigh, at);
-    this.scratch.writeInt32BE(this.timeLow, at + 4);
-    this.scratch.writeInt32BE(end - start, at + 8);
-    bytes.copy(this.scratch, at + ENTRY_HEADER, start, end);
-    this.used += length;
+    const length = ENTRY_HEADER + end - start;
+    const at = this.scratch.extend(length);
+    const entries = this.scratch.bytes;
+    entries.writeInt32BE(this.timeHigh, at);
+    entries.writeInt32BE(this.timeLow, at + 4);
+    entries.writeInt32BE(end - start, at + 8);
+    bytes.copy(entries, at + ENTRY_HEADER, start, end);
 
     const group = this.groupOf(table);
     const { spans } = group;
-    if (spans.at(-1) === at) spans[spans.length - 1] = this.used;
-    else spans.push(at, this.used);
+    if (spans.at(-1) === at) spans[spans.length - 1] = this.scratch.length;
+    else spans.push(at, this.scratch.length);
     group.count++;
     group.bytes += length;
     this.empty = false;
-    this.full ||= group.bytes >= TABLE_BYTES || this.used >= BATCH_BYTES;
+    this.full ||= group.bytes >= TABLE_BYTES || this.scratch.length >= BATCH_BYTES;
   }
 
   addKey(table: SourceTable, key: string[]): void {
@@ -83,19 +82,17 @@ export class Changes {
     const rows = this.groups.map(({ table, spans, count, bytes: length }): PgOutputRows => {
       const bytes = Buffer.allocUnsafeSlow(length);
       for (let index = 0, at = 0; index < spans.length; index += 2) {
-        at += this.scratch.copy(bytes, at, spans[index], spans[index + 1]);
+        at += this.scratch.bytes.copy(bytes, at, spans[index], spans[index + 1]);
       }
       return { format: 'pgoutput', table, count, bytes };
     });
     const fetches = [...this.fetches.values()].map(({ table, keys }) => ({ table, keys: [...keys.values()] }));
     const reloads = [...this.reloads.values()];
 
-    if (this.scratch.length > 8 * Math.max(this.used, TABLE_BYTES / 4)) {
-      this.scratch = Buffer.allocUnsafeSlow(FIRST_SCRATCH_BYTES);
-    }
+    this.scratch.discard(this.scratch.length);
     this.groups = [];
     for (const map of [this.openGroups, this.fetches, this.reloads]) map.clear();
-    this.used = this.keyCount = this.keyBytes = 0;
+    this.keyCount = this.keyBytes = 0;
     this.empty = true;
     this.full = false;
     return { rows, fetches, reloads };
@@ -108,11 +105,5 @@ export class Changes {
     this.openGroups.set(table.name, group);
     this.groups.push(group);
     return group;
-  }
-
-  private grow(needed: number): void {
-    const larger = Buffer.allocUnsafeSlow(Math.max(needed, 2 * this.scratch.length));
-    this.scratch.copy(larger, 0, 0, this.used);
-    this.scratch = larger;
   }
 }
