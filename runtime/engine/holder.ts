@@ -16,6 +16,7 @@ import { backoff, scoped, sleep, together } from './waiting.js';
 /** A deleted flow's slot goes after this long even if its messages have not: they are safe in the store. */
 const DRAIN_MS = 20_000;
 const RECHECK_MS = 30_000;
+const TEND_MS = 3000;
 
 /** All that is done by the one pod that holds a flow's lease. It ends only if the flow has nothing more to do. */
 export async function hold(flow: Flow, lease: number, suspended: boolean, signal: AbortSignal): Promise<void> {
@@ -24,7 +25,7 @@ export async function hold(flow: Flow, lease: number, suspended: boolean, signal
   if (metadata.deletionTimestamp) return retire(holding);
   if (suspended) {
     await holding.observer.note({ phase: 'Suspended' });
-    return flow.pod.once ? undefined : watchRetention(holding);
+    return flow.pod.once ? undefined : tendSource(holding);
   }
   await holding.observer.note({});
   const runs = (stop: AbortSignal): Promise<void> => {
@@ -36,8 +37,8 @@ export async function hold(flow: Flow, lease: number, suspended: boolean, signal
   const notify = async (stop: AbortSignal): Promise<void> =>
     (await import('../hub/notifier.js')).notifySubscriber(flow, holding.observer, stop);
   try {
-    const retention = (stop: AbortSignal): Promise<void> => watchRetention({ ...holding, signal: stop });
-    const besides = [...(spec.destination.rest?.notifyUrl ? [notify] : []), ...(flow.pod.once ? [] : [retention])];
+    const tend = (stop: AbortSignal): Promise<void> => tendSource({ ...holding, signal: stop });
+    const besides = [...(spec.destination.rest?.notifyUrl ? [notify] : []), ...(flow.pod.once ? [] : [tend])];
     await together(signal, [runs, ...besides]);
   } finally {
     await flow.write((tx) => endRun(tx, flow.name, 'Interrupted'), lease).catch(() => undefined);
@@ -139,14 +140,13 @@ async function retire({ flow, lease, observer, signal }: Holding): Promise<void>
   await observer.note({ phase: 'Deleted', problem: undefined });
 }
 
-/** A slot holds back the most while its flow is suspended, between runs or failing. */
-async function watchRetention({ flow, observer, signal }: Holding): Promise<never> {
+/** Looks after the source while the flow is suspended, between runs or failing. */
+async function tendSource({ flow, observer, signal }: Holding): Promise<never> {
   for (;;) {
-    if (!observer.isReading) {
-      const measured = flow.source().then((source) => source.retainedWalBytes?.(signal));
-      const retainedWalBytes = await measured.catch(() => undefined);
-      if (retainedWalBytes !== undefined) await observer.note({ retainedWalBytes });
-    }
-    await sleep(RECHECK_MS, signal);
+    await sleep(TEND_MS, signal);
+    if (observer.isReading) continue;
+    const tending = flow.source().then((source) => source.tend?.(signal));
+    const facts = await tending.catch(() => undefined);
+    if (facts) await observer.note(facts);
   }
 }

@@ -195,8 +195,8 @@ export interface Source {
   check(signal: AbortSignal): Promise<SluiceError[]>;
   /** For a database: the tables that would be published and refused, whatever the server still lacks. Changes nothing. */
   survey?(signal: AbortSignal): Promise<Declaration>;
-  /** Asked while no reader reports it, which is when it grows. */
-  retainedWalBytes?(signal: AbortSignal): Promise<number | undefined>;
+  /** Called every few seconds while no reader runs, to keep what the flow left in the source from doing harm unseen. */
+  tend?(signal: AbortSignal): Promise<SourceFacts>;
   /** Removes what this flow created in the source. Needs no store, and can be repeated. */
   drop?(signal: AbortSignal): Promise<void>;
   close(): Promise<void>;

@@ -177,5 +177,8 @@ test('converts the text of a LATIN1 database, and names the fault in text that h
     return feed.records();
   };
   expect(await publish('LATIN1')).toEqual([{ id: '1', name: 'café' }]);
-  await expect(publish('SQL_ASCII')).rejects.toMatchObject({ reason: 'InvalidEncoding' });
+  await expect(publish('SQL_ASCII')).rejects.toMatchObject({
+    reason: 'InvalidEncoding',
+    message: expect.stringContaining('sluice reload erp'),
+  });
 });

@@ -181,7 +181,7 @@ test('makes the publication first, and names the transaction that holds up the s
   expect((await reading(database, {}, feed.next())).feed.known).toHaveLength(1);
 });
 
-test('stalls on a lost store until a reload, shows retained WAL while suspended, and leaves nothing when dropped', async () => {
+test('stalls on a lost store until a reload, which deletes what went meanwhile, and leaves nothing when dropped', async () => {
   const database = await server.createDatabase(`${TABLE}; INSERT INTO t VALUES (1), (2)`);
   const sluice = publishing(database);
   await sluice.runOnce();
@@ -194,12 +194,18 @@ test('stalls on a lost store until a reload, shows retained WAL while suspended,
   await sluice.runOnce();
   await sluice.expectEqual('t');
 
-  await sluice.succeed('suspend', 'erp');
-  await database.query(`INSERT INTO t SELECT n, md5(n::text) FROM generate_series(3, 20000) n`);
-  const suspended = sluice.start('run');
-  await sluice.until('erp', ({ phase, retainedWalBytes }) => phase === 'Suspended' && retainedWalBytes! > 2e6);
-  await suspended.stop();
-
   await sluice.succeed('drop', 'erp');
   expect([await slotOf(database), await database.query('TABLE pg_publication')]).toEqual([undefined, []]);
+});
+
+test('while suspended, still shows retained WAL and lets go of a table that loses its key', async () => {
+  const database = await server.createDatabase(`${TABLE}; CREATE TABLE kept (id int PRIMARY KEY)`);
+  const sluice = publishing(database);
+  await sluice.runOnce();
+  await sluice.succeed('suspend', 'erp');
+  await database.query('ALTER TABLE t DROP CONSTRAINT t_pkey');
+  await database.query(`INSERT INTO t SELECT n, md5(n::text) FROM generate_series(3, 20000) n`);
+  sluice.start('run');
+  await sluice.until('erp', ({ phase, retainedWalBytes }) => phase === 'Suspended' && retainedWalBytes! > 2e6);
+  expect(await publishedTables(database)).toEqual(['kept']);
 });

@@ -1,6 +1,6 @@
 import { type Session, sqlState } from '../../../connections/postgres.js';
 import type { TableName } from '../../tables.js';
-import { sqlName } from '../catalog.js';
+import { PARTITION_TREE, sqlName } from '../catalog.js';
 import { type Names, positionLost } from './names.js';
 
 type Table = TableName & { oid: number };
@@ -26,6 +26,32 @@ const MEMBERS = `
          coalesce(to_jsonb(r) ->> 'prqual', to_jsonb(r) ->> 'prattrs') IS NOT NULL AS narrowed
   FROM pg_publication_rel r JOIN pg_class c ON c.oid = prrelid JOIN pg_namespace n ON n.oid = relnamespace
   WHERE prpubid = $1`;
+
+const KEYLESS = `${PARTITION_TREE}
+  SELECT DISTINCT root FROM tree JOIN pg_class c USING (oid)
+  WHERE relkind = 'r' AND relreplident <> 'f' AND NOT EXISTS (
+    SELECT FROM pg_index WHERE indrelid = c.oid AND indisvalid AND indimmediate
+      AND CASE relreplident WHEN 'd' THEN indisprimary WHEN 'i' THEN indisreplident END)`;
+
+/** Takes out the tables whose updates fail for want of a replica identity. The next reader reports them. */
+export async function expelKeyless(session: Session, { publication }: Names): Promise<void> {
+  const [state] = await session.query<{ oid: number }>(STATE, [publication]);
+  const members = state ? await session.query<Member>(MEMBERS, [state.oid]) : [];
+  for (const { root } of await session.query<{ root: number }>(KEYLESS, [members.map(({ oid }) => oid)])) {
+    await session.query(
+      alteration(
+        publication,
+        'DROP',
+        members.filter(({ oid }) => oid === root),
+      ),
+    );
+  }
+}
+
+function alteration(publication: string, verb: 'ADD' | 'DROP', tables: Table[]): string {
+  const list = tables.map((table) => `ONLY ${sqlName(table)}`).join(', ');
+  return `SET LOCAL lock_timeout = '1500ms'; ALTER PUBLICATION ${publication} ${verb} TABLE ${list}`;
+}
 
 export class Publication {
   /** Give `oid` once a slot depends on the publication. Until then a missing one is created. */
@@ -106,11 +132,8 @@ export class Publication {
     const busy = new Set<number>();
     for (let from = 0; from < tables.length; from += size) {
       const some = tables.slice(from, from + size);
-      const list = some.map((table) => `ONLY ${sqlName(table)}`).join(', ');
       try {
-        await this.session.query(
-          `SET LOCAL lock_timeout = '1500ms'; ALTER PUBLICATION ${this.name} ${verb} TABLE ${list}`,
-        );
+        await this.session.query(alteration(this.name, verb, some));
       } catch (error) {
         if (!BUSY.includes(sqlState(error) ?? '')) throw error;
         for (const oid of some.length > 1 ? await this.alter(verb, some, 1) : [some[0]!.oid]) busy.add(oid);

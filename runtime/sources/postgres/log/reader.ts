@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect, type Session, type Sessions } from '../../../connections/postgres.js';
 import type { FlowContext } from '../../../context.js';
+import { PositionLost, Stalled } from '../../../errors.js';
 import type { Feed, Reader } from '../../source.js';
 import { Decoder } from './decoder.js';
 import { healthOf } from './health.js';
-import { type Names, namesOf } from './names.js';
+import { type Names, namesOf, positionLost } from './names.js';
 import { serverProblems } from './preflight.js';
 import { parseLsn, Progress } from './progress.js';
 import { Publication } from './publication.js';
@@ -114,7 +115,8 @@ class LogReader implements Reader {
     await this.checkHealth();
     const { closed } = this.session;
     closed.addEventListener('abort', () => this.closing || this.feed.signal.aborted || this.feed.fail(closed.reason));
-    for (const task of [this.stream.run(), this.patrol()]) task.catch((error) => this.session.close(error));
+    const streaming = this.stream.run().catch((error) => this.explain(error));
+    for (const task of [streaming, this.patrol()]) task.catch((error) => this.session.close(error));
   }
 
   async catchUp(): Promise<void> {
@@ -125,7 +127,7 @@ class LogReader implements Reader {
       await watch.look();
     }
     const [end] = await session.query<{ lsn: string }>(END_OF_LOG);
-    await this.stream.reach(parseLsn(end!.lsn));
+    await this.stream.reach(parseLsn(end!.lsn)).catch((error) => this.explain(error));
     await watch.stored;
   }
 
@@ -136,6 +138,12 @@ class LogReader implements Reader {
   async close(): Promise<void> {
     this.closing = true;
     this.session.close();
+  }
+
+  /** Correcting a row does not correct the log, so only a fresh start gets past text that cannot be sent. */
+  private explain(error: unknown): never {
+    if (!(error instanceof Stalled) || error.reason !== 'InvalidEncoding' || error instanceof PositionLost) throw error;
+    throw positionLost(this.names, error.reason, `${error.message} Correct it first.`);
   }
 
   private async patrol(): Promise<never> {

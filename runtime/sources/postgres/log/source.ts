@@ -6,6 +6,7 @@ import { survey } from '../survey.js';
 import { healthOf } from './health.js';
 import { namesOf } from './names.js';
 import { capturable, serverProblems } from './preflight.js';
+import { expelKeyless } from './publication.js';
 import { startReader } from './reader.js';
 import { Slot } from './slot.js';
 
@@ -29,9 +30,11 @@ export function openLogSource(context: FlowContext): Source {
         const { tables, refused } = capturable(await survey(session, database, []));
         return { tables: tables.map(({ table }) => table), refused };
       }),
-    retainedWalBytes: (signal) =>
+    tend: (signal) =>
       administration.use(signal, async (session) => {
-        return (await healthOf(session, await namesOf(session, context.flowId))).retainedWalBytes;
+        const names = await namesOf(session, context.flowId);
+        await expelKeyless(session, names);
+        return { retainedWalBytes: (await healthOf(session, names)).retainedWalBytes };
       }),
     drop: (signal) =>
       administration.use(signal, async (session) => {
