@@ -1,8 +1,10 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { deadlineContract } from '../destinations/contract.js';
 import { mysqlPlace, postgresPlace, sqlitePlace } from '../destinations/database-places.js';
+import { lakePlace, NETWORKS, ROUTES, streamPlace } from '../destinations/infor-places.js';
 import { bucketPlace, type DescribedPlace, directoryPlace } from '../destinations/places.js';
 import { createChinook } from '../support/chinook.js';
+import { startKinesis, type TestKinesis } from '../support/kinesis.js';
 import { startMariaDb, type TestMariaDb } from '../support/mariadb.js';
 import { schemaOf } from '../support/messages.js';
 import { startPostgres, type TestDatabase, type TestPostgres } from '../support/postgres.js';
@@ -14,10 +16,11 @@ import { databaseConnection, flow, Project, publisher } from '../support/sluice.
 let postgres: TestPostgres;
 let mariadb: TestMariaDb;
 let s3: S3Server;
+let kinesis: TestKinesis;
 beforeAll(async () => {
-  [postgres, mariadb, s3] = await Promise.all([startPostgres(), startMariaDb(), startS3()]);
+  [postgres, mariadb, s3, kinesis] = await Promise.all([startPostgres(), startMariaDb(), startS3(), startKinesis()]);
 });
-afterAll(() => Promise.all([postgres?.stop(), mariadb?.stop(), s3?.stop()]));
+afterAll(() => Promise.all([postgres?.stop(), mariadb?.stop(), s3?.stop(), kinesis?.stop()]));
 
 interface Subject {
   place: () => Promise<DescribedPlace>;
@@ -35,6 +38,10 @@ const SUBJECTS: Record<string, Subject> = {
   PostgreSQL: { place: () => postgresPlace(postgres), network: overSql, readsBack: true },
   MariaDB: { place: () => mysqlPlace(mariadb), network: overSql, readsBack: true },
   SQLite: { place: sqlitePlace, readsBack: true },
+  'Batch Ingestion': { place: () => lakePlace(ROUTES.batch), network: NETWORKS.batch, readsBack: true },
+  'Streaming Ingestion': { place: () => lakePlace(ROUTES.streaming), network: NETWORKS.streaming, readsBack: true },
+  'ION Messaging': { place: () => lakePlace(ROUTES.messaging), network: NETWORKS.messaging, readsBack: false },
+  Kinesis: { place: () => streamPlace(kinesis), network: NETWORKS.kinesis, readsBack: false },
 };
 
 /** Inserts, updates, a key update and deletes, of which one row comes back. */
@@ -79,7 +86,9 @@ test.each(Object.entries(SUBJECTS))(
     for (const fault of network ? faultsOf(network) : []) {
       place.proxy!.inject(fault);
       await source.query(changes(round++));
-      await expect.poll(() => place.proxy!.strikes).toBe(fault.times);
+      // Those changes may have travelled with the load, while the fault waits for a change.
+      const touch = () => source.query('UPDATE genre SET name = name WHERE genre_id = 1');
+      await expect.poll(() => touch().then(() => place.proxy!.strikes)).toBe(fault.times);
       place.proxy!.heal();
     }
     await project.until('chinook', ({ tables }) => tables.length === 11);

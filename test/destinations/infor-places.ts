@@ -11,6 +11,14 @@ export const ROUTES = {
   messaging: { initialLoad: 'IonMessaging', changes: 'IonMessaging' },
 };
 
+export const NETWORKS = {
+  batch: { http: true, commit: /^POST \S+dataobjects/ },
+  // The first byte of a WebSocket text frame.
+  streaming: { http: false, commit: /^\x81/ },
+  messaging: { http: true, commit: /^POST \S+multipartMessage/ },
+  kinesis: { http: true, commit: /^POST / },
+};
+
 export async function lakePlace(route: object): Promise<DescribedPlace> {
   const lake = await startTestLake();
   const proxy = await startProxy(lake.port);

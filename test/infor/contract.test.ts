@@ -1,24 +1,23 @@
 import { destinationContract } from '../destinations/contract.js';
-import { lakePlace, ROUTES } from '../destinations/infor-places.js';
+import { lakePlace, NETWORKS, ROUTES } from '../destinations/infor-places.js';
 
 destinationContract('Batch Ingestion', {
   place: () => lakePlace(ROUTES.batch),
-  network: { http: true, commit: /^POST \S+dataobjects/ },
+  network: NETWORKS.batch,
   guardsObjects: true,
   readsBack: true,
 });
 
 destinationContract('Streaming Ingestion', {
   place: () => lakePlace(ROUTES.streaming),
-  // The first byte of a WebSocket text frame.
-  network: { http: false, commit: /^\x81/ },
+  network: NETWORKS.streaming,
   guardsObjects: true,
   readsBack: true,
 });
 
 destinationContract('The ION Messaging Service', {
   place: () => lakePlace(ROUTES.messaging),
-  network: { http: true, commit: /^POST \S+multipartMessage/ },
+  network: NETWORKS.messaging,
   guardsObjects: true,
   readsBack: false,
 });

@@ -1,17 +1,19 @@
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { check } from '../../runtime/connections/kinesis.js';
 import { decodeRecord } from '../../runtime/destinations/kinesis/codec.js';
 import { Rejected } from '../../runtime/errors.js';
 import { destinationContract } from '../destinations/contract.js';
-import { streamPlace } from '../destinations/infor-places.js';
+import { NETWORKS, streamPlace } from '../destinations/infor-places.js';
 import { contextOf } from '../support/context.js';
 import { startGateway } from '../support/gateway.js';
 import { openForTest } from '../support/infor.js';
 import { startKinesis, type TestKinesis } from '../support/kinesis.js';
 import { messageOf, never, schemaOf } from '../support/messages.js';
-import { flow } from '../support/sluice.js';
+import { connection, flow, Project, publisher, scratchDirectory } from '../support/sluice.js';
 
 let kinesis: TestKinesis;
 beforeAll(async () => {
@@ -21,7 +23,7 @@ afterAll(() => kinesis?.stop());
 
 destinationContract('Kinesis', {
   place: () => streamPlace(kinesis),
-  network: { http: true, commit: /^POST / },
+  network: NETWORKS.kinesis,
   guardsObjects: false,
   readsBack: false,
 });
@@ -150,6 +152,25 @@ test('a row that cannot fit is rejected with a Confirm BOD before anything is se
   expect(requests()).toEqual([]);
   await destination.send(messageOf(invoice, [{ id: 3, note: 'x'.repeat(3e6) }]), never);
   expect(await ids()).toEqual([3]);
+});
+
+test('only the row that cannot fit stays in Error, and sluice errors shows its Confirm BOD', async () => {
+  const [stream, path] = [await kinesis.createStream(), scratchDirectory()];
+  writeFileSync(join(path, 'invoice.csv'), `id,note\n1,a\n2,${noise(1_100_000)}\n3,c\n`);
+  const objects = [{ name: 'invoice', pattern: '*.csv', key: ['id'] }];
+  const project = new Project([
+    publisher(),
+    connection('in', { files: { path } }),
+    ...kinesis.connection(stream),
+    flow('out', {
+      source: { files: { connectionRef: { name: 'in' }, settleTime: '0s', objects } },
+      destination: { kinesis: { connectionRef: { name: 'out' }, logicalId: 'lid://acme.erp.prod' } },
+    }),
+  ]);
+  expect((await project.sluice('run', '--once')).code).toBe(1);
+  const records = (await kinesis.documents(stream)).flatMap((document) => document.records);
+  expect(new Set(records.map(({ id }) => id))).toEqual(new Set(['1', '3']));
+  expect((await project.sluice('errors')).stdout).toMatch(/RecordTooLarge.*<ConfirmBOD/s);
 });
 
 test('a missing stream and an unknown property name their fix', async () => {
