@@ -139,15 +139,20 @@ export async function connect(url: string, options: SessionOptions = {}): Promis
 export async function openPool(url: string, options: SessionOptions & { max?: number } = {}): Promise<pg.Pool> {
   const { session, config } = await negotiate(url, options);
   session.close();
+  // `pg`'s own query timeout leaves the connection open, so a dead one would go back into the pool for ever.
+  const allowSilence = (client: pg.ClientBase, ms = options.queryTimeoutMs ?? QUERY_TIMEOUT_MS): Socket =>
+    ((client as pg.Client).connection.stream as Socket).setTimeout(ms);
   const pool = new pg.Pool({
     ...config,
     max: options.max,
-    query_timeout: options.queryTimeoutMs ?? QUERY_TIMEOUT_MS,
     // oxlint-disable-next-line typescript/no-misused-promises -- the pool awaits it, whatever its typings say
-    onConnect: (client) => client.query(pinning(options)),
+    onConnect: (client) => {
+      const socket = allowSilence(client).on('timeout', () => socket.destroy(timedOut()));
+      return client.on('error', () => {}).query(pinning(options));
+    },
   });
+  pool.on('acquire', (client) => allowSilence(client)).on('release', (_, client) => allowSilence(client, 0));
   // A broken client fails its queries and leaves the pool, so the events need no further handling.
-  pool.on('connect', (client) => client.on('error', () => {}));
   return pool.on('error', () => {});
 }
 

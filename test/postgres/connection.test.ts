@@ -6,6 +6,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { connect, openPool, Sessions } from '../../runtime/connections/postgres.js';
 import { startPostgres, type TestPostgres } from '../support/postgres.js';
 import { freePort, run } from '../support/programs.js';
+import { startProxy } from '../support/proxy.js';
 
 let server: TestPostgres;
 let folder: string;
@@ -114,4 +115,16 @@ test('pins formats in pools too, and replaces a session that broke while idle', 
   await expect.poll(() => first.session.closed.aborted).toBe(true);
   expect(await sessions.use(signal, (session) => session.query(sql))).toMatchObject([{ day: '2026-01-02' }]);
   sessions.close();
+});
+
+test('a pool gives up a connection that has gone silent, and does not hand it out again', async () => {
+  const proxy = await startProxy(server.port);
+  const pool = await openPool(proxy.route(server.admin.url), { max: 1, queryTimeoutMs: 3000 });
+  const client = await pool.connect();
+  proxy.inject({ kind: 'halfOpen', times: 1 });
+  await expect(client.query('SELECT 1')).rejects.toThrow();
+  client.release();
+  expect((await pool.query('SELECT 2 AS two')).rows).toEqual([{ two: 2 }]);
+  await pool.end();
+  await proxy.stop();
 });
