@@ -4,9 +4,9 @@ import type { Problem } from '../errors.js';
 import type { Piece } from '../payload.js';
 import { addPiece, emptyMessage } from './batcher.js';
 import { finishDelivery } from './loads.js';
-import { freeFor } from './members.js';
+import { freeFor, isMember } from './members.js';
 import { account, remove, save } from './outbox.js';
-import type { Db, MessageRow } from './rows.js';
+import type { Db, MessageRow, TableRow } from './rows.js';
 import type { Store } from './store.js';
 import { countPublished, openGap } from './tables.js';
 
@@ -26,6 +26,7 @@ export function dueMessages(db: Db, member: string, busy: string[]): Promise<{ f
     .where('state', '=', 'Pending')
     .where('kind', '!=', 'failed')
     .where(isDue())
+    .where(isMember(member))
     .where(freeFor(member, 'claimedBy'))
     .$if(busy.length > 0, (query) => query.where('id', 'not in', busy))
     .groupBy('flow')
@@ -42,7 +43,7 @@ export function claimMessage(store: Store, id: string, member: string): Promise<
     .where('id', '=', id)
     .where('state', '=', 'Pending')
     .where(freeFor(member, 'claimedBy'))
-    .where(sql<boolean>`exists (select 1 from members where id = ${member})`)
+    .where(isMember(member))
     .returningAll()
     .executeTakeFirst();
 }
@@ -137,6 +138,12 @@ export async function backlog(db: Db, flow: string, upTo = Number.MAX_SAFE_INTEG
     .groupBy('state')
     .execute();
   return { Open: 0, Pending: 0, Error: 0, ...Object.fromEntries(rows.map(({ state, count }) => [state, count])) };
+}
+
+/** Ask before reading a destination back: a reset can deliver what is in Error at any moment after that. */
+export async function countUndelivered(db: Db, { flow, name }: TableRow, upTo?: number): Promise<number> {
+  const { Open, Pending, Error } = await backlog(db, flow, upTo, name);
+  return Open + Pending + Error;
 }
 
 export type Backlog = Record<MessageRow['state'], number>;

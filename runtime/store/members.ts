@@ -47,6 +47,11 @@ export function liveMembers(store: Store): Promise<{ id: string; name: string }[
     .execute();
 }
 
+/** False once the others have expelled it. */
+export function isMember(member: string): RawBuilder<boolean> {
+  return sql`exists (select 1 from members where id = ${member})`;
+}
+
 /** True where `column` names nobody, this member, or a member that is gone. */
 export function freeFor(member: string, column: 'holder' | 'claimedBy'): RawBuilder<boolean> {
   const owner = sql.ref(column);

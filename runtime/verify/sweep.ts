@@ -1,7 +1,7 @@
 import type { ReadBack } from '../destinations/destination.js';
 import { type Capture, flush } from '../engine/capture.js';
 import type { Setbacks } from '../engine/loads.js';
-import { backlog } from '../store/deliveries.js';
+import { countUndelivered } from '../store/deliveries.js';
 import { finishLoad } from '../store/loads.js';
 import type { TableRow } from '../store/rows.js';
 import { readTable, updateTable } from '../store/tables.js';
@@ -17,13 +17,12 @@ export async function sweep(capture: Capture, tables: TableRow[], setbacks: Setb
   const { flow, signal } = capture;
   const { readBack } = await flow.destination();
   const settled = await capture.settle();
-  if (readBack) await awaitReadable(flow, readBack, signal);
-
   const subjects: Subject[] = [];
   for (const row of tables) {
-    if ((await backlog(flow.db, flow.name, settled.upTo, row.name)).Error > 0) continue;
+    if ((await countUndelivered(flow.db, row, settled.upTo)) > 0) continue;
     subjects.push(await subjectOf(flow, row, subjects.length));
   }
+  if (readBack && subjects.length > 0) await awaitReadable(flow, readBack, signal);
   for (const sharing of byObject(subjects)) {
     await setbacks.attempt(
       sharing.map(({ row }) => row),

@@ -2,7 +2,7 @@ import type { ReadBack } from '../destinations/destination.js';
 import { type Capture, flush } from '../engine/capture.js';
 import type { Flow } from '../engine/flow.js';
 import { type Problem, Stalled } from '../errors.js';
-import { backlog } from '../store/deliveries.js';
+import { countUndelivered } from '../store/deliveries.js';
 import { parsed, type TableRow } from '../store/rows.js';
 import { closeGap, tablesNamed, tablesOf } from '../store/tables.js';
 import { Comparison, type Difference, type Newer } from './comparison.js';
@@ -80,12 +80,13 @@ export async function verify(verifying: Verifying): Promise<TableVerification[]>
     }
     // Whatever the reading saw is now delivered: it either matches, or has a variation that marks it as newer.
     const settled = await capture?.settle();
+    const late = new Map<Subject, number>();
+    for (const subject of sound()) late.set(subject, await countUndelivered(flow.db, subject.row, settled?.upTo));
     await awaitReadable(flow, readBack, signal);
     for (const sharing of byObject(sound())) await attempt(sharing, () => readDestination(reading, readBack, sharing));
     const newer = { above: variation, upTo: (await capture?.feed.reserve()) ?? Infinity };
     for (const subject of sound()) {
-      const { Open, Pending, Error } = await backlog(flow.db, flow.name, settled?.upTo, subject.row.name);
-      const judging = { ...verifying, readBack, comparison, newer, undelivered: Open + Pending + Error };
+      const judging = { ...verifying, readBack, comparison, newer, undelivered: late.get(subject)! };
       await attempt([subject], () => judge(judging, subject, results[subject.slot]!));
     }
     if (results.some(({ repaired }) => repaired > 0)) await flush(flow, signal, variation);
@@ -109,7 +110,7 @@ async function judge(judging: Judging, subject: Subject, result: TableVerificati
     for (const { kind, key } of page) if (result[kind]++ < SAMPLE_KEYS) result.samples[kind].push(key);
     if (capture && judging.repair && page.length > 0) await repair(judging, capture, subject, page, result);
   }
-  if (capture && result.missing + result.different + result.leftOver === result.repaired) {
+  if (capture && undelivered === 0 && result.missing + result.different + result.leftOver === result.repaired) {
     await capture.write((tx) => closeGap(tx, capture.flow.name, subject.row.name, newer.above));
   }
 }
