@@ -7,7 +7,7 @@ import { forgetOldEvents, keepTopics } from '../hub/upkeep.js';
 import type { Plan } from '../plan/plan.js';
 import { isDue } from '../store/deliveries.js';
 import { registerFlows } from '../store/flows.js';
-import { acquire, freeFor, heartbeat, liveMembers } from '../store/members.js';
+import { acquire, freeFor, heartbeat, liveMembers, release } from '../store/members.js';
 import type { FlowRow } from '../store/rows.js';
 import { Fenced } from '../store/store.js';
 import { sealOverdue } from './deadlines.js';
@@ -152,6 +152,8 @@ export class Member {
     }
     for (const [name, { worker }] of settled) {
       const { holder } = leases.get(name)!;
+      // The store failed while this pod took or gave up the lease, and no other may have it until it is given up.
+      if (held >= share && holder === member && !worker.holding) await release(store, name, member);
       if (held >= share || worker.holding || (holder !== member && members.includes(holder!))) continue;
       if (once && this.awaitsPublishers(worker.flow.manifest)) continue;
       const lease = await acquire(store, name, member);
