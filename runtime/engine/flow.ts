@@ -47,6 +47,8 @@ export class Flow {
   readonly progress = new Bell();
   readonly source = lazily(() => openSource(this.context));
   readonly destination = lazily(() => openDestination(this.context));
+  /** Why the holder cannot store what it knows, which the store itself then cannot tell. */
+  storeProblem?: Problem;
   private readonly plans = new WeakMap<SourceTable, Promise<TablePlan>>();
 
   constructor(

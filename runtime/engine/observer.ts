@@ -32,14 +32,17 @@ export class Observer {
     if (phase && phase !== this.observation.phase) flow.log.info({ phase }, 'Flow changed phase');
     this.observation = { ...this.observation, ...changes };
     if (JSON.stringify(this.observation) === this.stored) return;
+    // A write that fails may have been stored all the same.
+    this.stored = '';
     try {
       this.stored = await flow.write(async (tx) => {
         const observation = JSON.stringify(this.observation);
         await updateFlow(tx, flow.name, { observation });
         return observation;
       }, this.lease);
+      flow.storeProblem = undefined;
     } catch (error) {
-      flow.log.debug(flow.problemOf(error).message);
+      flow.storeProblem = flow.problemOf(error);
     }
   }
 }

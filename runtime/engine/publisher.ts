@@ -73,9 +73,14 @@ export class Publisher {
 
   async report(): Promise<PublisherReport> {
     if (!this.member) throw new Transient(this.notReady.reason, this.notReady.message);
-    const { store, plan } = this.member.pod;
+    const { member } = this;
+    const { store, plan } = member.pod;
+    const report = await reportStore(store, plan, await liveMembers(store));
+    for (const flow of report.flows.filter(({ holder }) => holder === this.name)) {
+      flow.problem = member.flowNamed(flow.name)?.storeProblem ?? flow.problem;
+    }
     return {
-      ...(await reportStore(store, plan, await liveMembers(store))),
+      ...report,
       plan: plan.publisher.metadata.annotations?.[`${GROUP}/plan`],
       connections: this.connections.report(),
     };

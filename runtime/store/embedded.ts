@@ -27,13 +27,18 @@ export function hasEmbeddedStore(directory: string): boolean {
 
 export async function openEmbedded(directory: string): Promise<Backend> {
   const database = openFile(directory, STORE_FILE, 30_000);
-  database.exec(`
-    pragma page_size = 16384; pragma auto_vacuum = incremental; pragma journal_mode = wal;
-    pragma synchronous = full; pragma cache_size = -4096; pragma journal_size_limit = 33554432`);
   const dialect = new SqliteDialect({ database });
   dialect.createDriver = (): Driver => new ImmediateDriver({ database });
   const db = new Kysely<Tables>({ dialect });
-  await db.transaction().execute((tx) => migrate(tx));
+  try {
+    database.exec(`
+      pragma page_size = 16384; pragma auto_vacuum = incremental; pragma journal_mode = wal;
+      pragma synchronous = full; pragma cache_size = -4096; pragma journal_size_limit = 33554432`);
+    await db.transaction().execute((tx) => migrate(tx));
+  } catch (error) {
+    database.close();
+    throw classify(error);
+  }
   return {
     db,
     shared: false,
