@@ -121,6 +121,8 @@ export class FlowFeed implements Feed {
     const outputs = group.flatMap((step) => step.outputs);
     const checkpoint = group.findLast((step) => step.checkpoint !== undefined)?.checkpoint;
     const after = async (tx: Db, row: FlowRow): Promise<void> => {
+      // The next reader has the same lease, and may have taken the checkpoint while this waited for the flow's row.
+      this.signal.throwIfAborted();
       await updateFlow(tx, row.name, {
         variation: Math.max(row.variation, this.variation),
         ...(checkpoint !== undefined && { checkpoint: JSON.stringify(checkpoint), afresh: 0 }),

@@ -27,26 +27,32 @@ export interface Holding {
 /** Starts readers until one ends well. A continuous flow's never does. Returns false if a run that ends gave up. */
 export async function read(holding: Holding, continuous: boolean): Promise<boolean> {
   const { flow, observer, signal } = holding;
-  for (let failures = 1; ; failures++) {
-    const startedAt = performance.now();
+  for (let failures = 1, pauseMs = 0; ; failures++) {
+    let caughtUpAt = Infinity;
     try {
-      await readOnce(holding, continuous);
+      await readOnce(holding, continuous, () => (caughtUpAt = performance.now()));
       return true;
     } catch (error) {
       signal.throwIfAborted();
       if (error instanceof Fenced) throw error;
+      // A reader that kept up for longer than the pause before it met a new fault, not the same one again.
+      if (continuous && performance.now() - caughtUpAt > pauseMs) failures = 1;
       if (error instanceof PositionLost) await losePosition(holding, error);
       const problem = flow.problemOf(error);
       await observer.note({ problem });
       if (problem.stalled || failures >= RUN_ATTEMPTS) await refuseRequests(holding, problem, continuous);
-      if (performance.now() - startedAt > 60_000 && continuous) failures = 1;
       if (!continuous && (problem.stalled || failures >= RUN_ATTEMPTS)) return false;
-      await sleep(backoff(problem.stalled ? failures + 3 : failures, LONGEST_PAUSE_MS), signal);
+      pauseMs = backoff(problem.stalled ? failures + 3 : failures, LONGEST_PAUSE_MS);
+      await sleep(pauseMs, signal);
     }
   }
 }
 
-function readOnce({ flow, lease, observer, signal }: Holding, continuous: boolean): Promise<void> {
+function readOnce(
+  { flow, lease, observer, signal }: Holding,
+  continuous: boolean,
+  onCaughtUp: () => void,
+): Promise<void> {
   return scoped(signal, async (scope) => {
     const [source] = await Promise.all([flow.source(), flow.destination()]);
     // Under the lease, so that a pod that has lost it does not disturb the source.
@@ -71,6 +77,7 @@ function readOnce({ flow, lease, observer, signal }: Holding, continuous: boolea
       // The position has proved good, so the reload that was asked for needs no fresh start.
       await capture.write((tx) => updateFlow(tx, flow.name, { mayRestart: 0 }));
       await running();
+      onCaughtUp();
       await (continuous ? keepUp(capture, reader.pollIntervalMs) : finishUp(capture));
     } catch (error) {
       throw scope.signal.aborted ? scope.signal.reason : error;
@@ -86,7 +93,6 @@ async function close(starting: Promise<Reader>): Promise<void> {
   await abortable(closing, AbortSignal.timeout(CLOSE_TIMEOUT_MS)).catch(() => undefined);
 }
 
-/** Whoever waits for a verification hears why there can be none. */
 /** Whoever waits for an answer would otherwise wait until the source is mended. A run that ends answers `publish` itself. */
 async function refuseRequests({ flow, lease }: Holding, problem: Problem, continuous: boolean): Promise<void> {
   for (const request of continuous ? await openRequests(flow.db, flow.name, 'publish') : []) {

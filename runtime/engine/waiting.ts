@@ -39,7 +39,7 @@ export class Bell {
         signal.removeEventListener('abort', wake);
         resolve();
       };
-      const timer = setTimeout(wake, Math.min(ms, LONGEST_TIMER_MS));
+      const timer = setTimeout(wake, Math.min(Math.max(ms, 0), LONGEST_TIMER_MS));
       this.waiting.add(wake);
       signal.addEventListener('abort', wake);
     });
