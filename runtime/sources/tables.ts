@@ -1,3 +1,4 @@
+import { MAX_TABLES } from '../../crds/fields.js';
 import { type SluiceError, Stalled } from '../errors.js';
 import type { Column, Json } from '../schema.js';
 import type { SourceColumn, SourceTable } from './source.js';
@@ -123,7 +124,23 @@ export function selectTables<Listed extends ListedTable>(
       else selection.selected.push(table);
     }
   }
-  return selection;
+  return withinLimit(selection, incumbents);
+}
+
+/** Tables that are already published keep their places. */
+function withinLimit<Listed extends ListedTable>(
+  selection: Selection<Listed>,
+  published: Map<string, string>,
+): Selection<Listed> {
+  const { selected, refused } = selection;
+  if (selected.length <= MAX_TABLES) return selection;
+  const ranked = selected.toSorted((a, b) => Number(published.has(b.name)) - Number(published.has(a.name)));
+  const error = new Stalled(
+    'TooManyTables',
+    `The flow matches more than ${MAX_TABLES} tables. Share them among several flows.`,
+  );
+  const surplus = ranked.splice(MAX_TABLES).map(({ name }) => ({ table: name, error }));
+  return { ...selection, selected: ranked, refused: [...refused, ...surplus] };
 }
 
 /** Throws `Stalled` for a key or `schemaColumn` that does not fit the columns. */

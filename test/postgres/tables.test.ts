@@ -64,3 +64,11 @@ test('two tables share an object only by schemaColumn, and a newcomer does not s
 test('a qualified name reads back as it was', () => {
   for (const { schema, name } of LISTING) expect(parseName(qualifiedName({ schema, name }))).toEqual({ schema, name });
 });
+
+test('past 5,000 tables the newcomers are refused, and none that is published', () => {
+  const listing = Array.from({ length: 5001 }, (_, index) => table('public', `t${index}`));
+  const published: any[] = [{ name: 'public.t5000', object: 't5000' }];
+  const { selected, refused } = selectTables({ tables: [{ name: 'public.*' }] }, listing, [], published);
+  expect(selected).toHaveLength(5000);
+  expect(refused).toMatchObject([{ table: 'public.t4999', error: { reason: 'TooManyTables' } }]);
+});
