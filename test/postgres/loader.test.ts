@@ -1,6 +1,8 @@
+import { EventEmitter } from 'node:events';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Sessions } from '../../runtime/connections/postgres.js';
+import { copySlices } from '../../runtime/sources/postgres/copy.js';
 import { Frames } from '../../runtime/sources/postgres/frames.js';
 import { LOADER_SETTINGS, PostgresLoader } from '../../runtime/sources/postgres/loader.js';
 import { survey } from '../../runtime/sources/postgres/survey.js';
@@ -59,6 +61,29 @@ test('finds the same messages wherever the bytes are cut', () => {
         while (frames.next()) found.push(Uint8Array.from(frames.bytes.subarray(frames.start, frames.end)));
       }
       expect(found).toEqual(sent);
+    }),
+  );
+});
+
+test('finds the same COPY lines wherever the bytes are cut', async () => {
+  const message = (type: string, body: string) => {
+    const bytes = Buffer.from(`${type}size${body}`);
+    bytes.writeInt32BE(bytes.length - 1, 1);
+    return bytes;
+  };
+  const lines = fc.array(fc.string({ unit: 'binary' }).map((text) => `${text.replaceAll('\n', '')}\n`));
+  const sliced = { table: {} as any, from: 0, to: 1, firstStep: 1, longestStep: 1, statement: () => 'COPY' };
+  await fc.assert(
+    fc.asyncProperty(lines, fc.infiniteStream(fc.integer({ min: 1, max: 60 })), async (sent, sizes) => {
+      const ending = [message('c', ''), message('C', 'COPY\0'), message('Z', 'I')];
+      const stream = Buffer.concat([message('H', '\0\0\0'), ...sent.map((line) => message('d', line)), ...ending]);
+      let at = 0;
+      const read = () => Buffer.from(stream.subarray(at, (at += sizes.next().value)));
+      const socket = Object.assign(new EventEmitter(), { read }).on('data', () => {});
+      const session = { socket, closed: signal, client: { connection: { query: () => {} } } };
+      const sessions: any = { use: (_: unknown, work: (session: object) => unknown) => work(session) };
+      const { value } = await copySlices(sessions, sliced, signal).next();
+      expect(linesOf(value.rows.map((rows: Rows) => ({ rows }))).map((line) => `${line}\n`)).toEqual(sent);
     }),
   );
 });
