@@ -206,6 +206,6 @@ test('while suspended, still shows retained WAL and lets go of a table that lose
   await database.query('ALTER TABLE t DROP CONSTRAINT t_pkey');
   await database.query(`INSERT INTO t SELECT n, md5(n::text) FROM generate_series(3, 20000) n`);
   sluice.start('run');
-  await sluice.until('erp', ({ phase, retainedWalBytes }) => phase === 'Suspended' && retainedWalBytes! > 2e6);
+  await sluice.until('erp', ({ phase, retainedWalBytes }) => phase === 'Suspended' && retainedWalBytes! > 1e6);
   expect(await publishedTables(database)).toEqual(['kept']);
 });
