@@ -1,0 +1,57 @@
+// npm run bench -- [CASE… | all] [--rows 1000000] [--runs 3]
+import { availableParallelism, machine, totalmem } from 'node:os';
+import * as orderLines from './cases/order-lines.js';
+import * as running from './cases/running.js';
+import * as scaling from './cases/scaling.js';
+import * as shapes from './cases/shapes.js';
+import * as size from './cases/size.js';
+import { otherServer, stopServers } from './data.js';
+import { anyMissed, shown, summary } from './figures.js';
+import { CHOSEN, ROWS, RUNS } from './options.js';
+
+const CASES: Record<string, () => Promise<void>> = {
+  load: orderLines.loads,
+  changes: orderLines.changes,
+  'shared-store': orderLines.sharedStore,
+  'calculated-field': orderLines.calculatedField,
+  verify: orderLines.verify,
+  publishers: scaling.publishers,
+  transformers: scaling.transformers,
+  narrow: shapes.narrow,
+  wide: shapes.wide,
+  'single-rows': shapes.singleRows,
+  'fetch-by-key': shapes.fetchByKey,
+  'start-up': running.startUp,
+  latency: running.latency,
+  posts: running.posts,
+  'one-transaction': size.oneTransaction,
+  'many-tables': size.manyTables,
+  'ten-times': size.tenTimes,
+  triggers: size.triggers,
+  'into-postgres': orderLines.intoPostgres,
+  'query-all': orderLines.queryAll,
+  idle: running.idle,
+};
+const CORE = ['load', 'changes'];
+
+const names = CHOSEN.includes('all') ? Object.keys(CASES) : CHOSEN.length > 0 ? CHOSEN : CORE;
+const unknown = names.find((name) => !Object.hasOwn(CASES, name));
+if (unknown !== undefined) {
+  console.error(`There is no case "${unknown}". Choose from: all ${Object.keys(CASES).join(' ')}`);
+  process.exit(2);
+}
+
+let failed = false;
+for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => void stopServers().then(() => process.exit(1)));
+const hardware = `${availableParallelism()} ${machine()} cores, ${Math.round(totalmem() / 2 ** 30)} GiB`;
+const software = `Node.js ${process.versions.node}, PostgreSQL ${(await otherServer()).version}`;
+for (const name of names) {
+  console.error(`${name} (at ${Math.round(process.uptime())} s)`);
+  await CASES[name]().catch((error: unknown) => {
+    console.error(error);
+    failed = true;
+  });
+}
+await stopServers();
+console.log(`\n${shown(ROWS)} rows, median of ${RUNS}; ${hardware}; ${software}\n\n${summary()}`);
+process.exit(failed || anyMissed() ? 1 : 0);
