@@ -209,17 +209,19 @@ export class Bundle extends Project {
     rmSync(this.state, { recursive: true });
   }
 
+  async source() {
+    const source = await openSource(contextOf(this.manifests));
+    onTestFinished(() => source.close());
+    return source;
+  }
+
   /** How many rows the source's loader finds for keys as records show them. */
   async fetched(name: string, keys: string[][]) {
-    const source = await openSource(contextOf(this.manifests));
+    const source = await this.source();
     const { signal } = new AbortController();
-    try {
-      const table = (await source.survey!(signal)).tables.find(({ object }) => object === name) as SourceTable;
-      let count = 0;
-      for await (const rows of source.loader!.fetch!(table, keys, signal)) count += rows.count;
-      return count;
-    } finally {
-      await source.close();
-    }
+    const table = (await source.survey!(signal)).tables.find(({ object }) => object === name) as SourceTable;
+    let count = 0;
+    for await (const rows of source.loader!.fetch!(table, keys, signal)) count += rows.count;
+    return count;
   }
 }

@@ -50,6 +50,18 @@ describe('on MariaDB', () => {
     await expectEqual(bundle, erp, 'account');
   });
 
+  test('a cascade that branches too often to follow still leaves no row over', async () => {
+    const erp = await create(`
+      CREATE TABLE invoice (id int PRIMARY KEY, corrects int, replaces int,
+        FOREIGN KEY (corrects) REFERENCES invoice (id) ON DELETE CASCADE, FOREIGN KEY (replaces) REFERENCES invoice (id) ON DELETE CASCADE);
+      INSERT INTO invoice SELECT seq, IF(seq BETWEEN 2 AND 11, seq - 1, NULL), NULL FROM seq_1_to_12`);
+    const bundle = new Bundle(erp);
+    await bundle.run();
+    await erp.exec('DELETE FROM invoice WHERE id = 1');
+    await bundle.run();
+    expect(bundle.rows().map(({ id }) => id)).toEqual(['12']);
+  });
+
   test('values are exact, and the same from the load and from a change', async () => {
     const erp = await create(`
       SET sql_mode = '';

@@ -1,5 +1,6 @@
 import { cpSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import type { Batch } from '../../runtime/sources/source.js';
 import { Bundle, type Erp } from './bundle.js';
 
 export const INVOICES = `
@@ -70,6 +71,25 @@ export function bundlePromises(create: (sql: string) => Erp | Promise<Erp>) {
       INSERT INTO invoice VALUES (7, 70, '2020-01-06 00:00:00'), (8, 80, NULL), (9, 90, '2001-01-01 00:00:00');`);
     await bundle.run();
     expect(totals()).toEqual([11, 22, 31, 41, 50, 60, 70, 80, 90]);
+  });
+
+  test('changes are staged uploadLimit at a time, and leave the log only once they are', async () => {
+    const erp = await create(INVOICES);
+    const bundle = new Bundle(erp, { uploadLimit: 2 });
+    const staged: number[] = [];
+    const stage = async ({ rows = [] }: Batch) => {
+      if (staged.length === 2) throw new Error('The disk is full');
+      staged.push(...rows.map(({ count }) => count));
+    };
+    const { signal } = new AbortController();
+    const feed: any = { signal, storeId: 'store', known: [], stage, declare() {}, report() {} };
+    const reader = await (await bundle.source()).start(feed);
+    await erp.exec('UPDATE invoice SET total = 0; INSERT INTO invoice VALUES (4, 40, 4), (5, 50, 5)');
+
+    await expect(reader.catchUp()).rejects.toThrow('The disk is full');
+    await reader.close();
+    expect(staged).toEqual([2, 2]);
+    expect(await bundle.logged()).toBe(1);
   });
 
   test('a trigger that vanished is installed again, and the gap is closed', async () => {
