@@ -63,6 +63,26 @@ export function databaseContract(
       ]);
     });
 
+    test('loads that run beside deletes bring no row back', async () => {
+      const { destination, state } = await open();
+      await destination.prepare(invoice, never);
+      const parts = [0, 1, 2, 3].map((part) => Array.from({ length: 500 }, (_, at) => part * 500 + at));
+      const messages = parts.flatMap((ids, part) => [
+        messageOf(
+          invoice,
+          ids.map((id) => ({ id })),
+          { kind: 'load' },
+        ),
+        messageOf(
+          invoice,
+          ids.slice(1).map((id) => ({ id, _variation: 2, _deleted: true })),
+          { kind: part % 2 ? 'load' : 'changes' },
+        ),
+      ]);
+      await Promise.all(messages.map((message) => destination.send(message, never)));
+      expect((await state(invoice)).map(({ id }) => id)).toEqual(['0', '500', '1000', '1500']);
+    });
+
     test('variations keep all 64 bits, and a late delete removes nothing', async () => {
       const { destination, state } = await open();
       const at = (last: number) => new Digits(`922337203685477580${last}`);

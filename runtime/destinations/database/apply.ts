@@ -1,10 +1,11 @@
 import { Rejected, Transient } from '../../errors.js';
 import type { Payload } from '../../payload.js';
 import type { ObjectSchema } from '../../schema.js';
+import { quote } from '../../transform/encode/json.js';
 import { type Cell, columnsOf, isString, lineWriter, rowsOf, textOf } from '../cells.js';
 import type { Message } from '../destination.js';
 import { canonicalNumber } from '../numbers.js';
-import type { Binding, Dialect, Merge } from './dialect.js';
+import type { Binding, Dialect, LockMode, Merge } from './dialect.js';
 import { digestOf, type Entry, Ledger, type Tombstone } from './ledger.js';
 import { bindingsOf, storedColumnsOf } from './table.js';
 
@@ -20,21 +21,32 @@ interface Change {
 }
 
 /** Applies a whole message in one transaction. The object's lock keeps its tombstones and rows in step. */
-export async function applyMessage(db: Dialect, { id, kind, schema, payload }: Message): Promise<void> {
-  const ledger = new Ledger(db, schema);
-  await db.exclusively(ledger.id, async () => {
-    const table = await db.describe(schema.object);
-    const entry = await ledger.read();
-    const bindings = table ? bindingsOf(db, schema, table) : [];
-    if (!entry || bindings.length < storedColumnsOf(schema).length) {
-      throw new Transient('SchemaChanged', `The table ${db.table(schema.object)}, or a column of it, was dropped.`);
-    }
-    if (schema.key.length === 0 && !(await ledger.recordMessage(id))) return;
-    const target = new Target(db, schema, bindings, ledger, entry);
-    target.expectsNewKeys = kind === 'load' && entry.claim.created;
-    for await (const rows of batchesOf(payload, schema))
-      await (schema.key.length > 0 ? target.merge(rows) : target.append(rows));
-  });
+export function applyMessage(db: Dialect, message: Message, mode: LockMode): Promise<void> {
+  const ledger = new Ledger(db, message.schema);
+  return db.locked(ledger.id, () => applyLocked(db, message, ledger), mode);
+}
+
+/** Messages of a load can run side by side, as long as they leave no tombstone and need no record of their id. */
+export async function canShareLock({ kind, schema, payload }: Message): Promise<boolean> {
+  if (kind !== 'load' || schema.key.length === 0) return false;
+  const deleted = `${quote(schema.recordFields.deleted)}:true`;
+  for await (const lines of payload.ndjson()) if (lines.includes(deleted)) return false;
+  return true;
+}
+
+async function applyLocked(db: Dialect, { id, kind, schema, payload }: Message, ledger: Ledger): Promise<void> {
+  const table = await db.describe(schema.object);
+  const entry = await ledger.read();
+  const bindings = table ? bindingsOf(db, schema, table) : [];
+  if (!entry || bindings.length < storedColumnsOf(schema).length) {
+    throw new Transient('SchemaChanged', `The table ${db.table(schema.object)}, or a column of it, was dropped.`);
+  }
+  if (schema.key.length === 0 && !(await ledger.recordMessage(id))) return;
+  const target = new Target(db, schema, bindings, ledger, entry);
+  target.expectsNewKeys = kind === 'load' && entry.claim.created;
+  for await (const rows of batchesOf(payload, schema)) {
+    await (schema.key.length > 0 ? target.merge(rows) : target.append(rows));
+  }
 }
 
 async function* batchesOf(payload: Payload, schema: ObjectSchema): AsyncGenerator<Cell[][]> {

@@ -4,6 +4,9 @@ import type { Cell } from '../cells.js';
 /** The temporary table through which rows reach their table. */
 export const STAGE = '_sluice_stage';
 
+/** `Shared` is asked only of a database whose `writers` are `ManyPerTable`. */
+export type LockMode = 'Exclusive' | 'Shared';
+
 export type TextRow = (string | null)[];
 
 export interface StoredColumn {
@@ -74,8 +77,8 @@ export interface Dialect {
   query(sql: string): Promise<TextRow[]>;
   /** In bounded memory. */
   scan(sql: string): AsyncIterable<TextRow>;
-  /** One transaction, during which no other connection holds the same lock. A failure must close the connection. */
-  exclusively<T>(lock: string, work: () => Promise<T>): Promise<T>;
+  /** One transaction that holds the named lock. A failure must close the connection. */
+  locked<T>(lock: string, work: () => Promise<T>, mode?: LockMode): Promise<T>;
   createSchema(): Promise<void>;
   describe(table: string): Promise<StoredTable | undefined>;
   /** Lets rows be found by these columns. Throws `Rejected` if that needs them unique and they are not. */
@@ -95,8 +98,8 @@ export interface Dialect {
 export interface Database {
   /** Equal for two connections that plainly lead to the same database. */
   address: string;
-  /** Only one connection can write at a time, whatever the table. */
-  singleWriter?: boolean;
+  /** How many connections can upsert at a time. */
+  writers: 'One' | 'OnePerTable' | 'ManyPerTable';
   /** Aborting `signal` ends whatever the connection is doing. */
   connect(signal: AbortSignal): Promise<Dialect>;
 }

@@ -3,7 +3,7 @@ import type { FlowContext } from '../../context.js';
 import type { ObjectSchema } from '../../schema.js';
 import { buffersOf, lineWriter } from '../cells.js';
 import type { Destination } from '../destination.js';
-import { applyMessage } from './apply.js';
+import { applyMessage, canShareLock } from './apply.js';
 import { Connections } from './connections.js';
 import type { Database, Dialect } from './dialect.js';
 import { hasLedger, Ledger } from './ledger.js';
@@ -21,7 +21,7 @@ export async function openDatabase(context: FlowContext): Promise<Destination> {
 
   /** Writers of one table wait here, rather than for its lock and against a deadline. */
   function inTurn({ object }: ObjectSchema, signal: AbortSignal, work: (db: Dialect) => Promise<void>): Promise<void> {
-    const name = database.singleWriter ? '' : object;
+    const name = database.writers === 'One' ? '' : object;
     if (!queues.has(name)) queues.set(name, pLimit(1));
     return queues.get(name)!(() => connections.use(signal, work));
   }
@@ -29,7 +29,13 @@ export async function openDatabase(context: FlowContext): Promise<Destination> {
   return {
     limits: { loadMessageBytes: MESSAGE_BYTES, changeMessageBytes: MESSAGE_BYTES, sealChanges: 'ByParameters' },
     prepare: (schema, signal) => inTurn(schema, signal, (db) => prepareTable(db, schema, writer)),
-    send: (message, signal) => inTurn(message.schema, signal, (db) => applyMessage(db, message)),
+    async send(message, signal) {
+      if (database.writers === 'ManyPerTable' && (await canShareLock(message))) {
+        await connections.use(signal, (db) => applyMessage(db, message, 'Shared'));
+      } else {
+        await inTurn(message.schema, signal, (db) => applyMessage(db, message, 'Exclusive'));
+      }
+    },
     readBack: {
       visibilityDelayMs: 0,
       records: (schema, signal) => connections.stream(signal, (db) => buffersOf(linesOf(db, schema))),

@@ -33,7 +33,7 @@ export async function createLedger(db: Dialect): Promise<void> {
     [MESSAGES]: `message_id ${id}, PRIMARY KEY (object_id, message_id)`,
     [OBJECTS]: `name ${text}, claim ${text}, flows ${text}, last_delete BIGINT, PRIMARY KEY (object_id)`,
   };
-  await db.exclusively(digestOf(OBJECTS), async () => {
+  await db.locked(digestOf(OBJECTS), async () => {
     await db.createSchema();
     for (const [name, columns] of Object.entries(tables)) {
       await db.query(`CREATE TABLE IF NOT EXISTS ${db.table(name)} (object_id ${id}, ${columns})`);

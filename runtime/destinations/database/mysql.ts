@@ -61,6 +61,7 @@ export function mysqlDatabase(spec: ConnectionSpec, resolver: Resolver, schema?:
   const target = mysqlTarget(spec, resolver);
   return {
     address: addressOf(target.host, target.port, schema ?? target.database),
+    writers: 'OnePerTable',
     connect: (signal) => connect(target, schema ?? target.database, signal),
   };
 }
@@ -160,7 +161,7 @@ class Mysql implements Dialect {
     return this.session.stream(sql, STATEMENT_TIMEOUT_MS);
   }
 
-  async exclusively<T>(lock: string, work: () => Promise<T>): Promise<T> {
+  async locked<T>(lock: string, work: () => Promise<T>): Promise<T> {
     const name = `'${OWN_PREFIX}${digestOf(this.fold(this.table(lock), 'table'))}'`;
     const [granted] = await this.query(`SELECT GET_LOCK(${name}, ${LOCK_WAIT_SECONDS})`);
     if (granted![0] !== '1')

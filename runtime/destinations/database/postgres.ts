@@ -22,6 +22,7 @@ import {
   type Database,
   type Dialect,
   keysOf,
+  type LockMode,
   type Merge,
   REWRITE_TIMEOUT_MS,
   STAGE,
@@ -66,6 +67,7 @@ export function postgresDatabase(spec: ConnectionSpec, resolver: Resolver, schem
   const { host = '', port = 5432, database = '' } = attemptsOf(url)[0]!;
   return {
     address: addressOf(host, port, database),
+    writers: 'ManyPerTable',
     async connect(signal) {
       const session = await connect(url, { signal, settings: SETTINGS, queryTimeoutMs: STATEMENT_TIMEOUT_MS });
       const found = schema ?? (await session.textRows('SELECT current_schema()'))[0]![0];
@@ -135,8 +137,9 @@ class Postgres implements Dialect {
     await this.query('COMMIT');
   }
 
-  async exclusively<T>(lock: string, work: () => Promise<T>): Promise<T> {
-    await this.query(`BEGIN; SELECT pg_advisory_xact_lock(hashtextextended(${literal(this.table(lock))}, 0))`);
+  async locked<T>(lock: string, work: () => Promise<T>, mode?: LockMode): Promise<T> {
+    const take = mode === 'Shared' ? 'pg_advisory_xact_lock_shared' : 'pg_advisory_xact_lock';
+    await this.query(`BEGIN; SELECT ${take}(hashtextextended(${literal(this.table(lock))}, 0))`);
     const result = await work();
     // Deferred constraints are checked here.
     await this.query('COMMIT').catch(refuse);

@@ -59,7 +59,7 @@ export function sqliteDatabase(spec: ConnectionSpec, resolver: Resolver, schema 
   const path = resolver.path(spec.sqlite!.path);
   return {
     address: path,
-    singleWriter: true,
+    writers: 'One',
     async connect(signal) {
       await mkdir(dirname(path), { recursive: true }).catch((error: unknown) => {
         throw fileError(error, dirname(path));
@@ -147,7 +147,7 @@ class Sqlite implements Dialect {
     await this.query('COMMIT');
   }
 
-  async exclusively<T>(_lock: string, work: () => Promise<T>): Promise<T> {
+  async locked<T>(_lock: string, work: () => Promise<T>): Promise<T> {
     await this.query('BEGIN IMMEDIATE');
     const result = await work();
     await this.query('COMMIT');

@@ -37,7 +37,7 @@ export async function prepareTable(db: Dialect, schema: ObjectSchema, writer: Wr
   if (writer.writesToSource) assertNotSource(db, schema);
   await createLedger(db);
   const ledger = new Ledger(db, schema);
-  await db.exclusively(ledger.id, async () => {
+  await db.locked(ledger.id, async () => {
     const table = await db.describe(schema.object);
     let entry = table && (await ledger.read());
     if (table && !entry?.claim.created) await adopt(db, schema, table);
