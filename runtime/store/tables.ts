@@ -94,7 +94,7 @@ async function accept(
     await updateTable(tx, flow.name, name)
       .set({ ...facts, ...start, sweep: flow.hasPast })
       .execute();
-    if (loadable && stored.load !== null) {
+    if (loadable && stored.definition !== null) {
       const message = 'Its changes were not published while it was refused.';
       await requestReload(tx, flow.name, { table: name, reason: 'WasRefused', message, gap: true });
     }
@@ -109,10 +109,10 @@ async function accept(
 }
 
 /** Its messages stay until they are delivered. */
-export async function forgetTable(tx: Db, { flow, name, load }: TableRow): Promise<void> {
+export async function forgetTable(tx: Db, { flow, name, definition }: TableRow): Promise<void> {
   await abandonLoad(tx, flow, name);
   await tx.deleteFrom('tables').where('flow', '=', flow).where('name', '=', name).execute();
-  if (load !== null) await tx.updateTable('flows').set({ hasPast: 1 }).where('name', '=', flow).execute();
+  if (definition !== null) await tx.updateTable('flows').set({ hasPast: 1 }).where('name', '=', flow).execute();
 }
 
 export async function requestReload(tx: Db, flow: string, { table, gap, routine, ...cause }: Reload): Promise<void> {
@@ -124,7 +124,8 @@ export async function requestReload(tx: Db, flow: string, { table, gap, routine,
       phase: 'Pending',
       problem: null,
       asked: sql`asked + 1`,
-      sweep: sql`case when load is null then sweep else 1 end`,
+      // Changes are published from the declaration on, so a gap can leave rows behind even before the first load.
+      sweep: gap ? 1 : sql`case when load is null then sweep else 1 end`,
     })
     .where('loadable', '=', 1)
     .where('phase', '!=', 'Refused')
