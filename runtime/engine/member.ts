@@ -139,8 +139,7 @@ export class Member {
   private async balance(leases: Map<string, Lease>): Promise<void> {
     const { store, member, plan, once } = this.pod;
     const members = store.shared ? (await liveMembers(store)).map(({ id }) => id) : [member];
-    const remainder = members.indexOf(member) < plan.flows.length % members.length ? 1 : 0;
-    const share = once ? Infinity : Math.floor(plan.flows.length / members.length) + remainder;
+    const share = once ? Infinity : shareOf(member, members, plan.flows.length);
     const settled = [...this.workers].filter(([name]) => !this.changing.has(name));
     let held = 0;
     for (const [name, { worker }] of settled) {
@@ -152,9 +151,10 @@ export class Member {
     }
     for (const [name, { worker }] of settled) {
       const { holder } = leases.get(name)!;
+      if (worker.holding) continue;
       // The store failed while this pod took or gave up the lease, and no other may have it until it is given up.
-      if (held >= share && holder === member && !worker.holding) await release(store, name, member);
-      if (held >= share || worker.holding || (holder !== member && members.includes(holder!))) continue;
+      if (held >= share && holder === member) await release(store, name, member);
+      if (held >= share || (holder !== member && members.includes(holder!))) continue;
       if (once && this.awaitsPublishers(worker.flow.manifest)) continue;
       const lease = await acquire(store, name, member);
       if (lease === undefined) continue;
@@ -189,6 +189,10 @@ export class Member {
     this.pod.log.warn({ reason }, message);
     return undefined;
   }
+}
+
+function shareOf(member: string, members: string[], flows: number): number {
+  return Math.floor(flows / members.length) + (members.indexOf(member) < flows % members.length ? 1 : 0);
 }
 
 /** A flow is restarted when this changes, and for nothing else. */
