@@ -3,10 +3,11 @@ import { Decimal } from 'decimal.js';
 import { expect, onTestFinished, test } from 'vitest';
 import { publishing, usePostgres } from '../postgres/support.js';
 import { createChinook } from '../support/chinook.js';
-import { LOGICAL_ID, startTestLake } from '../support/lake.js';
+import { inforConnection } from '../support/infor.js';
+import { startTestLake } from '../support/lake.js';
 import { startProxy } from '../support/proxy.js';
 import { parseRecords, type Row } from '../support/records.js';
-import { connection, databaseConnection, flow, Project, publisher, secret } from '../support/sluice.js';
+import { databaseConnection, flow, Project, publisher } from '../support/sluice.js';
 
 const server = usePostgres();
 
@@ -59,15 +60,7 @@ test(
     const project = new Project([
       publisher({ microBatching: { maxDelay: '1s' } }),
       ...databaseConnection('chinook', 'postgres', database.url),
-      secret('lake', { ionapi: JSON.stringify(lake.ionapi) }),
-      connection('lake', {
-        infor: {
-          ionApiSecretRef: { name: 'lake', key: 'ionapi' },
-          logicalId: LOGICAL_ID,
-          streamingIngestion: { url: lake.streamingUrl },
-          visibilityDelay: '0s',
-        },
-      }),
+      ...inforConnection('lake', JSON.stringify(lake.ionapi), { streamingIngestion: { url: lake.streamingUrl } }),
       flow('chinook', {
         source: { database: { connectionRef: { name: 'chinook' }, tables: [{ name: 'public.*' }] } },
         destination: { infor: { connectionRef: { name: 'lake' } } },
