@@ -23,6 +23,11 @@ export interface Message {
   payload: Payload;
 }
 
+export interface Prepared {
+  /** Someone removed the object, and what was delivered to it, so it has been created anew. */
+  emptied: boolean;
+}
+
 /** Reads an object back, for verification and for finding left-over rows. */
 export interface ReadBack {
   /** How long after its delivery a record may still be unreadable. */
@@ -48,7 +53,7 @@ export interface Destination {
    * of each schema, for empty tables too, and again after a restart or a failure. Throws `Stalled` if the object has
    * another origin, key or variation path.
    */
-  prepare(schema: ObjectSchema, signal: AbortSignal): Promise<void>;
+  prepare(schema: ObjectSchema, signal: AbortSignal): Promise<Prepared | void>;
   /** Resolves only once the destination has promised to keep every record. */
   send(message: Message, signal: AbortSignal): Promise<void>;
   readBack?: ReadBack;

@@ -6,8 +6,10 @@ import { linesOf, type Payload, type Piece, pieceOf } from '../payload.js';
 import type { ObjectSchema } from '../schema.js';
 import { countErrors, LONGEST_PAUSE_MS, markDelivered, markFailed, replaceMessage } from '../store/deliveries.js';
 import { readPayload, readSchema } from '../store/outbox.js';
-import type { MessageRow } from '../store/rows.js';
+import type { Db, MessageRow } from '../store/rows.js';
+import { requestReload, tablesOf } from '../store/tables.js';
 import type { Flow } from './flow.js';
+import { definitionOf } from './loads.js';
 import { abortable, backoff } from './waiting.js';
 
 /** With the backoff between them, these span about 8 s. */
@@ -35,7 +37,7 @@ export class Courier {
     if (payload.records !== message.records) return;
     let schema: ObjectSchema | undefined;
     try {
-      schema = await this.prepare(message.schemaId);
+      schema = await this.prepare(message);
       if (message.records > 0) await this.send(message, schema, payload);
     } catch (error) {
       if (signal.aborted) return;
@@ -61,10 +63,13 @@ export class Courier {
     await abortable(destination.send({ id, kind, schema, sealedAt, batch, payload }, this.signal), this.signal);
   }
 
-  private prepare(schemaId: string): Promise<ObjectSchema> {
+  private prepare(message: MessageRow): Promise<ObjectSchema> {
+    const { flow, signal } = this;
+    const { schemaId } = message;
     const prepare = async (): Promise<ObjectSchema> => {
-      const schema = await readSchema(this.flow.db, schemaId);
-      await abortable((await this.flow.destination()).prepare(schema, this.signal), this.signal);
+      const schema = await readSchema(flow.db, schemaId);
+      const prepared = await abortable((await flow.destination()).prepare(schema, signal), signal);
+      if (prepared?.emptied) await flow.write((tx) => refill(tx, message, schema.object));
       return schema;
     };
     if (!this.prepared.has(schemaId)) this.prepared.set(schemaId, prepare());
@@ -97,6 +102,16 @@ export class Courier {
     if (retryInMs === undefined) return flow.log.error(facts, problem.message);
     flow.log.debug(facts, problem.message);
     setTimeout(() => flow.pod.sealed.ring(), retryInMs + 5).unref();
+  }
+}
+
+/** Asks for each table of an object that has lost its rows, but for one whose load this message only begins. */
+async function refill(tx: Db, { flow, table, sequence }: MessageRow, object: string): Promise<void> {
+  const message = `${object} was removed from the destination. Unless a reload is under way, run: sluice reload ${flow}`;
+  for (const row of await tablesOf(tx, flow)) {
+    if (row.phase === 'Refused' || definitionOf(row).object !== object) continue;
+    if (row.name !== table || sequence !== 1)
+      await requestReload(tx, flow, { table: row.name, reason: 'ObjectRemoved', message, gap: true });
   }
 }
 

@@ -57,8 +57,13 @@ async function run(holding: Holding, trigger: Trigger): Promise<void> {
   }, lease);
   flow.pod.sealed.ring();
   flow.work.ring();
-  const wasRead = await read(holding, trigger === 'Continuous');
-  const delivered = await flush(flow, signal);
+  let wasRead = await read(holding, trigger === 'Continuous');
+  let delivered = await flush(flow, signal);
+  // A delivery may have found that the destination lost an object.
+  if (wasRead && (await tablesOf(flow.db, flow.name, 'Pending')).some(({ problem }) => problem === null)) {
+    wasRead = await read(holding, false);
+    delivered = await flush(flow, signal);
+  }
   const unfinished = (await tablesOf(flow.db, flow.name)).some(({ phase }) => phase !== 'Live');
   const outcome = wasRead && delivered && !unfinished ? 'Complete' : 'Error';
   await flow.write(async (tx) => {

@@ -1,7 +1,8 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { usePostgres } from '../postgres/support.js';
+import { manifestsFor, publishing, usePostgres } from '../postgres/support.js';
+import { readState } from '../support/records.js';
 import { connection, flow, secret } from '../support/sluice.js';
 import { Erp, erpSource, filesAt, invoices, invoiceTable, json, serving } from './support.js';
 
@@ -82,4 +83,25 @@ test('adding state.postgres carries checkpoints, undelivered messages and histor
     code: 1,
     stderr: expect.stringContaining('has moved to PostgreSQL'),
   });
+});
+
+test("a load's chunks are shared out, and those of a killed pod are read by another", async () => {
+  const store = await sharedStore();
+  const database = await server.createDatabase(`
+    CREATE TABLE invoice (id int PRIMARY KEY, note text) WITH (fillfactor = 10);
+    INSERT INTO invoice SELECT n, repeat(md5(n::text), 10) FROM generate_series(1, 40000) n`);
+  const project = publishing(database);
+  const blocked = join(project.out, 'blocked');
+  const shape = { publisher: { state: { ...store.publisher.state, size: '1M' }, periodicReset: '1s' } };
+  project.write([...manifestsFor(database, blocked, shape), ...store.more]);
+  writeFileSync(blocked, '');
+  const [first] = await Promise.all([serving(project), serving(project)]);
+  await expect
+    .poll(() => store.query('SELECT DISTINCT "claimedBy" FROM store.chunks WHERE "claimedBy" IS NOT NULL'))
+    .toHaveLength(2);
+
+  await first.stop('SIGKILL');
+  rmSync(blocked);
+  await project.until('erp', ({ phase }) => phase === 'Running');
+  expect(readState(blocked, 'invoice')).toHaveLength(40_000);
 });

@@ -15,12 +15,12 @@ export async function openDatabase(context: FlowContext): Promise<Destination> {
   const { source, destination } = context.flow.spec;
   const database = await databaseOf(destination.database!, context);
   const origin = source.database && (await databaseOf({ connectionRef: source.database.connectionRef }, context));
-  const writer = { flowId: context.flowId, log: context.log, writesToSource: origin?.address === database.address };
+  const writer = { flowId: context.flowId, writesToSource: origin?.address === database.address };
   const connections = new Connections(database);
   const queues = new Map<string, LimitFunction>();
 
   /** Writers of one table wait here, rather than for its lock and against a deadline. */
-  function inTurn({ object }: ObjectSchema, signal: AbortSignal, work: (db: Dialect) => Promise<void>): Promise<void> {
+  function inTurn<T>({ object }: ObjectSchema, signal: AbortSignal, work: (db: Dialect) => Promise<T>): Promise<T> {
     const name = database.writers === 'One' ? '' : object;
     if (!queues.has(name)) queues.set(name, pLimit(1));
     return queues.get(name)!(() => connections.use(signal, work));

@@ -1,5 +1,5 @@
-import type { Logger } from 'pino';
 import { Rejected, Stalled } from '../../errors.js';
+import type { Prepared } from '../destination.js';
 import type { Column, ObjectSchema } from '../../schema.js';
 import { asciiLowerCase, assertDistinctNames, columnsOf } from '../cells.js';
 import { claimOf } from '../ownership.js';
@@ -8,7 +8,6 @@ import { createLedger, Ledger, OWN_PREFIX } from './ledger.js';
 
 export interface Writer {
   flowId: string;
-  log: Logger;
   /** The flow's source is the very database that it writes to. */
   writesToSource: boolean;
 }
@@ -32,11 +31,12 @@ export function bindingsOf(db: Dialect, schema: ObjectSchema, table: StoredTable
 }
 
 /** Claims the object's table, and creates or extends it. */
-export async function prepareTable(db: Dialect, schema: ObjectSchema, writer: Writer): Promise<void> {
+export async function prepareTable(db: Dialect, schema: ObjectSchema, writer: Writer): Promise<Prepared> {
   assertNames(db, schema);
   if (writer.writesToSource) assertNotSource(db, schema);
   await createLedger(db);
   const ledger = new Ledger(db, schema);
+  let emptied = false;
   await db.locked(ledger.id, async () => {
     const table = await db.describe(schema.object);
     let entry = table && (await ledger.read());
@@ -44,16 +44,12 @@ export async function prepareTable(db: Dialect, schema: ObjectSchema, writer: Wr
     // The claim comes first, because MySQL commits with each CREATE and ALTER.
     if (!entry) {
       entry = { claim: claimOf(schema, !table), flows: [] };
-      if (await ledger.start(entry.claim)) {
-        writer.log.warn(
-          { object: schema.object },
-          'The table was dropped and is created anew. Reload it to bring its rows back.',
-        );
-      }
+      emptied = await ledger.start(entry.claim);
     }
     if (!entry.flows.includes(writer.flowId)) await ledger.setFlows([...entry.flows, writer.flowId]);
     await (table ? extend(db, schema, table, entry.claim.created) : create(db, schema));
   });
+  return { emptied };
 }
 
 const keyOf = ({ key, columns }: ObjectSchema): Column[] =>
