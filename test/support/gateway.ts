@@ -59,6 +59,7 @@ export async function startGateway(serverPort: number) {
 
   const port = await listenForTest(server);
   const gateway = {
+    port,
     seen: [] as Seen[],
     script: undefined as Script | undefined,
     route: (text: string) => text.replaceAll(`127.0.0.1:${serverPort}`, `127.0.0.1:${port}`),

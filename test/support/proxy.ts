@@ -71,6 +71,7 @@ export async function startProxy(serverPort: number) {
         case 'hang':
           severed = true;
           abandoned.add(server);
+          stranded.add(client);
       }
       if (!severed) await new Promise((resolve) => server.write(request, resolve));
     }
@@ -82,6 +83,7 @@ export async function startProxy(serverPort: number) {
   }
 
   const abandoned = new Set<Socket>();
+  const stranded = new WeakSet<Socket>();
   const listener = createServer({ noDelay: true }, (client) => relay(track(client))).listen(0, '127.0.0.1');
   await once(listener, 'listening');
   const { port } = listener.address() as AddressInfo;
@@ -93,6 +95,10 @@ export async function startProxy(serverPort: number) {
     /** How often the last injected fault has struck. */
     get strikes() {
       return strikes;
+    },
+    /** How many clients still hold a connection on which they will never hear anything. */
+    get stranded() {
+      return [...sockets].filter((socket) => stranded.has(socket)).length;
     },
     inject(next: Fault) {
       [fault, strikes] = [next, 0];

@@ -1,0 +1,3 @@
+import { tortureSuite } from './suite.js';
+
+tortureSuite('shared');
