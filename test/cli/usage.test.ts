@@ -1,4 +1,4 @@
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { matcherOf } from '../../cli/selector.js';
@@ -31,9 +31,11 @@ test('every command has help with an example, and help loads no package but the 
     const { code, stdout, stderr } = await sluice([command, '--help'], { env: { NODE_DEBUG: 'esm' } });
     expect(code).toBe(0);
     expect(stdout).toMatch(new RegExp(`Examples:\\n  sluice ${command}\\b`));
-    expect(new Set([...stderr.matchAll(/node_modules\/([\w@-]+)/g)].map(([, name]) => name))).toEqual(
-      new Set(['commander']),
-    );
+    // The build names each bundled file in a comment.
+    const loaded = [...new Set(stderr.match(/file:\S+\.js\b/g))].map((url) => readFileSync(new URL(url), 'utf8'));
+    expect(
+      new Set([...[stderr, ...loaded].join().matchAll(/node_modules\/([\w@-]+)/g)].map(([, name]) => name)),
+    ).toEqual(new Set(['commander']));
   }
 });
 

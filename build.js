@@ -1,0 +1,40 @@
+import { readFileSync, rmSync } from 'node:fs';
+import { build } from 'esbuild';
+
+/** What most runs import. As the hundreds of files they come in, they would double the time to start. */
+const BUNDLED = [
+  '@marcbachmann/cel-js',
+  'cli-progress',
+  'commander',
+  'croner',
+  'decimal.js',
+  'kysely',
+  'lossless-json',
+  'p-limit',
+  'pg',
+  'pg-connection-string',
+  'picomatch',
+  'prom-client',
+  'undici',
+  'uuid',
+  'yaml',
+  'zod',
+];
+
+const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+
+rmSync('dist', { recursive: true, force: true });
+await build({
+  entryPoints: ['cli/main.ts', 'runtime/transform/worker.ts', 'runtime/destinations/kinesis/codec.ts'],
+  outdir: 'dist',
+  chunkNames: 'chunks/[name]-[hash]',
+  platform: 'node',
+  target: 'node20.19',
+  format: 'esm',
+  bundle: true,
+  // What is imported only when used is still loaded only then.
+  splitting: true,
+  external: [...Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)), 'pg-native'],
+  // The CommonJS libraries among them require Node's own modules.
+  banner: { js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);" },
+});
