@@ -66,6 +66,17 @@ test('declared names find the header below export details, in any case and order
   );
 });
 
+test('units and totals are not taken for rows, and rows that resemble them can be', async () => {
+  const rows = 'Shell,2.5,10\nBP,1,5\n';
+  const flawed = (data: string) => expect(read('a.csv', `name,weight,price\n${data}`)).rejects;
+  await flawed(`,kg,$\n${rows}`).toMatchObject({ line: 2, message: expect.stringContaining('units') });
+  await flawed(`${rows}Total,3.5,15\n\n`).toMatchObject({ line: 4, message: expect.stringContaining('totals') });
+  expect(await read('a.csv', `name,weight,price\nEsso,-,-\nTotal,1,2\n${rows}`)).toHaveLength(4);
+  expect(
+    await read('a.csv', `name,weight,price\n${rows}Total,1,2\n`, { columns: [{ name: 'name', type: 'text' }] }),
+  ).toHaveLength(3);
+});
+
 test('delimiters inside values are not taken for the delimiter', async () => {
   expect(await read('a.csv', 'id,tags\n1,a;b;c\n2,d;e;f\n')).toEqual([
     '{"id":"1","tags":"a;b;c"}',

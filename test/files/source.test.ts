@@ -52,6 +52,14 @@ const longCsv = (count: number, note = 'x') =>
     .map((id) => `${id},${note.repeat(200)}\n`)
     .join('')}`;
 
+test('a filter may compare the undeclared key of a JSON file with a number', async () => {
+  const { project, put, ids } = inbox({ key: ['id'] }, { transforms: [{ object: '*', filter: 'row.id > 1' }] });
+  await project.runOnce();
+  put('invoice.ndjson', '{"id":2}\n');
+  await project.runOnce();
+  expect(ids()).toEqual([2]);
+});
+
 test('each file is taken once, and a changed one again', async () => {
   const { project, put, folder, ids, out } = inbox({ key: ['id'], columns: [{ name: 'id', type: 'integer' }] });
   put('invoice-1.csv', 'id,zip\n1,01234\n');

@@ -28,6 +28,14 @@ export function startingColumns(object: FileObject, earlier: Column[]): Column[]
   return [...named, ...others.map(({ name, type }): Column => ({ name, type: type === 'any' ? 'any' : 'text' }))];
 }
 
+/** Before the first file, nothing tells whether an undeclared key is CSV text or any JSON value. */
+export function untypedColumns(object: FileObject): Column[] {
+  return startingColumns(
+    object,
+    (object.key ?? []).map((name) => ({ name, type: 'any' })),
+  );
+}
+
 /** Fits the records of one file to an object's columns, and adds the columns that are new. */
 export class Columns {
   readonly list: Column[];

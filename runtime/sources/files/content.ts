@@ -4,6 +4,7 @@ import type { Column } from '../../schema.js';
 import { Columns, expectedNames, type Cells, type FileObject, type Format } from './columns.js';
 import { readCsv } from './csv.js';
 import { readJson } from './json.js';
+import { withinMargins } from './margins.js';
 import { MAX_ROW_BYTES, oversized } from './records.js';
 import { peek, textOf } from './text.js';
 
@@ -49,7 +50,11 @@ export class Content {
 
     let batch: Cells[] = [];
     let weight = 0;
-    for await (const record of format === 'json' ? readJson(all) : readCsv(all, sample, expectedNames(this.object))) {
+    const records =
+      format === 'json'
+        ? readJson(all)
+        : withinMargins(readCsv(all, sample, expectedNames(this.object)), this.object.columns);
+    for await (const record of records) {
       const row = columns.rowOf(record);
       const rowWeight = row.reduce((sum, cell) => sum + CELL_WEIGHT + (cell?.length ?? 0), CELL_WEIGHT);
       if (rowWeight > BATCH_WEIGHT && Buffer.byteLength(JSON.stringify(row)) > MAX_ROW_BYTES)

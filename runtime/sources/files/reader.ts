@@ -5,13 +5,14 @@ import { Stalled } from '../../errors.js';
 import type { Column } from '../../schema.js';
 import { planTable, transformsOf } from '../../transform/plan.js';
 import type { Feed, Reader, SourceTable } from '../source.js';
-import { startingColumns, type Cells, type FileObject } from './columns.js';
+import { startingColumns, untypedColumns, type Cells, type FileObject } from './columns.js';
 import { Content } from './content.js';
 import type { Arrival, Inbox } from './inbox.js';
 import { Flaw } from './records.js';
 
 /** The most bad files, and the most warnings, that status names. */
 const MAX_SHOWN = 50;
+const UNSEEN = 'unseen';
 
 /** What the ledger holds of a file. `rows` of it are staged. */
 type Taken = { version: string; hash: string; shape: string; rows: number; done: boolean };
@@ -38,6 +39,8 @@ export class FileReader implements Reader {
   /** The version of each file that needs no further look. */
   private settled = new Map<string, string>();
   private readonly problems = new Map<string, { table: string; error: Stalled }>();
+  /** The objects of which no file has been taken yet. */
+  private readonly unseen: Set<string>;
   private declared = '';
   private staged: Promise<void> = Promise.resolve();
 
@@ -47,7 +50,9 @@ export class FileReader implements Reader {
     private readonly feed: Feed,
   ) {
     this.pollIntervalMs = inbox.isDirectory ? 1000 : 5000;
-    const earlier = ({ name }: FileObject): Column[] => feed.known.find((table) => table.name === name)?.columns ?? [];
+    const earlier = ({ name }: FileObject): Column[] =>
+      feed.known.find((table) => table.name === name && table.memo !== UNSEEN)?.columns ?? [];
+    this.unseen = new Set(this.objects.filter((object) => earlier(object).length === 0).map(({ name }) => name));
     this.tables = new Map(
       this.objects.map((object) => [object.name, this.tableOf(object, startingColumns(object, earlier(object)))]),
     );
@@ -181,6 +186,7 @@ export class FileReader implements Reader {
       return true;
     }
     this.tables.set(table.name, table);
+    this.unseen.delete(table.name);
     await this.declare();
     let [index, read] = [0, 0];
     for await (const batch of survey.whole ?? content.batches(feed.signal)) {
@@ -193,7 +199,11 @@ export class FileReader implements Reader {
   }
 
   private async declare(): Promise<void> {
-    const declaration = { tables: [...this.tables.values()], refused: [...this.problems.values()].slice(0, MAX_SHOWN) };
+    const tables = this.objects.map((object) => {
+      const table = this.tables.get(object.name)!;
+      return this.unseen.has(object.name) ? { ...table, columns: untypedColumns(object), memo: UNSEEN } : table;
+    });
+    const declaration = { tables, refused: [...this.problems.values()].slice(0, MAX_SHOWN) };
     const id = digest(
       declaration.tables,
       declaration.refused.map(({ table, error }) => [table, error.message]),
