@@ -1,6 +1,7 @@
 import { Cron } from 'croner';
 import type { PublicationFlow } from '../../crds/index.js';
 import type { ConnectionKind } from '../context.js';
+import { propertiesProblem } from '../destinations/kinesis/properties.js';
 import { expressionProblem } from '../transform/cel/compile.js';
 import type { Fault, FieldPath } from './faults.js';
 import { ofKind, type Manifest, type Resource } from './manifests.js';
@@ -56,6 +57,8 @@ export function crossCheck(manifests: Manifest[]): Findings {
       checkPublisher(resource, find, blame);
       checkSchedules(resource, blame);
       checkExpressions(resource, blame);
+      const problem = propertiesProblem(resource.spec.destination.kinesis?.properties);
+      if (problem) blame(['destination', 'kinesis', 'properties'], problem);
     }
   }
   return findings;

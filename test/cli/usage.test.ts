@@ -83,6 +83,12 @@ test('validate finds what does not fit together', async () => {
         source: { topic: { name: 'sales' } },
         destination: { infor: { connectionRef: { name: 'erp' } } },
       }),
+      flow('stream', {
+        source: { topic: { name: 'sales' } },
+        destination: {
+          kinesis: { connectionRef: { name: 'erp' }, logicalId: 'lid://a.b.c', properties: { plant: '2' } },
+        },
+      }),
     ],
     '--output=json',
   );
@@ -95,6 +101,8 @@ test('validate finds what does not fit together', async () => {
     'spec.schedule': expect.stringContaining('not a cron expression'),
     'spec.transforms[0].filter': expect.stringMatching(/position|column|character/),
     'spec.destination.infor.connectionRef': expect.stringContaining('is mysql'),
+    'spec.destination.kinesis.connectionRef': expect.stringContaining('is mysql'),
+    'spec.destination.kinesis.properties': expect.stringContaining('custom_plant'),
     'spec.source.topic': expect.stringContaining('has no topic sales'),
     'spec.destination.infor.changes': expect.stringContaining('needs micro-batching'),
   });

@@ -4,13 +4,13 @@ import type { FlowContext } from '../../context.js';
 import { Stalled, Throttled, Transient } from '../../errors.js';
 import type { Destination, Limits } from '../destination.js';
 import { RECORD_BYTES, recordsOf, sizeOf } from './documents.js';
+import { propertiesProblem } from './properties.js';
 
 const DOCUMENTS_PER_REQUEST = 20;
 const BYTES_PER_SHARD = 1_000_000;
 const REQUEST_BYTES = 5_000_000;
 /** The waits before failed entries are sent again. They start over whenever a record gets through. */
 const BACKOFF_MS = [100, 200, 400, 800, 1600, 3200];
-const PROPERTY_NAME = /^(accountingEntity|location|documentId|revisionId|source|custom_.+)$/;
 
 const LIMITS: Limits = {
   // This fits a record however badly it compresses, so the batch headers of a load number its documents exactly.
@@ -21,13 +21,8 @@ const LIMITS: Limits = {
 
 export function openKinesis(context: FlowContext): Destination {
   const spec = context.flow.spec.destination.kinesis!;
-  const unknown = Object.keys(spec.properties).find((name) => !PROPERTY_NAME.test(name));
-  if (unknown !== undefined) {
-    throw new Stalled(
-      'UnknownProperty',
-      `properties cannot set ${unknown}. Use accountingEntity, location, documentId, revisionId, source or custom_${unknown}.`,
-    );
-  }
+  const problem = propertiesProblem(spec.properties);
+  if (problem) throw new Stalled('UnknownProperty', `properties ${problem}.`);
   const stream = new KinesisStream(context.connection(spec.connectionRef, 'kinesis').kinesis!, context);
   return {
     limits: LIMITS,
