@@ -1,5 +1,4 @@
 import type { Logger } from 'pino';
-import type { PublicationFlow } from '../crds/index.js';
 import { checkConnection } from './connections/checks.js';
 import type { FlowContext } from './context.js';
 import { openDestination } from './destinations/open.js';
@@ -48,7 +47,7 @@ async function checkFlow(context: FlowContext, signal: AbortSignal): Promise<Pro
       try {
         errors.push(...(await source.check(signal)));
         const { tables = [] } = (await source.survey?.(signal)) ?? {};
-        errors.push(...(await unplannable(tables, spec)).map(({ error }) => error));
+        errors.push(...(await misfits(tables, context)).map(({ error }) => error));
       } finally {
         await source.close();
       }
@@ -63,13 +62,18 @@ async function checkFlow(context: FlowContext, signal: AbortSignal): Promise<Pro
   return [...new Map(errors.map(problemOf).map((problem) => [problem.message, problem])).values()];
 }
 
-/** The tables that do not fit the flow's transforms or record fields. */
-export async function unplannable(
+/** The tables that do not fit the flow's transforms or record fields, or whose names its destination cannot hold. */
+export async function misfits(
   tables: SourceTable[],
-  spec: PublicationFlow['spec'],
+  context: FlowContext,
 ): Promise<{ table: string; error: unknown }[]> {
   const refused: { table: string; error: unknown }[] = [];
-  for (const table of tables)
-    await planTable(table, spec).catch((error: unknown) => refused.push({ table: table.name, error }));
+  const destination = await openDestination(context).catch(() => undefined);
+  for (const table of tables) {
+    await planTable(table, context.flow.spec)
+      .then(({ schema }) => destination?.checkNames?.(schema))
+      .catch((error: unknown) => refused.push({ table: table.name, error }));
+  }
+  await destination?.close();
   return refused;
 }

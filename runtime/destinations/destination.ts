@@ -48,6 +48,8 @@ export interface ReadBack {
  */
 export interface Destination {
   limits: Limits;
+  /** Throws `Stalled` for names that `prepare` is bound to refuse. Dials nothing. */
+  checkNames?(schema: ObjectSchema): void;
   /**
    * Registers or creates the object, or adds the columns it lacks; never removes any. Called before the first message
    * of each schema, for empty tables too, and again after a restart or a failure. Throws `Stalled` if the object has

@@ -1,11 +1,13 @@
 import { parse } from 'node:path';
 import { pino } from 'pino';
 import { Document, stringify, type YAMLSeq } from 'yaml';
-import { API_VERSION, type PublicationFlow } from '../../crds/index.js';
-import { unplannable } from '../check.js';
+import { API_VERSION } from '../../crds/index.js';
+import { misfits } from '../check.js';
+import type { FlowContext } from '../context.js';
 import { Stalled, problemOf, type Problem } from '../errors.js';
 import { openSource } from '../sources/open.js';
 import type { Source } from '../sources/source.js';
+import { parseName } from '../sources/tables.js';
 import { flowContext } from './context.js';
 import { planOfValues } from './plan.js';
 
@@ -38,6 +40,7 @@ interface TableEntry {
 }
 
 const DEADLINE_MS = 120_000;
+const MENDED_BY_A_GRANT = ['PermissionDenied', 'RowLevelSecurity'];
 
 /** Reads a database, without changing it, and drafts the manifests that publish it. */
 export async function draft(choices: Choices): Promise<Draft> {
@@ -46,17 +49,19 @@ export async function draft(choices: Choices): Promise<Draft> {
   const wanted = patterns.map((name) => ({ name }));
 
   const first = await survey(choices, wanted, signal);
-  const namesakes = first.refused
-    .filter(({ reason }) => reason === 'ObjectNameCollision')
-    .map(({ table }) => ({ name: table, objectName: '{schema}_{table}' }));
-  const others = wanted.filter(({ name }) => !namesakes.some((entry) => entry.name === name));
-  const { tables, refused } = namesakes.length > 0 ? await survey(choices, [...namesakes, ...others], signal) : first;
+  const renamed = [...first.tables, ...first.refused.map(({ table }) => table)].flatMap((name) => {
+    const isNamesake = first.refused.some(({ table, reason }) => table === name && reason === 'ObjectNameCollision');
+    const objectName = objectNameOf(name, isNamesake, choices);
+    return objectName ? { name, objectName } : [];
+  });
+  const others = wanted.filter(({ name }) => !renamed.some((entry) => entry.name === name));
+  const { tables, refused } = renamed.length > 0 ? await survey(choices, [...renamed, ...others], signal) : first;
   if (tables.length === 0) {
     const lines = refused.map(({ message }) => `\n  ${message}`).join('');
     throw new Stalled('NoTables', `The database has no table that can be published.${lines}`);
   }
 
-  const entries = tables.map((name) => namesakes.find((entry) => entry.name === name) ?? { name });
+  const entries = tables.map((name) => renamed.find((entry) => entry.name === name) ?? { name });
   const needs = (await withSource(choices, entries, (source) => source.check(signal))).map(problemOf);
   const { resources, secret } = resourcesOf(choices, entries);
   return {
@@ -69,20 +74,33 @@ export async function draft(choices: Choices): Promise<Draft> {
   };
 }
 
+/** Undefined where the table's own name will do. Compass wants ASCII letters, digits and `_`. */
+function objectNameOf(table: string, isNamesake: boolean, { destination }: Choices): string | undefined {
+  const { schema, name } = parseName(table);
+  const object = isNamesake ? `${schema}_${name}` : name;
+  if (!('ionApi' in destination) || /^\w+$/.test(object)) return isNamesake ? '{schema}_{table}' : undefined;
+  return object
+    .normalize('NFKD')
+    .replaceAll(/\p{M}/gu, '')
+    .replaceAll('ß', 'ss')
+    .replaceAll(/\W/gu, (sign) => (/\p{L}/u.test(sign) ? `u${sign.codePointAt(0)!.toString(16)}` : '_'));
+}
+
 function survey(
   choices: Choices,
   entries: TableEntry[],
   signal: AbortSignal,
 ): Promise<Pick<Draft, 'tables' | 'refused'>> {
-  return withSource(choices, entries, async (source, flow) => {
-    const { tables, refused = [] } = await source.survey!(signal);
-    const misfits = await unplannable(tables, flow.spec);
+  return withSource(choices, entries, async (source, context) => {
+    const found = await source.survey!(signal);
+    const faults = [...(found.refused ?? []), ...(await misfits(found.tables, context))];
+    // A table that only lacks a grant stays in, and `check` names the grant.
+    const refused = faults.filter(({ error }) => !MENDED_BY_A_GRANT.includes(problemOf(error).reason));
+    const names = new Set([...found.tables.map(({ name }) => name), ...faults.map(({ table }) => table)]);
+    for (const { table } of refused) names.delete(table);
     return {
-      tables: tables
-        .map(({ name }) => name)
-        .filter((name) => !misfits.some(({ table }) => table === name))
-        .sort(),
-      refused: [...refused, ...misfits].map(({ table, error }) => {
+      tables: [...names].sort(),
+      refused: refused.map(({ table, error }) => {
         const problem = problemOf(error);
         return {
           table,
@@ -97,13 +115,14 @@ function survey(
 async function withSource<T>(
   choices: Choices,
   tables: TableEntry[],
-  use: (source: Source, flow: PublicationFlow) => Promise<T>,
+  use: (source: Source, context: FlowContext) => Promise<T>,
 ): Promise<T> {
   const { resources, secret } = resourcesOf(choices, tables);
   const plan = planOfValues(secret ? [...resources, secret] : resources);
-  const source = await openSource(flowContext(plan, plan.flows[0]!, { log: pino({ level: 'silent' }) }));
+  const context = flowContext(plan, plan.flows[0]!, { log: pino({ level: 'silent' }) });
+  const source = await openSource(context);
   try {
-    return await use(source, plan.flows[0]!);
+    return await use(source, context);
   } finally {
     await source.close();
   }

@@ -18,6 +18,7 @@ test('init, check and run lead from a PostgreSQL URL to rows in the lake', async
     create table invoice (id int primary key, total numeric); insert into invoice values (1, 12.50);
     create schema archive; create table archive.invoice (id int primary key); insert into archive.invoice values (7);
     create table "on" (id int primary key);
+    create table "Größe (m)" (id int primary key); insert into "Größe (m)" values (9);
     create table audit (note text)`);
   const cwd = scratchDirectory();
   writeFileSync(join(cwd, 'lake.ionapi'), JSON.stringify(lake.ionapi));
@@ -25,7 +26,7 @@ test('init, check and run lead from a PostgreSQL URL to rows in the lake', async
   const { code, stdout } = await sluice(['init', '--ionapi', 'lake.ionapi'], { cwd, env: { DATABASE_URL: url } });
   expect({ code, stdout }).toEqual({
     code: 0,
-    stdout: expect.stringMatching(/3 tables.*cannot be published:\n +public.audit.* key/s),
+    stdout: expect.stringMatching(/4 tables.*cannot be published:\n +public.audit.* key/s),
   });
   const read = (name: string) => readFileSync(join(cwd, 'manifests', name), 'utf8');
   for (const credential of [new URL(url).password, lake.ionapi.cs]) {
@@ -42,19 +43,30 @@ test('init, check and run lead from a PostgreSQL URL to rows in the lake', async
   expect(await lake.query('select id from public_invoice union all select id from archive_invoice order by 1')).toEqual(
     [{ id: 1 }, { id: 7 }],
   );
+  expect(await lake.query('select id from Grosse__m_')).toEqual([{ id: 9 }]);
+
+  writeFileSync(join(cwd, 'manifests/sluice.yaml'), read('sluice.yaml').replace('Grosse__m_', 'Größe'));
+  expect(await sluice(['check', '-f', 'manifests'], { cwd })).toMatchObject({
+    code: 1,
+    stdout: expect.stringContaining('InvalidObjectName'),
+  });
 });
 
 test('init tells what the server still needs, and a wrong password leaves no file', async () => {
   const postgres = await startPostgres({ settings: { wal_level: 'replica' } });
   onTestFinished(() => postgres.stop());
-  const { url } = await postgres.createDatabase('create table invoice (id int primary key)');
+  const { url } = await postgres.createDatabase(`
+    create table invoice (id int primary key); create table audit (note text);
+    create role newcomer login password 'secret'`);
   const cwd = scratchDirectory();
 
   const refused = await sluice(['init', Object.assign(new URL(url), { password: 'hunter2' }).href], { cwd });
   expect(refused).toMatchObject({ code: 1, stderr: expect.not.stringContaining('hunter2') });
-  expect(await sluice(['init', url], { cwd })).toMatchObject({
+  expect(
+    await sluice(['init', Object.assign(new URL(url), { username: 'newcomer', password: 'secret' }).href], { cwd }),
+  ).toMatchObject({
     code: 0,
-    stdout: expect.stringMatching(/still needs:\n.*wal_level/),
+    stdout: expect.stringMatching(/1 table.*audit has no usable key.*still needs:.*wal_level.*GRANT SELECT/s),
   });
   expect(await sluice(['check', '-f', 'manifests'], { cwd })).toMatchObject({
     code: 1,

@@ -30,6 +30,7 @@ export function openInfor(context: FlowContext): Destination {
 
   return {
     limits: limitsOf(spec, context.microBatching),
+    checkNames: (schema) => registrar.checkNames(schema),
     prepare: (schema, signal) => registrar.register(schema, signal),
     async send(message, signal) {
       const isLoad = message.kind === 'load';

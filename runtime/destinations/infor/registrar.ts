@@ -7,7 +7,7 @@ import { Gate, ONE_AT_A_TIME } from '../../infor/gate.js';
 import { CATALOG } from '../../infor/protocol.js';
 import { sharedBy } from '../../infor/shared.js';
 import type { ObjectSchema } from '../../schema.js';
-import { registrationOf } from './registration.js';
+import { assertDistinct, registrationOf } from './registration.js';
 
 const LISTING_MS = 60_000;
 
@@ -47,13 +47,14 @@ export class Registrar {
     return !!note?.created && note.origin === origin && note.flows.every((flow) => flow === this.flowId);
   }
 
-  private checkNames({ object, columns }: ObjectSchema): void {
+  checkNames({ object, columns, recordFields }: ObjectSchema): void {
     if (!CATALOG.objectName.test(object)) {
       throw new Stalled(
         'InvalidObjectName',
         `The Data Catalog cannot hold an object named ${object}. Set objectName to at most 100 ASCII letters, digits and "_".`,
       );
     }
+    assertDistinct(object, [...columns.map(({ name }) => name), ...Object.values(recordFields)]);
     const odd = columns.map(({ name }) => name).filter((name) => !CATALOG.queryableName.test(name));
     if (odd.length === 0) return;
     this.log.warn(

@@ -43,7 +43,7 @@ export function registrationOf(schema: ObjectSchema, flowId: string, found: Cata
   };
 }
 
-function assertDistinct(object: string, names: string[]): void {
+export function assertDistinct(object: string, names: string[]): void {
   const seen = new Map<string, string>();
   for (const name of names) {
     const other = seen.get(name.toLowerCase());

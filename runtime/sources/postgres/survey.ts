@@ -49,7 +49,7 @@ export async function survey(session: Session, choice: TableChoice, known: Sourc
   const before = new Map(known.map((table) => [table.name, table]));
 
   const describe = (selection: Selected, relation: Relation): SourceTable => {
-    checkReadable(selection.name, relation, database.role);
+    checkKind(selection.name, relation);
     const table = sourceTable(choice, selection, {
       database: `postgres:${database.name}`,
       server: session.server,
@@ -58,6 +58,7 @@ export async function survey(session: Session, choice: TableChoice, known: Sourc
       memo: memoOf(relation, typeOf, before.get(selection.name)),
     });
     checkKey(table, relation);
+    checkReadable(selection.name, relation, database.role);
     return table;
   };
 
@@ -93,7 +94,7 @@ async function describeDatabase(session: Session): Promise<Database> {
   );
 }
 
-function checkReadable(name: string, relation: Relation, role: string): void {
+function checkKind(name: string, relation: Relation): void {
   if (relation.kind !== 'r' && relation.kind !== 'p') {
     throw new Stalled('NotATable', `${name} is a view or a foreign table, whose changes cannot be captured.`);
   }
@@ -104,6 +105,9 @@ function checkReadable(name: string, relation: Relation, role: string): void {
       `${name} has the foreign partition ${foreign.name}, whose changes cannot be captured.`,
     );
   }
+}
+
+function checkReadable(name: string, relation: Relation, role: string): void {
   if (!relation.readable) {
     throw new Stalled(
       'PermissionDenied',
