@@ -20,7 +20,10 @@ export interface Login {
 }
 
 /** The contents of an .ionapi file. */
-export type IonApi = Record<'ti' | 'cn' | 'ci' | 'cs' | 'iu' | 'pu' | 'oa' | 'ot' | 'or' | 'saak' | 'sask', string>;
+export type IonApi = Record<'ti' | 'cn' | 'ci' | 'cs' | 'iu' | 'pu' | 'oa' | 'ot' | 'or' | 'saak' | 'sask', string> & {
+  /** Not Infor's: it spares a publisher the wait for a delay that this lake does not have. */
+  sluice_streaming_delay_ms: number;
+};
 
 export function randomSecret(): string {
   return randomBytes(32).toString('base64url');
@@ -58,7 +61,7 @@ export function credentialsOf(database: Database): Credentials {
   return credentials;
 }
 
-export function ionApiOf({ client, account }: Credentials, url: string): IonApi {
+export function ionApiOf({ client, account }: Credentials, url: string, streamingDelayMs = 0): IonApi {
   return {
     ti: TENANT,
     cn: 'sluice-local-lake',
@@ -71,5 +74,6 @@ export function ionApiOf({ client, account }: Credentials, url: string): IonApi 
     or: 'revoke_token.oauth2',
     saak: account.id,
     sask: account.secret,
+    sluice_streaming_delay_ms: streamingDelayMs,
   };
 }

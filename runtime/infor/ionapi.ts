@@ -10,6 +10,8 @@ export interface IonApi {
   clientSecret: string;
   serviceAccount?: { username: string; password: string };
   scope?: string;
+  /** Only the local lake tells its own. */
+  streamingDelayMs?: number;
 }
 
 const text = z.string().trim().min(1);
@@ -25,6 +27,7 @@ const file = z.object({
   saak: z.string().trim().nullish(),
   sask: z.string().trim().nullish(),
   sc: z.union([z.array(z.string()), z.string()]).nullish(),
+  sluice_streaming_delay_ms: z.number().min(0).optional(),
 });
 
 /** `name` says where the file came from. No message quotes its content. */
@@ -53,5 +56,6 @@ export function parseIonApi(content: string, name: string): IonApi {
     clientSecret: cs,
     serviceAccount: saak && sask ? { username: saak, password: sask } : undefined,
     scope: [sc ?? []].flat().join(' ') || undefined,
+    streamingDelayMs: data.sluice_streaming_delay_ms,
   };
 }

@@ -9,7 +9,7 @@ import { Messaging } from './messaging.js';
 import { Network } from './network.js';
 import { OAuth1 } from './oauth1.js';
 import { OAuth2 } from './oauth2.js';
-import { CATALOG, GATEWAY_PATHS, INGESTION_LOGICAL_ID } from './protocol.js';
+import { CATALOG, GATEWAY_PATHS, INGESTION_LOGICAL_ID, STREAMING } from './protocol.js';
 import { Retrieval } from './retrieval.js';
 import { Service } from './service.js';
 import { sharedBy } from './shared.js';
@@ -53,6 +53,12 @@ export class Tenant {
   streamingIngestion(): StreamingIngestion {
     const service = this.service('Streaming Ingestion', 'streamingIngestion', this.spec.streamingIngestion!);
     return new StreamingIngestion(service, this.ingestionLogicalId());
+  }
+
+  /** How long a streamed record may stay unreadable. */
+  streamingDelayMs(): number {
+    const ref = this.reading().ionApiSecretRef;
+    return (ref && this.ionApi(ref).streamingDelayMs) ?? STREAMING.visibilityDelayMs;
   }
 
   retrieval(version: 1 | 2 = 2): Retrieval {

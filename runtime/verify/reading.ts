@@ -90,6 +90,8 @@ async function readChunks(
 export async function awaitReadable(flow: Flow, { visibilityDelayMs }: ReadBack, signal: AbortSignal): Promise<void> {
   const last = Math.max(0, ...(await tablesOf(flow.db, flow.name)).map((table) => table.lastPublishedAt ?? 0));
   const wait = Math.min(last + visibilityDelayMs - Date.now(), visibilityDelayMs);
+  if (wait > 10_000)
+    flow.log.info(`Waiting ${Math.ceil(wait / 1000)} s until what was delivered can be read (visibilityDelay)`);
   if (wait > 0) await sleep(wait, signal);
 }
 

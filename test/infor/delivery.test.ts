@@ -4,7 +4,7 @@ import { type WebSocket, WebSocketServer } from 'ws';
 import { Rejected, Stalled, Throttled, Transient } from '../../runtime/errors.js';
 import { Gate } from '../../runtime/infor/gate.js';
 import { listenForTest } from '../support/gateway.js';
-import { inforFlow, lakeForTest, openForTest } from '../support/infor.js';
+import { inforConnection, inforFlow, lakeForTest, openForTest } from '../support/infor.js';
 import { deliver, messageOf, never, schemaOf } from '../support/messages.js';
 
 const invoice = schemaOf({ id: 'integer', note: 'text' });
@@ -22,6 +22,16 @@ describe('the route of a message', () => {
     await destination.send(messageOf(invoice, rows(1, 'x'.repeat(4_500_000))), never);
     const stored = (await lake.objects('invoice')).map((object) => `${object.dl_channel} ${object.dl_instance_count}`);
     expect(stored.sort()).toEqual(['batch 1', 'batch 1001', 'batch 2', 'streaming 3']);
+  });
+
+  test('a reader waits 10 minutes for streamed records, unless the local lake tells its own delay', async () => {
+    const { lake } = await lakeForTest({ streamingDelayMs: 2000 });
+    const spec = { visibilityDelay: undefined, streamingIngestion: { url: lake.streamingUrl } };
+    const delayWith = async (ionapi: object) =>
+      (await openForTest([...inforConnection('lake', JSON.stringify(ionapi), spec), inforFlow()])).readBack!
+        .visibilityDelayMs;
+    expect(await delayWith(lake.ionapi)).toBe(7000);
+    expect(await delayWith({ ...lake.ionapi, sluice_streaming_delay_ms: undefined })).toBe(605_000);
   });
 
   test('streaming: Always rejects a record that it cannot carry', async () => {

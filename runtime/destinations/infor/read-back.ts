@@ -1,6 +1,6 @@
 import { millis } from '../../../crds/index.js';
 import { blocksOf } from '../../infor/lines.js';
-import { RETRIEVAL, STREAMING } from '../../infor/protocol.js';
+import { RETRIEVAL } from '../../infor/protocol.js';
 import { named } from '../../infor/retrieval.js';
 import type { Tenant } from '../../infor/tenant.js';
 import type { ReadBack } from '../destination.js';
@@ -9,7 +9,7 @@ import type { Registrar } from './registrar.js';
 export function readBackOf(tenant: Tenant, registrar: Registrar, streams: boolean): ReadBack {
   const { visibilityDelay, logicalId } = tenant.spec;
   const retrieval = tenant.retrieval();
-  const usualDelayMs = RETRIEVAL.indexLagMs + (streams ? STREAMING.visibilityDelayMs : 0);
+  const usualDelayMs = RETRIEVAL.indexLagMs + (streams ? tenant.streamingDelayMs() : 0);
   return {
     visibilityDelayMs: visibilityDelay === undefined ? usualDelayMs : millis(visibilityDelay),
 
