@@ -22,6 +22,12 @@ export async function sweepTables(capture: Capture, setbacks: Setbacks): Promise
   if (due.length > 0) await (await import('../verify/sweep.js')).sweep(capture, due, setbacks);
 }
 
+/** Deletes what the markers that a subscriber has read declare void. */
+export async function obeyMarkers(capture: Capture): Promise<void> {
+  for (const request of await openRequests(capture.flow.db, capture.flow.name, 'void'))
+    await (await import('../verify/voiding.js')).obeyMarker(capture, request);
+}
+
 /** Carries out the verifications that were asked for, once the loads under way have ended. */
 export async function verifyRequested(capture: Capture, setbacks: Setbacks): Promise<void> {
   const { flow, signal } = capture;

@@ -1,7 +1,7 @@
 import { answerRequest, openRequests } from '../store/flows.js';
 import type { TableRow } from '../store/rows.js';
 import { tablesOf } from '../store/tables.js';
-import { isLoading, sweepTables, verifyRequested } from './audits.js';
+import { isLoading, obeyMarkers, sweepTables, verifyRequested } from './audits.js';
 import type { Capture } from './capture.js';
 import { hasChunks } from './chunks.js';
 import { retryFailedRows } from './failed-rows.js';
@@ -17,6 +17,7 @@ export function keepUp(capture: Capture, pollIntervalMs: number | undefined): Pr
   const setbacks = new Setbacks(capture);
   const audits = async (): Promise<void> => {
     await sweepTables(capture, setbacks);
+    await obeyMarkers(capture);
     await verifyRequested(capture, setbacks);
   };
   const loads = async (): Promise<void> => {
@@ -66,5 +67,6 @@ export async function finishUp(capture: Capture): Promise<void> {
     more = await isLoading(capture, setbacks);
     if (more) await sleep(100, signal);
   }
+  await obeyMarkers(capture);
   await verifyRequested(capture, setbacks);
 }

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
 import type { Json } from '../schema.js';
 import type { Batch, Declaration, Feed, Reload, Rows, SourceFacts, SourceTable } from '../sources/source.js';
-import { recall, remember, updateFlow } from '../store/flows.js';
+import { addRequest, recall, remember, updateFlow } from '../store/flows.js';
 import { type Db, type FlowRow, parsed } from '../store/rows.js';
 import { requestReload } from '../store/tables.js';
 import { judge } from './declaration.js';
@@ -63,14 +63,15 @@ export class FlowFeed implements Feed {
     );
   }
 
-  stage({ rows = [], reloads = [], ...position }: Batch): Promise<void> {
+  stage({ rows = [], reloads = [], voids = [], ...position }: Batch): Promise<void> {
     this.logGaps(reloads);
     const store = async (tx: Db): Promise<void> => {
       for (const reload of reloads) await requestReload(tx, this.flow.name, reload);
+      for (const options of voids) await addRequest(tx, { flow: this.flow.name, action: 'void', options });
     };
     const step = this.inTurn(() => this.stamp(rows))
       .then((stamped) => transform(this.flow, 'changes', stamped))
-      .then((outputs) => ({ ...position, outputs, store: reloads.length > 0 ? store : undefined }));
+      .then((outputs) => ({ ...position, outputs, store: reloads.length + voids.length > 0 ? store : undefined }));
     return this.pipeline.push(step, weightOf(rows));
   }
 

@@ -1,10 +1,11 @@
 import type { FlowContext } from '../context.js';
-import { Payload } from '../payload.js';
+import { linesOf, Payload } from '../payload.js';
 import type { ObjectSchema } from '../schema.js';
-import type { Feed, Reader, Rows, Source, SourceTable } from '../sources/source.js';
+import type { Feed, JsonRows, Reader, Source, SourceTable } from '../sources/source.js';
 import { readSchema } from '../store/outbox.js';
 import type { Db, EventRow } from '../store/rows.js';
 import { entriesOf, type Entry, readTopic } from '../store/topics.js';
+import { VOID_MARKER, type VoidMarker } from './void-marker.js';
 
 const EVENTS_AT_ONCE = 200;
 /** Events up to this size are fetched together. */
@@ -17,7 +18,7 @@ export function openTopicSource(context: FlowContext): Source {
   const { name } = context.flow.spec.source.topic!;
   context.assertTopic(name);
   return {
-    start: (feed) => new Subscription(name, context.flow.metadata.name, feed).start(),
+    start: (feed) => new Subscription(name, context, feed).start(),
     check: () => Promise.resolve([]),
     close: () => Promise.resolve(),
   };
@@ -34,7 +35,7 @@ class Subscription implements Reader {
 
   constructor(
     private readonly topic: string,
-    private readonly flow: string,
+    private readonly context: FlowContext,
     private readonly feed: Feed,
   ) {
     this.db = feed.topics;
@@ -88,16 +89,22 @@ class Subscription implements Reader {
   }
 
   private async consume(
-    { id, place, rows: total }: EventRow,
+    { id, flow, place, rows: total }: EventRow,
     entries: Iterable<Entry> | AsyncIterable<Entry>,
   ): Promise<void> {
     const done = this.position.entry?.event === id ? this.position.entry.position : -1;
     for await (const entry of entries) {
       if (entry.position <= done) continue;
-      const rows = [await this.rowsOf(entry)];
+      const rows = await this.rowsOf(entry, flow);
+      const voids = entry.object === VOID_MARKER.object ? this.sweepable(rows) : [];
       const last = entry.position + entry.records === total;
       this.position = last ? { place: place! } : { ...this.position, entry: { event: id, position: entry.position } };
-      this.staged = this.feed.stage({ rows, checkpoint: this.checkpoint(), consumed: { event: id, last } });
+      this.staged = this.feed.stage({
+        rows: [rows],
+        voids,
+        checkpoint: this.checkpoint(),
+        consumed: { event: id, last },
+      });
       await this.feed.ready();
     }
     // It is empty, or it expired while it was being read.
@@ -117,13 +124,16 @@ class Subscription implements Reader {
     }
   }
 
-  private async rowsOf(entry: Entry): Promise<Rows> {
+  private async rowsOf(entry: Entry, publisher: string): Promise<JsonRows> {
+    const publishers = this.publishersOf(entry.object);
     if (!this.shapes.has(entry.schemaId)) {
       const schema = await readSchema(this.db, entry.schemaId);
       this.shapes.set(entry.schemaId, { schema, table: this.tableOf(schema) });
       await this.declare(this.shapes.get(entry.schemaId)!.table);
     }
     const { table, schema } = this.shapes.get(entry.schemaId)!;
+    if (!publishers.includes(publisher))
+      await this.declare(this.declared.get(entry.object)!, [...publishers, publisher]);
     const { variation, timestamp, deleted } = schema.recordFields;
     const incoming = { variation, timestamp, deleted: { property: deleted, value: true } };
     const { value: bytes } = await new Payload([entry]).ndjson().next();
@@ -132,11 +142,29 @@ class Subscription implements Reader {
 
   /** Its publishers may differ in their columns, so a transform may name one that some of them lack. */
   private tableOf({ object, columns, key }: Pick<ObjectSchema, 'object' | 'columns' | 'key'>): SourceTable {
-    return { name: object, object, origin: `topic:${this.topic}/${object}`, columns, key, open: true };
+    const origin = object === VOID_MARKER.object ? VOID_MARKER.origin : `topic:${this.topic}/${object}`;
+    return { name: object, object, origin, columns, key, open: true };
   }
 
-  private declare(table: SourceTable): Promise<void> {
-    this.declared.set(table.name, table);
+  /** Every flow whose rows of an object this subscriber has ever read. */
+  private publishersOf(object: string): string[] {
+    return (this.declared.get(object)?.memo as string[] | undefined) ?? [];
+  }
+
+  /** Records do not name their flow, so a marker can be obeyed only where all of them came from its own. */
+  private sweepable({ bytes }: JsonRows): VoidMarker[] {
+    const markers = [...linesOf(bytes as Buffer)].map((line) => JSON.parse(line.toString()) as VoidMarker);
+    return markers.filter(({ flow, object }) => {
+      const publishers = this.publishersOf(object);
+      if (publishers.every((name) => `${this.context.flow.metadata.namespace}/${name}` === flow)) return true;
+      const message = `Flow ${flow} read ${object} anew. Others publish it too, so rows that it dropped are left.`;
+      this.context.log.warn({ table: object, reason: 'LeftOverRows' }, message);
+      return false;
+    });
+  }
+
+  private declare(table: SourceTable, publishers = this.publishersOf(table.name)): Promise<void> {
+    this.declared.set(table.name, { ...table, memo: publishers });
     return this.feed.declare({ tables: [...this.declared.values()] });
   }
 
@@ -147,7 +175,7 @@ class Subscription implements Reader {
       if (last <= Math.max(place, this.shown.get(object) ?? 0)) continue;
       this.shown.set(object, last);
       if (!this.declared.has(object)) await this.declare(this.tableOf({ object, columns: [], key: [] }));
-      const message = `Data expired from topic ${this.topic} before it was consumed. Publish it again, then run: sluice reload ${this.flow}`;
+      const message = `Data expired from topic ${this.topic} before it was consumed. Publish it again, then run: sluice reload ${this.context.flow.metadata.name}`;
       await this.feed.stage({ reloads: [{ table: object, reason: 'DataExpired', message, gap: true }] });
     }
   }

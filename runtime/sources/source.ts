@@ -1,4 +1,5 @@
 import type { SluiceError } from '../errors.js';
+import type { VoidMarker } from '../hub/void-marker.js';
 import type { Column, Json } from '../schema.js';
 import type { Db } from '../store/rows.js';
 
@@ -103,6 +104,8 @@ export interface Batch {
   checkpoint?: Json;
   /** For a topic's subscriber: the publication that the rows are from, and whether they end it. */
   consumed?: { event: number; last: boolean };
+  /** For a topic's subscriber: markers whose objects hold nothing but their own flow's rows, and can be swept. */
+  voids?: VoidMarker[];
   /** Entries for the flow's ledger, stored in the same transaction. Null removes one. */
   remember?: Record<string, Json>;
   reloads?: Reload[];

@@ -141,7 +141,7 @@ export async function answerRequest(tx: Db, { id, flow, action, token }: Request
     .set({ result: JSON.stringify(result) })
     .where('id', '=', id)
     .execute();
-  if (token !== null) await markHandled(tx, flow, action, token);
+  if (token !== null && action !== 'void') await markHandled(tx, flow, action, token);
   const answered = tx.selectFrom('requests').select('id').where('flow', '=', flow).where('result', 'is not', null);
   const expired = answered.orderBy('id', 'desc').limit(ANSWERS_KEPT).offset(ANSWERS_KEPT);
   await tx.deleteFrom('requests').where('id', 'in', expired).execute();

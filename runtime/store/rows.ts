@@ -141,7 +141,7 @@ interface RunTablesTable {
 interface RequestsTable {
   id: string;
   flow: string;
-  action: 'publish' | 'verify';
+  action: 'publish' | 'verify' | 'void';
   /** The annotation that asked for it, if one did. */
   token: string | null;
   options: JsonText;

@@ -1,15 +1,17 @@
 import { createHash } from 'node:crypto';
 import picomatch from 'picomatch';
 import type { Transform } from '../../crds/index.js';
+import { VOID_MARKER } from '../hub/void-marker.js';
 import type { RecordFields } from '../schema.js';
 import type { SourceTable } from '../sources/source.js';
 import type { TablePlan } from './job.js';
 import { layoutOf } from './layout.js';
 
-/** The transforms that apply to an object, in order. */
+/** The transforms that apply to an object, in order. No pattern matches the void marker, which is not a row. */
 export function transformsOf(object: string, transforms: Transform[]): Transform[] {
   return transforms.filter(
-    ({ object: pattern }) => pattern === object || picomatch.isMatch(object, pattern, { dot: true }),
+    ({ object: pattern }) =>
+      pattern === object || (object !== VOID_MARKER.object && picomatch.isMatch(object, pattern, { dot: true })),
   );
 }
 

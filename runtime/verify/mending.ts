@@ -1,6 +1,7 @@
 import { parse, stringify } from 'lossless-json';
 import type { Capture } from '../engine/capture.js';
 import { schemaIdOf, stage, transform } from '../engine/staging.js';
+import { VOID_MARKER, type VoidMarker } from '../hub/void-marker.js';
 import { pieceOf } from '../payload.js';
 import type { ObjectSchema } from '../schema.js';
 import type { Loader } from '../sources/source.js';
@@ -43,34 +44,22 @@ export async function publishRows(
   }
 }
 
-const MARKER_COLUMNS = ['flow', 'object', 'table', 'schemaColumn', 'schemaValue'];
-
 /** Tells consumers that cannot be read back to drop what a table's records said below `variation`. */
 export async function publishVoidMarker(
   capture: Capture,
   { table, schema }: Subject,
   variation: number,
 ): Promise<void> {
-  const marker: ObjectSchema = {
-    object: 'sluice_void',
-    origin: 'sluice:void',
-    columns: [
-      ...MARKER_COLUMNS.map((name) => ({ name, type: 'text' as const })),
-      { name: 'belowVariation', type: 'integer' },
-    ],
-    key: ['flow', 'object', 'table'],
-    recordFields: schema.recordFields,
+  const marker: VoidMarker = {
+    flow: capture.flow.context.flowId,
+    object: schema.object,
+    table: table.name,
+    schemaColumn: table.constant ? schema.key[0]! : null,
+    schemaValue: table.constant?.value ?? null,
+    belowVariation: variation,
   };
-  const values = [
-    capture.flow.context.flowId,
-    schema.object,
-    table.name,
-    table.constant?.name,
-    table.constant?.value,
-    variation,
-  ];
-  const row = marker.columns.map(({ name }, index): Field => [name, values[index] ?? null]);
-  await publish(capture, table.name, marker, [row], { variation, deleted: false });
+  const markers = { ...VOID_MARKER, recordFields: schema.recordFields };
+  await publish(capture, table.name, markers, [Object.entries(marker)], { variation, deleted: false });
 }
 
 type Field = [name: string, value: unknown];

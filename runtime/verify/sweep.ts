@@ -38,7 +38,7 @@ async function markVoid(capture: Capture, subjects: Subject[]): Promise<void> {
   }
 }
 
-async function deleteLeftOvers(capture: Capture, readBack: ReadBack, subjects: Subject[]): Promise<void> {
+export async function deleteLeftOvers(capture: Capture, readBack: ReadBack, subjects: Subject[]): Promise<void> {
   const { flow, signal } = capture;
   const { schema } = subjects[0]!;
   const comparison = new Comparison();

@@ -123,6 +123,34 @@ test("a topic's subscribers get a marker that voids what a reload has replaced",
   expect(voided).toHaveLength(6);
 });
 
+test('a subscriber deletes what a marker voids, unless several flows publish the object', async () => {
+  const sales = { topic: { name: 'sales' } };
+  const copy = { database: { ...erpSource().database, tables: [{ name: 'other', objectName: 'shared' }] } };
+  const shape = {
+    publisher: { topics: [{ name: 'sales' }] },
+    flow: { destination: sales },
+    more: [
+      flow('second', { source: copy, destination: sales }),
+      flow('reader', {
+        source: sales,
+        transforms: [{ object: '*', filter: 'row.total > 0' }],
+        destination: filesAt('out'),
+      }),
+    ],
+  };
+  const tables = ['invoice', 'shared', 'other'].map(
+    (name, at) => invoiceTable(name) + invoices(3 * at + 1, 3 * at + 3, name),
+  );
+  const erp = new Erp(tables.join(''), shape);
+  await erp.runOnce();
+  erp.shape({ ...shape, flow: { destination: sales, transforms: [{ object: '*', filter: 'row.id % 3 != 0' }] } });
+  await erp.runOnce();
+  const ids = (object: string) => readState(erp.out, object).map(({ id }) => Number(id));
+  expect(ids('invoice')).toEqual([1, 2]);
+  expect(ids('shared')).toEqual([4, 5, 6, 7, 8, 9]);
+  expect(erp.records('sluice_void')).toMatchObject([{ _deleted: false }, { _deleted: false }, { _deleted: false }]);
+});
+
 test.for([
   ['decimal', '12.50', '12.5', '12.51'],
   ['decimal', '100', '100.00', '10'],

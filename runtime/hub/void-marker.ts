@@ -1,0 +1,23 @@
+import type { ObjectSchema } from '../schema.js';
+
+/** The record that tells consumers which cannot be read back to drop what a table's earlier records said. */
+export type VoidMarker = {
+  /** As `namespace/name`. */
+  flow: string;
+  object: string;
+  table: string;
+  schemaColumn: string | null;
+  schemaValue: string | null;
+  belowVariation: number;
+};
+
+/** Its origin is the same whatever flows and topics it came through, so that all of them can share a destination. */
+export const VOID_MARKER: Omit<ObjectSchema, 'recordFields'> = {
+  object: 'sluice_void',
+  origin: 'sluice:void',
+  columns: [
+    ...['flow', 'object', 'table', 'schemaColumn', 'schemaValue'].map((name) => ({ name, type: 'text' as const })),
+    { name: 'belowVariation', type: 'integer' },
+  ],
+  key: ['flow', 'object', 'table'],
+};
