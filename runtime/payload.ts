@@ -15,6 +15,7 @@ export interface Piece {
 /** A piece grows to about this size before compression, which is how closely messages can be fitted to a limit. */
 export const PIECE_BYTES = 500_000;
 
+const SHORT_RECORD_BYTES = 512;
 const SYNC_FLUSH = { finishFlush: zlib.constants.Z_SYNC_FLUSH };
 const GZIP_HEADER = Buffer.from([0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3]);
 const ZLIB_HEADER = Buffer.from([0x78, 0x01]);
@@ -28,7 +29,9 @@ export function pieceOf(ndjson: Uint8Array, records: number): Piece {
   const stored = zlib.deflateSync(ndjson, { level: 0, chunkSize });
   const adler32 = stored.readUInt32BE(stored.length - 4);
   release(stored);
-  const deflated = zlib.deflateRawSync(ndjson, { level: 1, chunkSize, ...SYNC_FLUSH });
+  // A record mostly repeats its near neighbours, and a window that holds only those is quicker and no worse.
+  const windowBits = ndjson.length <= records * SHORT_RECORD_BYTES ? 13 : 15;
+  const deflated = zlib.deflateRawSync(ndjson, { level: 1, windowBits, chunkSize, ...SYNC_FLUSH });
   const data = new Uint8Array(deflated);
   release(deflated);
   return { data, records, bytes: ndjson.length, crc32: zlib.crc32(ndjson), adler32 };
@@ -66,6 +69,12 @@ export class Payload {
     const trailer = Buffer.alloc(4);
     trailer.writeUInt32BE(this.pieces.reduce(appendAdler32, 1));
     return [ZLIB_HEADER, ...this.pieces.map((piece) => piece.data), FINAL_BLOCK, trailer];
+  }
+
+  /** Frees the pieces, which nothing may read afterwards. Small ones are not worth it, and may share a buffer. */
+  release(): void {
+    for (const { data } of this.pieces)
+      if (data.length > Buffer.poolSize && data.length === data.buffer.byteLength) release(data);
   }
 
   /** Whole lines, a piece at a time. */

@@ -50,6 +50,7 @@ export class Courier {
         await record(tx, flow.manifest, [{ outputs: [{ ...message, schema, pieces: payload.pieces }], last: true }]);
       }
     });
+    payload.release();
     if (message.records > 0) count(message);
     if (message.kind === 'load') flow.work.ring();
   }
