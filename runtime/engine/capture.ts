@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import type { Reader } from '../sources/source.js';
-import { backlog } from '../store/deliveries.js';
+import { backlog, hasPending } from '../store/deliveries.js';
 import { sealOpen } from '../store/outbox.js';
 import type { Db, FlowRow } from '../store/rows.js';
 import type { FlowFeed } from './feed.js';
@@ -57,6 +57,7 @@ export async function flush(flow: Flow, signal: AbortSignal, upTo?: number): Pro
   await flow.write((tx) => sealOpen(tx, flow.name, 'Flush', { kind: 'changes' }));
   flow.pod.sealed.ring();
   const left = await flow.progress.until(async () => {
+    if (await hasPending(flow.db, flow.name, upTo)) return false;
     const counts = await backlog(flow.db, flow.name, upTo);
     return counts.Pending === 0 && counts;
   }, signal);

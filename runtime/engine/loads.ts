@@ -1,11 +1,14 @@
 import type { Problem } from '../errors.js';
 import type { Loader, SourceTable } from '../sources/source.js';
 import { updateFlow } from '../store/flows.js';
-import { beginLoad, CHUNK_ATTEMPTS } from '../store/loads.js';
+import { beginLoad, CHUNK_ATTEMPTS, type Load } from '../store/loads.js';
 import type { TableRow } from '../store/rows.js';
 import { readTable, tablesOf, updateTable } from '../store/tables.js';
 import type { Capture } from './capture.js';
 import { backoff } from './waiting.js';
+
+/** The tables that are split within this time share one synced transaction. */
+const GROUP_MS = 50;
 
 export function definitionOf(table: TableRow): SourceTable {
   return JSON.parse(table.definition as string) as SourceTable;
@@ -58,15 +61,25 @@ export async function beginLoads(capture: Capture, setbacks: Setbacks): Promise<
   const variation = await capture.reserveForReading();
   // The position has proved good, so this reload must not pass for consent to give it up later.
   await capture.write((tx) => updateFlow(tx, flow.name, { mayRestart: 0 }));
+  const loads: (Load & Pick<TableRow, 'asked'>)[] = [];
+  let storedAt = performance.now();
   for (const table of waiting) {
     await setbacks.attempt([table], async () => {
-      const split = await loader.split(definitionOf(table), signal);
-      await capture.write(async (tx) => {
-        const now = await readTable(tx, flow.name, table.name);
-        if (now?.phase !== 'Pending' || now.asked !== table.asked) return;
-        await beginLoad(tx, flow.name, { table: table.name, variation, ...split });
+      loads.push({
+        table: table.name,
+        asked: table.asked,
+        variation,
+        ...(await loader.split(definitionOf(table), signal)),
       });
     });
+    if (table !== waiting.at(-1) && performance.now() - storedAt < GROUP_MS) continue;
+    await capture.write(async (tx) => {
+      for (const load of loads.splice(0)) {
+        const now = await readTable(tx, flow.name, load.table);
+        if (now?.phase === 'Pending' && now.asked === load.asked) await beginLoad(tx, flow.name, load);
+      }
+    });
+    storedAt = performance.now();
     flow.work.ring();
   }
   flow.pod.sealed.ring();

@@ -4,11 +4,10 @@ import { isTopicFull, type Parcel, record } from '../hub/recording.js';
 import { hasEvents, topicOf } from '../hub/role.js';
 import { countRecords } from '../metrics.js';
 import { Payload } from '../payload.js';
-import { release } from '../release.js';
 import type { ObjectSchema } from '../schema.js';
 import type { Rows } from '../sources/source.js';
 import type { Output } from '../store/batcher.js';
-import { backlog } from '../store/deliveries.js';
+import { hasPending } from '../store/deliveries.js';
 import { countInRun } from '../store/history.js';
 import { append, saveSchemas, type SealRules, sealOpen } from '../store/outbox.js';
 import type { Db, FlowRow } from '../store/rows.js';
@@ -97,7 +96,7 @@ export interface Staging {
 export async function stage(flow: Flow, staging: Staging, signal: AbortSignal): Promise<void> {
   await flow.progress.until(async () => {
     if (await tryStage(flow, staging)) return true;
-    if (!flow.pod.once || (await backlog(flow.db, flow.name)).Pending > 0) return false;
+    if (!flow.pod.once || (await hasPending(flow.db, flow.name))) return false;
     if (await tryStage(flow, staging)) return true;
     throw new Stalled('OutboxFull', 'The outbox is full of what cannot be delivered. See: sluice status');
   }, signal);
@@ -125,9 +124,9 @@ export async function tryStage(flow: Flow, { outputs, parcels, lease, before, af
   if (!touched) return false;
   if (touched.opened.length > 0) pod.opened.ring();
   if (topic) pod.published.ring();
-  const pieces = outputs.flatMap((output) => output.pieces);
-  for (const stage of topic ? ['staged', 'delivered'] : ['staged']) countRecords(flow.name, stage, new Payload(pieces));
-  for (const { data } of pieces) release(data);
+  const staged = new Payload(outputs.flatMap((output) => output.pieces));
+  for (const stage of topic ? ['staged', 'delivered'] : ['staged']) countRecords(flow.name, stage, staged);
+  staged.release();
   return true;
 }
 
@@ -136,7 +135,7 @@ async function hasRoom(tx: Db, flow: Flow, row: FlowRow, loading: boolean): Prom
   const topic = topicOf(flow.manifest);
   if (!isFull(row, outboxBytes, loading)) return !topic || !(await isTopicFull(tx, topic, outboxBytes));
   // Open messages hold the space too, and could otherwise wait for a size that they cannot reach.
-  if ((await backlog(tx, flow.name)).Pending === 0) await sealOpen(tx, flow.name, 'OutboxFull');
+  if (!(await hasPending(tx, flow.name))) await sealOpen(tx, flow.name, 'OutboxFull');
   return false;
 }
 

@@ -19,19 +19,24 @@ export function isDue(): RawBuilder<boolean> {
 }
 
 /** The oldest message of each flow that this member could deliver now, oldest first. */
-export function dueMessages(db: Db, member: string, busy: string[]): Promise<{ flow: string; id: string }[]> {
-  return db
+export async function dueMessages(db: Db, member: string, busy: string[]): Promise<{ flow: string; id: string }[]> {
+  // One step into the index for each flow, however long its backlog.
+  const oldest = db
     .selectFrom('messages')
-    .select(({ fn }) => ['flow', fn.min<string>('id').as('id')])
+    .select('id')
     .where('state', '=', 'Pending')
+    .where('flow', '=', sql.ref<string>('flows.name'))
     .where('kind', '!=', 'failed')
     .where(isDue())
-    .where(isMember(member))
     .where(freeFor(member, 'claimedBy'))
     .$if(busy.length > 0, (query) => query.where('id', 'not in', busy))
-    .groupBy('flow')
     .orderBy('id')
-    .execute();
+    .limit(1);
+  const flows = db
+    .selectFrom('flows')
+    .select(['name as flow', oldest.as('id')])
+    .where(isMember(member));
+  return (await flows.orderBy('id').execute()).flatMap(({ flow, id }) => (id ? { flow, id } : []));
 }
 
 export function claimMessage(store: Store, id: string, member: string): Promise<MessageRow | undefined> {
@@ -144,6 +149,13 @@ export async function backlog(db: Db, flow: string, upTo = Number.MAX_SAFE_INTEG
 export async function countUndelivered(db: Db, { flow, name }: TableRow, upTo?: number): Promise<number> {
   const { Open, Pending, Error } = await backlog(db, flow, upTo, name);
   return Open + Pending + Error;
+}
+
+/** Whether a message that holds a variation up to `upTo` waits for delivery. Unlike a count, it stops at the first. */
+export async function hasPending(db: Db, flow: string, upTo = Number.MAX_SAFE_INTEGER): Promise<boolean> {
+  const pending = db.selectFrom('messages').select('id').where('state', '=', 'Pending').where('flow', '=', flow);
+  const found = await pending.where('variation', '<=', upTo).where('kind', '!=', 'failed').limit(1).execute();
+  return found.length > 0;
 }
 
 export type Backlog = Record<MessageRow['state'], number>;

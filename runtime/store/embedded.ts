@@ -1,13 +1,22 @@
 import { existsSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import Sqlite from 'better-sqlite3';
-import { CompiledQuery, type DatabaseConnection, type Driver, Kysely, SqliteDialect, SqliteDriver } from 'kysely';
+import {
+  CompiledQuery,
+  type DatabaseConnection,
+  type Driver,
+  Kysely,
+  type SqliteDatabase,
+  SqliteDialect,
+  SqliteDriver,
+} from 'kysely';
 import { Stalled, Transient } from '../errors.js';
 import { migrate } from './migrations.js';
 import type { Tables } from './rows.js';
 import type { Backend } from './store.js';
 
 const STORE_FILE = 'store.db';
+const KEPT_STATEMENTS = 200;
 
 /** A command may write beside the publisher, and a transaction that starts by reading could not wait for it. */
 class ImmediateDriver extends SqliteDriver {
@@ -21,14 +30,33 @@ class ImmediateDriver extends SqliteDriver {
   }
 }
 
+/** Preparing a statement costs more than running it, and one that is dropped holds memory until it is collected. */
+function keepingStatements(database: Sqlite.Database): SqliteDatabase {
+  const statements = new Map<string, Sqlite.Statement>();
+  return {
+    get inTransaction() {
+      return database.inTransaction;
+    },
+    close: () => database.close(),
+    prepare(sql) {
+      const statement = statements.get(sql) ?? database.prepare(sql);
+      statements.delete(sql);
+      statements.set(sql, statement);
+      if (statements.size > KEPT_STATEMENTS) statements.delete(statements.keys().next().value!);
+      return statement;
+    },
+  };
+}
+
 export function hasEmbeddedStore(directory: string): boolean {
   return existsSync(join(directory, STORE_FILE));
 }
 
 export async function openEmbedded(directory: string): Promise<Backend> {
   const database = openFile(directory, STORE_FILE, 30_000);
-  const dialect = new SqliteDialect({ database });
-  dialect.createDriver = (): Driver => new ImmediateDriver({ database });
+  const config = { database: keepingStatements(database) };
+  const dialect = new SqliteDialect(config);
+  dialect.createDriver = (): Driver => new ImmediateDriver(config);
   const db = new Kysely<Tables>({ dialect });
   try {
     database.exec(`

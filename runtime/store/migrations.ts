@@ -31,6 +31,7 @@ const MIGRATIONS: ((uncompressed: Uncompressed) => string)[] = [
     create table chunks (
       id text primary key, flow text not null, "table" text not null, load bigint not null, rest text not null,
       "claimedBy" text, attempts integer not null default 0, "notBefore" bigint not null default 0);
+    create index chunks_by_flow on chunks (flow, id);
     create index chunks_by_table on chunks (flow, "table");
     create table messages (
       id text primary key, flow text not null, "table" text not null, kind text not null, "schemaId" text not null,
