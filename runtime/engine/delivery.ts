@@ -24,6 +24,8 @@ export class Courier {
   /** On the monotonic clock. */
   pausedUntil = 0;
   private readonly prepared = new Map<string, Promise<ObjectSchema>>();
+  /** Taken by the destination, and not yet marked so. A store that cannot be written must not have them sent again. */
+  private readonly unmarked = new Set<string>();
 
   constructor(
     readonly flow: Flow,
@@ -38,11 +40,12 @@ export class Courier {
     let schema: ObjectSchema | undefined;
     try {
       schema = await this.prepare(message);
-      if (message.records > 0) await this.send(message, schema, payload);
+      if (message.records > 0 && !this.unmarked.has(message.id)) await this.send(message, schema, payload);
     } catch (error) {
       if (signal.aborted) return;
       return this.fail(message, error, schema && payload);
     }
+    this.unmarked.add(message.id);
     await flow.write(async (tx) => {
       const delivered = await markDelivered(tx, message.id);
       // It was sealed before the flow's destination became a topic.
@@ -51,6 +54,7 @@ export class Courier {
       }
     });
     payload.release();
+    this.unmarked.delete(message.id);
     if (message.records > 0) count(message);
     if (message.kind === 'load') flow.work.ring();
   }

@@ -34,7 +34,7 @@ export class Dispatcher {
       const done = courier.deliver(message).then(
         () => this.end(message.id, courier),
         (error: unknown) => {
-          // The message stays Pending. A store that cannot be written must not turn that into a flood of resends.
+          // The message stays Pending. A store that cannot be written must not turn that into a busy loop.
           courier.pausedUntil = performance.now() + 2000;
           courier.flow.log.warn(courier.flow.problemOf(error).message);
           this.end(message.id, courier);

@@ -1,3 +1,4 @@
+import type { ChildProcess } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { Erp, erpSource, filesAt, invoices, invoiceTable, serving } from '../engine/support.js';
@@ -9,6 +10,9 @@ import { databaseConnection, flow, Project, publisher, secret } from '../support
 // Faults whose timing a random round would seldom hit.
 
 const server = usePostgres();
+
+const limitFiles = ({ child }: { child: ChildProcess }, bytes: string) =>
+  run('prlimit', ['--pid', String(child.pid), `--fsize=${bytes}:`]);
 
 test('a row that is still being retried when its table is truncated is not left over', async () => {
   const database = await server.createDatabase(
@@ -66,12 +70,30 @@ test('a pod gives up a lease that the store has down to it and that it is not us
 test('status tells of a store that cannot be written, until it can', async () => {
   const erp = new Erp();
   const running = await serving(erp);
-  const limitFiles = (bytes: string) => run('prlimit', ['--pid', String(running.child.pid), `--fsize=${bytes}:`]);
   await running.until({ phase: 'Running' });
-  await limitFiles('0');
+  await limitFiles(running, '0');
   erp.exec(invoices(11, 20));
   await running.until({ problem: { reason: 'StoreUnavailable' } });
-  await limitFiles('unlimited');
+  await limitFiles(running, 'unlimited');
   await erp.expectEqual();
   await expect.poll(async () => (await running.flow())?.problem).toBeUndefined();
+});
+
+test('a message that cannot be marked as delivered is not sent over and over', async () => {
+  const { lake, gateway, manifests } = await lakeForTest();
+  const destination = { infor: { connectionRef: { name: 'lake' } } };
+  const erp = new Erp(invoiceTable(), { flow: { destination }, more: manifests() });
+  const running = await serving(erp);
+  await running.until({ phase: 'Running' });
+  gateway.script = async ({ method, url }) => {
+    if (method === 'POST' && url.endsWith('/dataobjects') && (await lake.objects()).length === 0)
+      await limitFiles(running, '0');
+  };
+  erp.exec(invoices(1, 10));
+  await expect
+    .poll(() => running.output.stderr.match(/"flow":"erp","msg":"The store failed/g)?.length)
+    .toBeGreaterThan(2);
+  await limitFiles(running, 'unlimited');
+  await running.until({ phase: 'Running', outbox: { bytes: 0 } });
+  expect(await lake.objects('invoice')).toHaveLength(1);
 });
