@@ -7,7 +7,7 @@ import { forgetOldEvents, keepTopics } from '../hub/upkeep.js';
 import type { Plan } from '../plan/plan.js';
 import { isDue } from '../store/deliveries.js';
 import { registerFlows } from '../store/flows.js';
-import { acquire, freeFor, heartbeat, liveMembers, release } from '../store/members.js';
+import { acquire, freeFor, heartbeat, liveMembers, release, runsOnce } from '../store/members.js';
 import type { FlowRow } from '../store/rows.js';
 import { Fenced } from '../store/store.js';
 import { sealOverdue } from './deadlines.js';
@@ -139,7 +139,7 @@ export class Member {
   private async balance(leases: Map<string, Lease>): Promise<void> {
     const { store, member, plan, once } = this.pod;
     const members = store.shared ? (await liveMembers(store)).map(({ id }) => id) : [member];
-    const share = once ? Infinity : shareOf(member, members, plan.flows.length);
+    const share = shareOf(member, members, plan.flows.length);
     const settled = [...this.workers].filter(([name]) => !this.changing.has(name));
     let held = 0;
     for (const [name, { worker }] of settled) {
@@ -191,7 +191,10 @@ export class Member {
   }
 }
 
+/** A run with `--once` ends only when it has had every flow, so the others stand back meanwhile. */
 function shareOf(member: string, members: string[], flows: number): number {
+  if (runsOnce(member)) return Infinity;
+  if (members.some(runsOnce)) return 0;
   return Math.floor(flows / members.length) + (members.indexOf(member) < flows % members.length ? 1 : 0);
 }
 

@@ -94,7 +94,7 @@ export class Publisher {
     let store: Store | undefined;
     try {
       store = await abortable(openStore(this.plan, stateDir), signal);
-      const id = await join(store, this.name);
+      const id = await join(store, this.name, once);
       this.member = new Member({
         store,
         member: id,

@@ -5,14 +5,19 @@ import { Fenced, type Store } from './store.js';
 /** A pod that has been silent for this long is taken for dead. */
 const MEMBER_LIFETIME_MS = 15_000;
 
+const ONCE = 'once-';
+
+/** Whether it is a `sluice run --once`. */
+export const runsOnce = (member: string): boolean => member.startsWith(ONCE);
+
 /** Pods' clocks may disagree, so a shared store's own decides. An embedded store's one member never expires. */
 function now(store: Store): RawBuilder<number> {
   return store.shared ? sql`(extract(epoch from clock_timestamp()) * 1000)::bigint` : sql`0`;
 }
 
 /** The id is new each time, so that nothing from before a freeze or a restart can write under it. */
-export async function join(store: Store, name: string): Promise<string> {
-  const id = randomUUID();
+export async function join(store: Store, name: string, once: boolean): Promise<string> {
+  const id = `${once ? ONCE : ''}${randomUUID()}`;
   await store.transaction(async (tx) => {
     if (!store.shared) await tx.deleteFrom('members').execute();
     await tx

@@ -105,3 +105,17 @@ test("a load's chunks are shared out, and those of a killed pod are read by anot
   await project.until('erp', ({ phase }) => phase === 'Running');
   expect(readState(blocked, 'invoice')).toHaveLength(40_000);
 });
+
+test('a run with --once ends beside a running publisher, which then goes on', async () => {
+  const store = await sharedStore();
+  const quotes = flow('quotes', { source: erpSource('quote'), destination: filesAt('out') });
+  const erp = new Erp(invoiceTable() + invoiceTable('quote') + invoices(1, 10), {
+    ...store,
+    flow: { source: erpSource('invoice') },
+    more: [...store.more, quotes],
+  });
+  await (await serving(erp)).until({ phase: 'Running' });
+  await erp.runOnce();
+  erp.exec(invoices(11, 20));
+  await erp.expectEqual();
+});
