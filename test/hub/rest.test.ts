@@ -141,3 +141,13 @@ test('a full topic answers 503 until its data expires', async () => {
   await running.until({ outbox: { bytes: 0, full: false } }, 'shop');
   expect(await publish({ visit: [{}] })).toMatchObject({ http: 200 });
 });
+
+test('an acknowledgement can be repeated after its rows have expired', async () => {
+  const { publish, consume } = await hub([shop(), billing()], { topics: [{ name: 'sales', retention: '3s' }] });
+  await publish({ invoice: [{ id: 1 }] });
+  await expect.poll(consume).toHaveProperty('aggregatedEventId');
+  const { aggregatedEventId: eventId } = await consume();
+  await consume({ ackEventId: eventId });
+  await expect.poll(() => consume({ requestType: 'RECONSUME', eventId })).toMatchObject({ http: 404 });
+  expect(await consume({ ackEventId: eventId })).toMatchObject({ http: 200 });
+});
