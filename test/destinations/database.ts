@@ -196,6 +196,20 @@ export function databaseContract(
       expect(rest.map((row) => row.loose)).toEqual(loose);
     });
 
+    test('an untyped column holds strings plainly, and tells 12 from "12" where its source does', async () => {
+      const { destination, query } = await open();
+      const schema = schemaOf({
+        id: 'any',
+        name: 'any',
+        cell: { type: 'any', native: { engine: 'sqlite', type: '' } },
+      });
+      await deliver(destination, schema, [{ id: 'a', name: 'Ada', cell: '12' }]);
+      expect(await query("SELECT 1 FROM invoice WHERE id = 'a' AND name = 'Ada'")).toHaveLength(1);
+      let records = '';
+      for await (const lines of destination.readBack!.records(schema, never)) records += lines.toString();
+      expect(JSON.parse(records).cell).toBe('12');
+    });
+
     test('a column follows the source to a wider type, and old messages still apply', async () => {
       const { destination } = await open();
       const narrow = schemaOf({

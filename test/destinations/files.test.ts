@@ -105,7 +105,7 @@ test('Parquet columns are typed, and decimals exact', async () => {
   await deliver(destination, everyType, [typical]);
   const file = `'${filesOf(path, 'invoice')[0]}'`;
   expect((await duckdb(`DESCRIBE FROM ${file}`)).map((column) => column.column_type).join('; ')).toBe(
-    'BIGINT; BOOLEAN; DECIMAL(38,10); VARCHAR; DOUBLE; VARCHAR; DATE; TIMESTAMP; TIMESTAMP WITH TIME ZONE; BLOB; JSON; JSON; ' +
+    'BIGINT; BOOLEAN; DECIMAL(38,10); VARCHAR; DOUBLE; VARCHAR; DATE; TIMESTAMP; TIMESTAMP WITH TIME ZONE; BLOB; JSON; VARCHAR; ' +
       'BIGINT; TIMESTAMP WITH TIME ZONE; BOOLEAN',
   );
   expect(await duckdb(`SELECT total::VARCHAR AS total, hex(scan) AS scan FROM ${file}`)).toEqual([

@@ -48,6 +48,8 @@ function unlimited(formatted: string): string {
 /** Only names from `BUILT_IN` come out, whatever the source calls its type. */
 export function typeOf(column: Column): string {
   const { native, type, array } = column;
+  // In jsonb, the strings of a JSON file or a REST call would show their quotes, and the keys 7 and "7" would differ.
+  if (type === 'any' && !array) return 'text';
   if (native?.engine !== 'postgres') return array ? 'jsonb' : isUnsignedBigint(column) ? 'numeric' : BUILT_IN[type][0]!;
   // `box[]` is an array that records show as text.
   const name = native.type.endsWith('[]') && !array ? 'text' : unlimited(native.type);

@@ -23,19 +23,21 @@ export function misfit({ stored }: Binding): Rejected {
  * dates without a word, so a value that they would alter is refused here.
  */
 export function exactValueOf(binding: Binding): (json: string) => string | Buffer {
-  const { column, stored } = binding;
   const convert = converterOf(binding);
-  const text =
-    stored.type === 'any' && holdsJson(column)
-      ? String
-      : holdsJson(column) && stored.type === 'text'
-        ? looseTextOf
-        : textOf;
+  const text = textFor(binding);
   return (json) => {
     const value = convert(text(json));
     if (value === undefined) throw misfit(binding);
     return value;
   };
+}
+
+function textFor({ column, stored }: Binding): (json: string) => string {
+  if (!holdsJson(column)) return textOf;
+  if (stored.type === 'any') return String;
+  if (stored.type !== 'text') return textOf;
+  // A database tells 12 from '12', and its copy is verified.
+  return column.native ? (json) => (digitsOf(textOf(json)) ? json : looseTextOf(json)) : looseTextOf;
 }
 
 function converterOf(binding: Binding): (text: string) => string | Buffer | undefined {

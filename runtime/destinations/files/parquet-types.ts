@@ -17,7 +17,11 @@ const INSTANT = new RegExp(TIMESTAMP.source.replace('"$', 'Z"$'));
 
 export const TEXT: ParquetType = { name: 'VARCHAR', fits: () => true };
 
+/** Of a JSON file or a REST call, whose strings readers expect without quotes, as a CSV file's are. */
+export const isUndeclared = ({ type, array, native }: Column): boolean => type === 'any' && !array && !native;
+
 export function parquetType(column: Column): ParquetType {
+  if (isUndeclared(column)) return TEXT;
   if (holdsJson(column)) return { name: 'JSON', fits: () => true };
   switch (column.type) {
     case 'boolean':

@@ -15,12 +15,14 @@ import {
   isString,
   jsonBy,
   lineWriter,
+  looseJsonOf,
+  looseTextOf,
   rowsOf,
   textOf,
 } from '../cells.js';
 import type { Message } from '../destination.js';
 import type { Format } from './format.js';
-import { parquetType, TEXT } from './parquet-types.js';
+import { isUndeclared, parquetType, TEXT } from './parquet-types.js';
 
 const SETTINGS = { threads: '1', autoinstall_known_extensions: 'false', autoload_known_extensions: 'false' };
 const MIN_LINE_LIMIT = 2 ** 20;
@@ -99,6 +101,7 @@ async function convert(
   function asString(cell: Cell, at: number): Cell {
     if (cell === null) return null;
     if (!types[at]!.fits(cell)) types[at] = textInstead(columns[at]!, schema);
+    if (isUndeclared(columns[at]!)) return JSON.stringify(looseTextOf(cell));
     if (holdsJson(columns[at]!) || !isString(cell)) return JSON.stringify(cell);
     return cell.includes('\\u') ? JSON.stringify(textOf(cell)) : cell;
   }
@@ -138,7 +141,9 @@ async function* linesOf(path: string, schema: ObjectSchema, duckdb: DuckDBConnec
   const shape = await duckdb.run(`FROM ${file} LIMIT 0`);
   const names = shape.columnNames();
   const known = new Map(columnsOf(schema).map((column) => [column.name, column]));
-  const toJson = names.map((name) => jsonBy(portableEncoder(known.get(name) ?? { name, type: 'text' })));
+  const toJson = names
+    .map((name) => known.get(name) ?? { name, type: 'text' as const })
+    .map((column) => (isUndeclared(column) ? looseJsonOf : jsonBy(portableEncoder(column))));
   // The driver drops a byte order mark from the start of a string, so each gets a first character to spare.
   const texts = names.map(
     (name, at) => `' ' || ` + textExpression(quotedIdentifier(name), String(shape.columnType(at))),
