@@ -98,7 +98,7 @@ export class LocalTarget implements Target {
   }
 
   async setSuspended(flow: string, suspended: boolean): Promise<Result> {
-    await (await this.open()).setSuspended(flow, suspended);
+    await (await this.open()).setSuspended(flow, suspended, this.session.signal);
     if (!suspended && this.plan.flows.some(({ metadata, spec }) => metadata.name === flow && spec.suspend)) {
       return { flow, outcome: 'Failed', message: 'Its manifest says suspend: true. Remove that line.' };
     }

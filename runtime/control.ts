@@ -139,8 +139,12 @@ export class Control {
         .where('id', '=', id)
         .executeTakeFirstOrThrow();
       if (request.progress) onProgress?.(JSON.parse(request.progress) as Progress);
-      if (request.result !== null || (await this.isRunning())) return parsed<T>(request.result);
-      throw new Stalled('NotRunning', 'No publisher is running. The next `sluice run` carries out the request.');
+      if (request.result !== null) return parsed<T>(request.result);
+      if (!(await this.isRunning()))
+        throw new Stalled('NotRunning', 'No publisher is running. The next `sluice run` carries out the request.');
+      if (await this.isSeenSuspended(request.flow))
+        throw new Stalled('Suspended', `Flow ${request.flow} was suspended. It carries out the request once resumed.`);
+      return undefined;
     };
     return new Bell().until(look, signal, 200);
   }
@@ -188,9 +192,13 @@ export class Control {
     }
   }
 
-  /** Beside `spec.suspend`: a flow runs only while neither is set. */
-  setSuspended(flow: string, suspended: boolean): Promise<void> {
-    return this.write(flow, (tx) => updateFlow(tx, flow, { suspended: Number(suspended) }));
+  /** Beside `spec.suspend`: a flow runs only while neither is set. Waits for a running publisher to follow. */
+  async setSuspended(flow: string, suspended: boolean, signal: AbortSignal): Promise<void> {
+    await this.write(flow, (tx) => updateFlow(tx, flow, { suspended: Number(suspended) }));
+    const wanted = suspended || this.manifestOf(flow).spec.suspend;
+    const followed = async (): Promise<boolean> =>
+      (await this.isSeenSuspended(flow)) === wanted || !(await this.isRunning());
+    await new Bell().until(followed, signal, 200);
   }
 
   /**
@@ -200,13 +208,7 @@ export class Control {
   async drop(flow: string, options: ActionOptions): Promise<{ suspended: boolean }> {
     const context = flowContext(this.plan, this.manifestOf(flow), options);
     const suspended = await this.isRunning();
-    if (suspended) {
-      await this.setSuspended(flow, true);
-      const stopped = async (): Promise<boolean> =>
-        parsed<Observation>((await readFlow(this.store.db, flow)).observation)?.phase === 'Suspended' ||
-        !(await this.isRunning());
-      await new Bell().until(stopped, options.signal, 200);
-    }
+    if (suspended) await this.setSuspended(flow, true, options.signal);
     const source = await openSource(context);
     try {
       await source.drop?.(options.signal);
@@ -223,6 +225,10 @@ export class Control {
 
   close(): Promise<void> {
     return this.store.close();
+  }
+
+  private async isSeenSuspended(flow: string): Promise<boolean> {
+    return parsed<Observation>((await readFlow(this.store.db, flow)).observation)?.phase === 'Suspended';
   }
 
   private async members(): Promise<{ id: string; name: string }[]> {

@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { addCommand, filenameOption, outputOption, repeated, withTargetOptions } from '../options.js';
+import { addCommand, filenameOption, outputOption, repeated, stateOption, withTargetOptions } from '../options.js';
 
 export function addSetupCommands(program: Command): void {
   addCommand(
@@ -26,6 +26,8 @@ export function addSetupCommands(program: Command): void {
 
   addCommand(program, 'validate', 'check manifests, offline', 'validate -f sluice.yaml -f secret.yaml')
     .addOption(filenameOption().makeOptionMandatory())
+    // Unused, so that a script can pass the same options to every command.
+    .addOption(stateOption().hideHelp())
     .addOption(outputOption())
     .action(async (options) => (await import('../validate.js')).validate(options));
 

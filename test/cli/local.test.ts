@@ -80,12 +80,13 @@ test('commands act beside a running publisher, and status --watch follows', asyn
   expect(copied()).toEqual([[2, 5]]);
 
   await project.succeed('suspend', 'invoices');
-  await expect.poll(watched).toBe('Suspended');
   expect(await project.sluice('publish', 'invoices')).toMatchObject({
     code: 1,
     stdout: expect.stringContaining('suspended'),
   });
+  await expect.poll(watched).toBe('Suspended');
   await project.succeed('resume', 'invoices');
+  await project.succeed('publish', 'invoices');
   await expect.poll(watched).toBe('Running');
 
   expect(triggers()).not.toEqual([]);

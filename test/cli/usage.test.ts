@@ -91,6 +91,7 @@ test('validate finds what does not fit together', async () => {
       }),
     ],
     '--output=json',
+    '--state=unused',
   );
   expect(code).toBe(2);
   expect(Object.fromEntries(JSON.parse(stdout).faults.map(({ field, cause }: any) => [field, cause]))).toEqual({
