@@ -45,6 +45,7 @@ test('Incremental keeps its own watermark, and gives each change once', async ()
       key: ['id'],
       query: `SELECT id, note, deleted AS _deleted FROM infor.includeDeleted('item') ${where}`,
     },
+    { name: 'plain', mode: 'Incremental', query: 'select id from item i where id = 1 or id = 3 order by id;' },
     { name: 'total', query: 'SELECT count(*) AS n FROM item' },
   ];
   const { lake, gateway, project, state, ids } = await pulling({ function: 'query', objects });
@@ -54,6 +55,7 @@ test('Incremental keeps its own watermark, and gives each change once', async ()
   await lake.upload('item', [version(1, 2, 'new'), gone(2, 2)]);
   await project.runOnce();
   expect(ids('changes')).toEqual([1, 1, 2, 3]);
+  expect(ids('plain')).toEqual([1, 1, 3]);
   expect(state('current')).toEqual([
     { id: '1', note: 'new' },
     { id: '3', note: 'old' },
@@ -69,7 +71,7 @@ test('a failed job is reported with its message but no value, and holds up no ot
   const objects = [
     { name: 'typo', query: 'SELECT nope FROM item' },
     { name: 'cast', query: 'SELECT CAST(note AS INTEGER) AS n FROM item' },
-    { name: 'unmarked', mode: 'Incremental', query: 'SELECT id FROM item' },
+    { name: 'unmarked', mode: 'Incremental', query: 'SELECT count(*) AS n FROM item' },
     { name: 'good', key: ['id'], query: 'SELECT id FROM item' },
   ];
   const { lake, project, state } = await pulling({ function: 'query', objects });

@@ -1,15 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { digest } from '../../digest.js';
-import { Stalled } from '../../errors.js';
 import { ResultExpired } from '../../infor/compass.js';
 import { RETRIEVAL } from '../../infor/protocol.js';
 import type { Tenant } from '../../infor/tenant.js';
 import type { SourceTable } from '../source.js';
 import type { Input, Pass, Setting } from './input.js';
+import { queryFor } from './period.js';
 import { resultOf, resultTable, rowsOf } from './result.js';
-import { expand } from './variables.js';
-
-const COMPARISON = /(infor\.lastModified\([^)]*\))\s*>=?\s*(?:TIMESTAMP\s+)?('?)\$\{WATERMARK\}\2/gi;
 
 /** A period whose result is being staged. */
 type Job = { until: number; queryId: string; offset: number };
@@ -31,17 +28,6 @@ async function horizonOf(pass: Pass, tenant: Tenant): Promise<Horizon> {
     horizons.set(pass, { newest, settledAt: performance.now() + RETRIEVAL.indexLagMs });
   }
   return horizons.get(pass)!;
-}
-
-/** The query for one period. Bounding it at both ends makes periods meet without overlap, so that no row comes twice. */
-export function queryFor({ object, spec }: Setting, from: number, until: number): string {
-  const period = `BETWEEN '${new Date(from).toISOString()}' AND '${new Date(until).toISOString()}'`;
-  const sql = object.query!.replace(COMPARISON, (_, lastModified: string) => `${lastModified} ${period}`);
-  if (sql !== object.query && !sql.includes('${WATERMARK}')) return expand(sql, spec.variables);
-  throw new Stalled(
-    'WatermarkMissing',
-    `With mode: Incremental, the query of ${object.name} must take its watermark so: WHERE infor.lastModified() >= '\${WATERMARK}'`,
-  );
 }
 
 /** `query` with `mode: Incremental`: reads what the lake took in since the last run. */
