@@ -291,6 +291,17 @@ export function databaseContract(
       expect(await query('SELECT id FROM invoice')).toEqual([{ id: '1' }]);
     });
 
+    test('a refused row is let go once a newer version of it has arrived', async () => {
+      const { destination, query } = await open();
+      await query("CREATE TABLE invoice (id integer PRIMARY KEY, note varchar(9) CHECK (note <> 'bad'))");
+      const bad = (_variation: number) => deliver(destination, invoice, [{ id: 1, note: 'bad', _variation }]);
+      await expect(bad(1)).rejects.toBeInstanceOf(Rejected);
+      await deliver(destination, invoice, [{ id: 1, note: 'mended', _variation: 2 }]);
+      await bad(1);
+      await expect(bad(3)).rejects.toBeInstanceOf(Rejected);
+      expect(await query('SELECT note FROM invoice')).toEqual([{ note: 'mended' }]);
+    });
+
     test('keys that the table takes for one neither overwrite nor delete each other', async () => {
       const { destination, query } = await open();
       if (caseless.setup) await query(caseless.setup);

@@ -26,6 +26,15 @@ export function applyMessage(db: Dialect, message: Message, mode: LockMode): Pro
   return db.locked(ledger.id, () => applyLocked(db, message, ledger), mode);
 }
 
+/** Whether the table holds a newer version of a message's one row, so that applying it could change nothing. */
+export function isOvertaken(db: Dialect, { schema, payload }: Message): Promise<boolean> {
+  const ledger = new Ledger(db, schema);
+  return db.locked(ledger.id, async () => {
+    const { value: rows } = await batchesOf(payload, schema).next();
+    return (await targetOf(db, schema, ledger)).target.holdsNewer(rows as Cell[][]);
+  });
+}
+
 /** Messages of a load can run side by side, as long as they leave no tombstone and need no record of their id. */
 export async function canShareLock({ kind, schema, payload }: Message): Promise<boolean> {
   if (kind !== 'load' || schema.key.length === 0) return false;
@@ -34,15 +43,19 @@ export async function canShareLock({ kind, schema, payload }: Message): Promise<
   return true;
 }
 
-async function applyLocked(db: Dialect, { id, kind, schema, payload }: Message, ledger: Ledger): Promise<void> {
+async function targetOf(db: Dialect, schema: ObjectSchema, ledger: Ledger): Promise<{ target: Target; entry: Entry }> {
   const table = await db.describe(schema.object);
   const entry = await ledger.read();
   const bindings = table ? bindingsOf(db, schema, table) : [];
   if (!entry || bindings.length < storedColumnsOf(schema).length) {
     throw new Transient('SchemaChanged', `The table ${db.table(schema.object)}, or a column of it, was dropped.`);
   }
+  return { target: new Target(db, schema, bindings, ledger, entry), entry };
+}
+
+async function applyLocked(db: Dialect, { id, kind, schema, payload }: Message, ledger: Ledger): Promise<void> {
+  const { target, entry } = await targetOf(db, schema, ledger);
   if (schema.key.length === 0 && !(await ledger.recordMessage(id))) return;
-  const target = new Target(db, schema, bindings, ledger, entry);
   target.expectsNewKeys = kind === 'load' && entry.claim.created;
   for await (const rows of batchesOf(payload, schema)) {
     await (schema.key.length > 0 ? target.merge(rows) : target.append(rows));
@@ -102,6 +115,13 @@ class Target {
       await this.db.remove(this.#merge(), stage);
     }
     if (upserts!.length > 0) await this.#upsert(upserts!);
+  }
+
+  async holdsNewer(rows: Cell[][]): Promise<boolean> {
+    const { table, sameKey, variation } = this.#merge();
+    const stage = await this.db.stage(this.schema.object, [...this.#key, this.#variation], rows);
+    const newer = `SELECT 1 FROM ${stage} AS s JOIN ${table} AS t ON ${sameKey} WHERE t.${variation} > s.${variation}`;
+    return (await this.db.query(newer)).length > 0;
   }
 
   #newestOf(rows: Cell[][]): Change[] {

@@ -1,9 +1,10 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { FlowContext } from '../../context.js';
+import { Rejected } from '../../errors.js';
 import type { ObjectSchema } from '../../schema.js';
 import { buffersOf, lineWriter } from '../cells.js';
-import type { Destination } from '../destination.js';
-import { applyMessage, canShareLock } from './apply.js';
+import type { Destination, Message } from '../destination.js';
+import { applyMessage, canShareLock, isOvertaken } from './apply.js';
 import { Connections } from './connections.js';
 import type { Database, Dialect } from './dialect.js';
 import { hasLedger, Ledger } from './ledger.js';
@@ -26,16 +27,24 @@ export async function openDatabase(context: FlowContext): Promise<Destination> {
     return queues.get(name)!(() => connections.use(signal, work));
   }
 
+  async function apply(message: Message, signal: AbortSignal): Promise<void> {
+    if (database.writers === 'ManyPerTable' && (await canShareLock(message))) {
+      await connections.use(signal, (db) => applyMessage(db, message, 'Shared'));
+    } else {
+      await inTurn(message.schema, signal, (db) => applyMessage(db, message, 'Exclusive'));
+    }
+  }
+
   return {
     limits: { loadMessageBytes: MESSAGE_BYTES, changeMessageBytes: MESSAGE_BYTES, sealChanges: 'ByParameters' },
     prepare: (schema, signal) => inTurn(schema, signal, (db) => prepareTable(db, schema, writer)),
-    async send(message, signal) {
-      if (database.writers === 'ManyPerTable' && (await canShareLock(message))) {
-        await connections.use(signal, (db) => applyMessage(db, message, 'Shared'));
-      } else {
-        await inTurn(message.schema, signal, (db) => applyMessage(db, message, 'Exclusive'));
-      }
-    },
+    send: (message, signal) =>
+      apply(message, signal).catch(async (error: unknown) => {
+        // A row that was refused and then mended in the source must not stay in Error.
+        const { schema, payload } = message;
+        const isOneRow = error instanceof Rejected && payload.records === 1 && schema.key.length > 0;
+        if (!isOneRow || !(await inTurn(schema, signal, (db) => isOvertaken(db, message)))) throw error;
+      }),
     readBack: {
       visibilityDelayMs: 0,
       records: (schema, signal) => connections.stream(signal, (db) => buffersOf(linesOf(db, schema))),
