@@ -2,7 +2,7 @@ import { parse, stringify } from 'lossless-json';
 import type { Capture } from '../engine/capture.js';
 import { schemaIdOf, stage, transform } from '../engine/staging.js';
 import { VOID_MARKER, type VoidMarker } from '../hub/void-marker.js';
-import { pieceOf } from '../payload.js';
+import { Payload, pieceOf } from '../payload.js';
 import type { ObjectSchema } from '../schema.js';
 import type { Loader } from '../sources/source.js';
 import { slices } from '../store/rows.js';
@@ -22,26 +22,31 @@ export async function publishDeletes(
   await publish(capture, table.name, schema, rows, { variation, deleted: true });
 }
 
-/** Reads the rows with these keys again, and publishes them as they are now. */
+/** Reads the rows with these keys again, and publishes them as they are now. Returns how many fail their transforms. */
 export async function publishRows(
   capture: Capture,
   { table }: Subject,
   keys: string[],
   variation: number,
-): Promise<void> {
+): Promise<number> {
   const { flow, lease, signal } = capture;
   const loader = (await flow.source()).loader as Required<Loader>;
   const values = keys.map((key) =>
     (parse(key, undefined, (digits) => digits) as unknown[]).slice(table.constant ? 1 : 0).map(String),
   );
+  let failed = 0;
   for (const some of slices(values, 1000)) {
     for await (const rows of loader.fetch(table, some, signal)) {
       if (rows.count === 0) continue;
-      const outputs = await transform(flow, 'load', [{ rows, plan: await flow.plan(rows.table), variation }]);
-      for (const output of outputs) if (output.kind === 'load') output.kind = 'changes';
+      const all = await transform(flow, 'load', [{ rows, plan: await flow.plan(rows.table), variation }]);
+      const outputs = all
+        .filter(({ kind }) => kind !== 'failed')
+        .map((each) => ({ ...each, kind: 'changes' as const }));
+      for (const { kind, pieces } of all) if (kind === 'failed') failed += new Payload(pieces).records;
       await stage(flow, { outputs, lease }, signal);
     }
   }
+  return failed;
 }
 
 /** Tells consumers that cannot be read back to drop what a table's records said below `variation`. */

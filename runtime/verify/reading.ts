@@ -64,13 +64,15 @@ async function readChunks(
   const loader = (await flow.source()).loader as Loader;
   const { chunks, estimatedRows } = await loader.split(table, scope.signal);
   const fingerprints = new Fingerprints(schema);
+  const failures = new Fingerprints(keyAtSource(table, schema));
   let records = 0;
   const take = async (group: Transformed[][]): Promise<void> => {
-    const pieces = group.flat().flatMap((output) => (output.kind === 'failed' ? [] : output.pieces));
-    const payload = new Payload(pieces);
-    for await (const lines of payload.ndjson())
-      for (const found of fingerprints.of(lines)) comparison.addSource(slot, found);
-    records += payload.records;
+    for (const { kind, pieces } of group.flat()) {
+      const payload = new Payload(pieces);
+      for await (const lines of payload.ndjson())
+        for (const found of (kind === 'failed' ? failures : fingerprints).of(lines)) comparison.addSource(slot, found);
+      records += payload.records;
+    }
     onProgress({ name: table.name, rows: records, estimatedRows });
   };
   const pipeline = new Pipeline(take, bytesInFlight(flow), scope);
@@ -84,6 +86,13 @@ async function readChunks(
   }
   await pipeline.drained();
   return records;
+}
+
+/** A row that fails its transforms keeps the source's names. Its key alone makes it show as missing or different. */
+function keyAtSource({ constant, key }: SourceTable, schema: ObjectSchema): ObjectSchema {
+  const names = constant ? [constant.name, ...key] : key;
+  const columns = names.map((name, at) => ({ ...schema.columns.find((each) => each.name === schema.key[at])!, name }));
+  return { ...schema, columns, key: names };
 }
 
 /** Waits until what was delivered last can be read back. */

@@ -53,7 +53,8 @@ export async function verify(verifying: Verifying): Promise<TableVerification[]>
   const results = rows.map(blank);
   const subjects: Subject[] = [];
   for (const [slot, row] of rows.entries()) {
-    if (row.phase === 'Live' || row.phase === 'Sweeping') subjects.push(await subjectOf(flow, row, slot));
+    // One row in Error keeps a table Delivering.
+    if (['Live', 'Sweeping', 'Delivering'].includes(row.phase)) subjects.push(await subjectOf(flow, row, slot));
     else
       results[slot]!.problem = parsed(row.problem) ?? {
         reason: 'NotLoaded',
@@ -128,8 +129,8 @@ async function repair(
   const keys = (leftOver: boolean): string[] =>
     outranked.filter(({ kind }) => (kind === 'leftOver') === leftOver).map(({ key }) => key);
   const [stale, leftOver] = [keys(false), keys(true)];
-  await publishRows(capture, subject, stale, newer.above);
-  result.repaired += stale.length;
+  const failed = await publishRows(capture, subject, stale, newer.above);
+  result.repaired += stale.length - failed;
   if (leftOver.length === 0 || undelivered > 0) return;
   if (await readBack.isOurs(subject.schema, signal)) {
     await publishDeletes(capture, subject, leftOver, newer.above);

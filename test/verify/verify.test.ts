@@ -106,6 +106,14 @@ test('left-over rows of an object that others wrote too are reported and left', 
   expect(readState(erp.out, 'invoice').at(-1)).toEqual({ id: '99' });
 });
 
+test('a row whose expression fails is missing, and no repair claims it', async () => {
+  const transforms = [{ object: '*', calculatedFields: { share: '6 / (row.id - 2)' }, rename: { id: 'number' } }];
+  const erp = new Erp(invoiceTable() + invoices(1, 3), { flow: { transforms } });
+  await (await serving(erp)).until({ tables: [{ phase: 'Live' }] });
+  expect(await verify(erp, '--repair')).toMatchObject({ code: 1, missing: 1, leftOver: 0, repaired: 0 });
+  expect(JSON.parse((await erp.succeed('errors', '-o', 'json')).stdout)).toHaveLength(1);
+});
+
 test("a topic's subscribers get a marker that voids what a reload has replaced", async () => {
   const erp = new Erp(invoiceTable() + invoices(1, 3), {
     publisher: { topics: [{ name: 'sales' }] },
