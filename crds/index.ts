@@ -49,7 +49,7 @@ export const dataPublisher = z
   })
   .describe('A pool of publisher pods that runs flows.');
 
-export const publicationFlow = z
+const publicationFlow = z
   .strictObject({
     ...head,
     kind: z.literal('PublicationFlow'),
@@ -58,7 +58,7 @@ export const publicationFlow = z
   })
   .describe('One source, published to one destination.');
 
-export const ingestionConnection = z
+const ingestionConnection = z
   .strictObject({
     ...head,
     kind: z.literal('IngestionConnection'),

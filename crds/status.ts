@@ -104,7 +104,6 @@ export const connectionStatus = z.object({
     .optional()
     .describe('The token of the `check` annotation that was carried out.'),
 });
-export type ConnectionStatus = z.output<typeof connectionStatus>;
 
 /** A column of `kubectl get`. */
 export interface PrinterColumn {

@@ -1,6 +1,5 @@
 import type { Logger } from 'pino';
 import type { PublicationFlow } from '../crds/index.js';
-import { Flow, newBells } from './engine/flow.js';
 import { reportStore } from './engine/publisher.js';
 import { Bell } from './engine/waiting.js';
 import { type Problem, Stalled } from './errors.js';
@@ -29,9 +28,8 @@ import { readPayload } from './store/outbox.js';
 import { type Db, type MessageRow, parsed } from './store/rows.js';
 import type { Store } from './store/store.js';
 import { tablesNamed, tablesOf } from './store/tables.js';
-import { startTransformers } from './transform/pool.js';
 import type { Progress } from './verify/reading.js';
-import { summaryOf, type Verification, verificationOf } from './verify/result.js';
+import { summaryOf, type Verification } from './verify/result.js';
 import type { VerifyOptions } from './verify/verify.js';
 
 export type { Verification };
@@ -169,27 +167,16 @@ export class Control {
       return { ...(await this.answer<Verification>(await ask(), signal, onProgress)), queued: false };
     }
 
-    const { verify } = await import('./verify/verify.js');
-    const transformers = startTransformers(this.plan.publisher.spec.transformers);
-    const pod = {
-      ...options,
-      ...newBells(),
-      store: this.store,
-      plan: this.plan,
-      transformers,
-      once: true,
-      member: 'command',
-    };
-    const idle = new Flow(pod, manifest);
-    try {
-      const result = verificationOf(await verify({ flow: idle, tables, signal, onProgress }));
-      await this.write(flow, (tx) => updateFlow(tx, flow, { verification: summaryOf(result) }));
-      const queued = repair && result.differences > 0;
-      if (queued) await ask();
-      return { ...result, queued };
-    } finally {
-      await Promise.all([idle.close(), transformers.close()]);
-    }
+    const { verifyAlone } = await import('./verify/alone.js');
+    const result = await verifyAlone({ ...options, store: this.store, plan: this.plan }, manifest, {
+      tables,
+      signal,
+      onProgress,
+    });
+    await this.write(flow, (tx) => updateFlow(tx, flow, { verification: summaryOf(result) }));
+    const queued = repair && result.differences > 0;
+    if (queued) await ask();
+    return { ...result, queued };
   }
 
   /** Beside `spec.suspend`: a flow runs only while neither is set. Waits for a running publisher to follow. */

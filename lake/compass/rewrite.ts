@@ -1,6 +1,6 @@
 import { folded } from './sql.js';
 
-export const VIEWS = ['current', 'includeDeleted', 'allVariations'] as const;
+const VIEWS = ['current', 'includeDeleted', 'allVariations'] as const;
 export const LAST_MODIFIED = 'lastModified()';
 
 /** One way in which a query reads an object. */

@@ -13,7 +13,7 @@ export interface Settings {
 }
 
 /** What each flow and each topic may hold in the store. */
-export function shareOfStore({ publisher: { spec }, flows }: Plan): number {
+function shareOfStore({ publisher: { spec }, flows }: Plan): number {
   return Math.floor((bytes(spec.state.size) * OUTBOX_PART) / Math.max(1, flows.length + spec.topics.length));
 }
 

@@ -5,7 +5,7 @@ import { carryOver } from './carry-over.js';
 import { hasEmbeddedStore, openEmbedded } from './embedded.js';
 import { Store } from './store.js';
 
-export function sharedStoreUrl(plan: Plan): string | undefined {
+function sharedStoreUrl(plan: Plan): string | undefined {
   const { postgres } = plan.publisher.spec.state;
   return postgres && resolverOf(plan).secret(postgres.urlSecretRef);
 }

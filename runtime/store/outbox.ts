@@ -2,7 +2,7 @@ import { sql } from 'kysely';
 import { Payload } from '../payload.js';
 import type { ObjectSchema } from '../schema.js';
 import { Batcher, type Output, type SealRule } from './batcher.js';
-import { type Db, type FlowRow, type MessageRow, type PieceRow, type SealReason, slices } from './rows.js';
+import { type Db, type FlowRow, type MessageRow, type PieceRow, type SealReason, slices, upsertById } from './rows.js';
 
 export interface SealRules {
   load: SealRule;
@@ -68,14 +68,7 @@ export async function save(tx: Db, messages: MessageRow[], pieces: PieceRow[]): 
     'sealedAt',
     'sealedBy',
   ];
-  const update = Object.fromEntries(growing.map((column) => [column, sql.ref(`excluded.${column}`)]));
-  for (const rows of slices(messages)) {
-    await tx
-      .insertInto('messages')
-      .values(rows)
-      .onConflict((conflict) => conflict.column('id').doUpdateSet(update))
-      .execute();
-  }
+  await upsertById(tx, 'messages', messages, growing);
   for (const rows of slices(pieces)) await tx.insertInto('pieces').values(rows).execute();
 }
 

@@ -1,4 +1,4 @@
-import type { Generated, Kysely, Selectable } from 'kysely';
+import { type Generated, type Kysely, type Selectable, sql } from 'kysely';
 import type { TableReport } from '../status.js';
 
 /** Times are epoch milliseconds and flags are 0 or 1, so that SQLite and PostgreSQL hold the same values. */
@@ -191,4 +191,21 @@ export function parsed<T>(text: JsonText | null): T | undefined {
 /** Cuts a list so that no statement passes either database's limit on parameters. */
 export function* slices<T>(items: T[], size = 500): Generator<T[]> {
   for (let start = 0; start < items.length; start += size) yield items.slice(start, start + size);
+}
+
+/** Inserts rows, and of those that exist already updates only the `changing` columns. */
+export async function upsertById(
+  tx: Db,
+  table: 'messages' | 'events',
+  rows: (MessageRow | EventRow)[],
+  changing: string[],
+): Promise<void> {
+  const update = Object.fromEntries(changing.map((column) => [column, sql.ref(`excluded.${column}`)]));
+  for (const some of slices(rows)) {
+    await tx
+      .insertInto(table)
+      .values(some)
+      .onConflict((conflict) => conflict.column('id').doUpdateSet(update))
+      .execute();
+  }
 }

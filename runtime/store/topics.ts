@@ -1,5 +1,5 @@
 import { sql } from 'kysely';
-import { type Db, type EventRow, slices, type Tables } from './rows.js';
+import { type Db, type EventRow, slices, type Tables, upsertById } from './rows.js';
 
 const EXPIRED_AT_ONCE = 500;
 
@@ -29,14 +29,7 @@ export async function readTopic(db: Db, name: string): Promise<Topic> {
 
 export async function saveEvents(tx: Db, events: EventRow[], entries: Tables['entries'][]): Promise<void> {
   const changing = ['status', 'open', 'place', 'endedAt', 'rows', 'failedRows', 'storedBytes', 'lastVariation'];
-  const update = Object.fromEntries(changing.map((column) => [column, sql.ref(`excluded.${column}`)]));
-  for (const rows of slices(events)) {
-    await tx
-      .insertInto('events')
-      .values(rows)
-      .onConflict((conflict) => conflict.column('id').doUpdateSet(update))
-      .execute();
-  }
+  await upsertById(tx, 'events', events, changing);
   for (const rows of slices(entries)) await tx.insertInto('entries').values(rows).execute();
 }
 

@@ -3,7 +3,7 @@ import type { Json } from '../../schema.js';
 import type { Feed } from '../source.js';
 
 /** Infor advises 5 s. More costs only a longer listing. */
-export const OVERLAP_MS = 60_000;
+const OVERLAP_MS = 60_000;
 
 /** Of a data object that is staged to its end. Otherwise the ledger holds the number of its records that are. */
 export const TAKEN = true;

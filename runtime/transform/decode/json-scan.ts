@@ -15,7 +15,7 @@ function endOfString(bytes: Buffer, start: number): number {
   return at + 1;
 }
 
-export function endOfValue(bytes: Buffer, start: number): number {
+function endOfValue(bytes: Buffer, start: number): number {
   let at = start;
   for (let depth = 0; at < bytes.length;) {
     const byte = bytes[at]!;
