@@ -15,6 +15,7 @@ const POLL_MS = { payloads: 2000, query: 15_000 };
 const POLL_MS_PER_OBJECT = 500;
 
 const DEPRECATION = 'function: queryAllOld uses the deprecated version 1 of the Data Lake API. Use queryAll.';
+const FUTURE_HOURS = 'DATALAKE_HOURS is above zero, which is in the future. Write -24 for the last day.';
 
 export function openDataLake(context: FlowContext): Source {
   const spec = context.flow.spec.source.dataLake!;
@@ -23,6 +24,7 @@ export function openDataLake(context: FlowContext): Source {
   const isQuery = spec.function === 'query';
   const pollIntervalMs = Math.max(isQuery ? POLL_MS.query : POLL_MS.payloads, settings.size * POLL_MS_PER_OBJECT);
   const notices = spec.function === 'queryAllOld' ? [DEPRECATION] : [];
+  if (Number(spec.variables.DATALAKE_HOURS) > 0) notices.push(FUTURE_HOURS);
   let inputs: Input[] = [];
 
   const loader: Loader = {
