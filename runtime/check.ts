@@ -10,6 +10,7 @@ import { openSource } from './sources/open.js';
 import type { SourceTable } from './sources/source.js';
 import type { ServiceCheck } from './status.js';
 import { planTable } from './transform/plan.js';
+import { checkStrays } from './transform/strays.js';
 
 export interface CheckOptions {
   log: Logger;
@@ -48,6 +49,7 @@ async function checkFlow(context: FlowContext, signal: AbortSignal): Promise<Pro
         errors.push(...(await source.check(signal)));
         const { tables = [] } = (await source.survey?.(signal)) ?? {};
         errors.push(...(await misfits(tables, context)).map(({ error }) => error));
+        for (const warning of checkStrays(spec, tables)) context.log.warn(warning);
       } finally {
         await source.close();
       }

@@ -7,6 +7,7 @@ import { saveSchemas } from '../store/outbox.js';
 import type { Db, FlowRow } from '../store/rows.js';
 import { declareTables, requestReload } from '../store/tables.js';
 import type { TablePlan } from '../transform/job.js';
+import { checkStrays } from '../transform/strays.js';
 import type { Flow } from './flow.js';
 import { addressOf } from './settings.js';
 import { schemaIdOf } from './staging.js';
@@ -18,6 +19,7 @@ export interface Judged {
 
 /** Plans each declared table, and refuses those whose transforms do not fit or whose object has another origin. */
 export async function judge(flow: Flow, declaration: Declaration): Promise<Judged> {
+  for (const warning of checkStrays(flow.manifest.spec, declaration.tables)) flow.log.warn(warning);
   const loadable = (await flow.source()).loader !== undefined;
   const refused = new Map(declaration.refused?.map(({ table, error }) => [table, problemOf(error)]));
   const refuse = (table: { name: string; captureOnly?: boolean }, error: unknown): void => {

@@ -60,6 +60,13 @@ test('a filter may compare the undeclared key of a JSON file with a number', asy
   expect(ids()).toEqual([2]);
 });
 
+test('a transform with a misspelt object publishes nothing', async () => {
+  const { project, put, ids } = inbox({}, { transforms: [{ object: 'invioce', excludeColumns: ['card'] }] });
+  put('invoice.csv', 'id,card\n1,4111\n');
+  expect(await project.sluice('run', '--once')).toMatchObject({ code: 1, stderr: expect.stringContaining('invioce') });
+  expect(ids()).toEqual([]);
+});
+
 test('each file is taken once, and a changed one again', async () => {
   const { project, put, folder, ids, out } = inbox({ key: ['id'], columns: [{ name: 'id', type: 'integer' }] });
   put('invoice-1.csv', 'id,zip\n1,01234\n');
