@@ -21,7 +21,7 @@ export interface Fingerprint {
 /** Written without an exponent as far as PostgreSQL's numeric reaches. */
 const PlainDecimal = Decimal.clone({ toExpNeg: -16_384, toExpPos: 131_072 });
 
-const [POINT, ZERO, LOWER_E, UPPER_E] = Buffer.from('.0eE');
+const [POINT, ZERO, LOWER_E, UPPER_E, LOWER_T] = Buffer.from('.0eEt');
 
 /**
  * Records that hold the same values get the same hash, however they were written: in any order of properties, with
@@ -41,13 +41,16 @@ export class Fingerprints {
   of(ndjson: Buffer): Fingerprint[] {
     const cells = new Cells(inputOf(ndjson), this.schema.columns.length + 3);
     const found: Fingerprint[] = [];
+    let escape = ndjson.indexOf(BACKSLASH);
     for (let at = skipSpace(ndjson, 0); at < ndjson.length; at = skipSpace(ndjson, at)) {
       const opens = ndjson[at] === OPEN_BRACE;
       cells.starts.fill(NULL_CELL);
       try {
         at = this.reader.read(cells, at);
         if (!opens || ndjson[at - 1] !== CLOSE_BRACE) throw new SyntaxError();
-        found.push(this.fingerprint(cells));
+        const hasEscapes = escape >= 0 && escape < at;
+        if (hasEscapes) escape = ndjson.indexOf(BACKSLASH, at);
+        found.push(this.fingerprint(cells, hasEscapes));
       } catch {
         throw new Stalled(
           'UnreadableRecord',
@@ -58,14 +61,19 @@ export class Fingerprints {
     return found;
   }
 
-  private fingerprint(cells: Cells): Fingerprint {
+  private fingerprint(cells: Cells, hasEscapes: boolean): Fingerprint {
     const { columns } = this.schema;
-    const spelled = this.keyCells.map((cell) => textOf(cells, cell));
-    const key = spelled.map((json, index) => canonical(json, columns[this.keyCells[index]!]!));
+    let [key, spelled] = ['', ''];
+    for (const cell of this.keyCells) {
+      const json = textOf(cells, cell);
+      key += `${key && ','}${canonical(json, columns[cell]!)}`;
+      spelled += `${spelled && ','}${json}`;
+    }
+    const deleted = cells.starts[columns.length + 2]!;
     return {
-      key: `[${key.join()}]`,
-      spelledKey: `[${spelled.join()}]`,
-      hash: textOf(cells, columns.length + 2) === 'true' ? null : hashOf(cells, columns),
+      key: `[${key}]`,
+      spelledKey: `[${spelled}]`,
+      hash: deleted !== NULL_CELL && cells.input.bytes[deleted] === LOWER_T ? null : hashOf(cells, columns, hasEscapes),
       variation: Number(textOf(cells, columns.length)) || 0,
     };
   }
@@ -86,10 +94,10 @@ function byValue(digits: string, type: Column['type']): string {
 }
 
 /** Where the canonical form of a value ends if it is a prefix of its spelling, as most are. Otherwise -1. */
-function endOfPlain(bytes: Buffer, start: number, end: number, { type }: Column): number {
+function endOfPlain(bytes: Buffer, start: number, end: number, { type }: Column, hasEscapes: boolean): number {
   const first = bytes[start]!;
   if (first === QUOTE) {
-    for (let at = start; at < end; at++) if (bytes[at] === BACKSLASH && bytes[++at] !== QUOTE) return -1;
+    for (let at = start; hasEscapes && at < end; at++) if (bytes[at] === BACKSLASH && bytes[++at] !== QUOTE) return -1;
     return end;
   }
   if (first > NINE) return bytes[end - 1] === LOWER_E ? end : -1;
@@ -105,25 +113,33 @@ function endOfPlain(bytes: Buffer, start: number, end: number, { type }: Column)
 }
 
 /** Two multiplicative lanes. It guards against accidents, not against someone who seeks a collision. */
-function hashOf(cells: Cells, columns: Column[]): number {
+function hashOf(cells: Cells, columns: Column[], hasEscapes: boolean): number {
   let low = 0x811c9dc5 | 0;
   let high = 0x2545f491;
   for (let cell = 0; cell < columns.length; cell++) {
-    let bytes = cells.input.bytes;
+    let { input } = cells;
     let at = cells.starts[cell]!;
-    let end = at === NULL_CELL ? at : endOfPlain(bytes, at, cells.ends[cell]!, columns[cell]!);
+    let end = at === NULL_CELL ? at : endOfPlain(input.bytes, at, cells.ends[cell]!, columns[cell]!, hasEscapes);
     if (at !== NULL_CELL && end < 0) {
-      bytes = Buffer.from(canonical(textOf(cells, cell), columns[cell]!));
-      [at, end] = [0, bytes.length];
+      input = inputOf(Buffer.from(canonical(textOf(cells, cell), columns[cell]!)));
+      [at, end] = [0, input.bytes.length];
     }
-    // One step past the value mixes in a separator that no byte equals.
-    for (; at <= end; at++) {
-      const byte = at < end ? bytes[at]! : 0x100;
-      low = Math.imul(low ^ byte, 0x01000193);
+    for (; at <= end; at += 4) {
+      const word = at + 4 <= end ? input.view.getInt32(at, true) : lastWord(input.bytes, at, end);
+      low = Math.imul(low ^ word, 0x9e3779b1);
+      low = Math.imul(low ^ (low >>> 16), 0x85ebca6b);
       low ^= low >>> 13;
-      high = Math.imul(high ^ byte, 0x5bd1e995);
-      high ^= high >>> 15;
+      high = Math.imul(high ^ word, 0x5bd1e995);
+      high = Math.imul(high ^ (high >>> 15), 0xc2b2ae35);
+      high ^= high >>> 16;
     }
   }
   return (high >>> 12) * 2 ** 32 + (low >>> 0);
+}
+
+/** Up to three bytes, filled up with one that UTF-8 never holds, so that it also marks where the value ends. */
+function lastWord(bytes: Buffer, start: number, end: number): number {
+  let word = -1;
+  for (let at = end - 1; at >= start; at--) word = (word << 8) | bytes[at]!;
+  return word;
 }

@@ -62,6 +62,7 @@ function converterOf(binding: Binding): (text: string) => string | Buffer | unde
 }
 
 function numberOf(text: string, scale = Infinity): string | undefined {
+  if (scale === Infinity && /^-?\d+(?:\.\d+)?$/.test(text)) return text;
   if (scale >= 0 && /^-?\d+$/.test(text)) return text;
   const digits = digitsOf(text);
   if (!digits) return /^(NaN|-?Infinity)$/.test(text) ? text : FLAGS.get(text);

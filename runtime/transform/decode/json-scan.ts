@@ -1,5 +1,8 @@
 import { BACKSLASH, CLOSE_BRACE, CLOSE_BRACKET, COMMA, OPEN_BRACE, OPEN_BRACKET, QUOTE, SPACE } from '../ascii.js';
+import type { Input } from '../encode/output.js';
 import { type Cells, NULL_CELL } from './cells.js';
+
+const LOWER_N = 0x6e;
 
 // These find their way through JSON without building any of it. They end on any input, but do not validate it.
 
@@ -55,31 +58,79 @@ export function eachProperty(
 /** Reads the named properties of objects into cells. */
 export class ObjectReader {
   private readonly cellOf: Map<string, number>;
-  private readonly quoted: Buffer[];
+  /** `"name":` */
+  private readonly labels: Label[];
 
   constructor(names: string[]) {
     this.cellOf = new Map(names.map((name, cell) => [name, cell]));
-    this.quoted = names.map((name) => Buffer.from(JSON.stringify(name)));
+    this.labels = names.map((name) => new Label(`${JSON.stringify(name)}:`));
   }
 
   /** Sets the cells that the object at `from` has properties for, and returns where it ends. */
   read(cells: Cells, from: number): number {
-    const { bytes } = cells.input;
+    const { input } = cells;
+    const { bytes } = input;
+    // Sluice's own records, and most others, have their properties in order and no spaces.
+    let at = from;
+    for (let cell = 0; cell < this.labels.length && this.labels[cell]!.isAt(input, at + 1); cell++) {
+      const start = at + 1 + this.labels[cell]!.length;
+      if (bytes[start]! <= SPACE) break;
+      const end = bytes[start] === QUOTE ? endOfLongString(input, start) : endOfValue(bytes, start);
+      if (bytes[end] !== COMMA && bytes[end] !== CLOSE_BRACE) break;
+      cells.set(cell, bytes[start] === LOWER_N ? NULL_CELL : start, end);
+      if (bytes[end] === CLOSE_BRACE) return end + 1;
+      at = end;
+    }
+    return this.readInAnyOrder(cells, at);
+  }
+
+  /** From the brace or comma before a property. */
+  private readInAnyOrder(cells: Cells, from: number): number {
+    const { input } = cells;
+    const { bytes } = input;
     let expected = 0;
     return eachProperty(bytes, from, (nameStart, nameEnd, start, end) => {
-      // Properties mostly come in the order of the names, which spares making a string of each.
-      const cell = isAt(this.quoted[expected], bytes, nameStart)
+      // A property mostly follows the one before it, which spares making a string of its name.
+      const cell = this.labels[expected]?.isAt(input, nameStart)
         ? expected
         : this.cellOf.get(unquote(bytes.toString('utf8', nameStart, nameEnd)));
       if (cell === undefined) return;
-      cells.set(cell, bytes[start] === 0x6e ? NULL_CELL : start, end);
+      cells.set(cell, bytes[start] === LOWER_N ? NULL_CELL : start, end);
       expected = cell + 1;
     });
   }
 }
 
-function isAt(wanted: Buffer | undefined, bytes: Buffer, start: number): boolean {
-  if (!wanted) return false;
-  for (let index = 0; index < wanted.length; index++) if (wanted[index] !== bytes[start + index]) return false;
-  return true;
+/** Constant text, prepared for being compared four bytes at a time. The last word may overlap the one before. */
+class Label {
+  readonly length: number;
+  private readonly words: Int32Array;
+
+  constructor(text: string) {
+    const bytes = Buffer.from(text);
+    this.length = bytes.length;
+    this.words = new Int32Array(bytes.length < 4 ? 0 : Math.ceil(bytes.length / 4)).map((_, word) =>
+      bytes.readInt32LE(Math.min(4 * word, bytes.length - 4)),
+    );
+  }
+
+  isAt({ bytes, view }: Input, start: number): boolean {
+    const { words, length } = this;
+    const last = words.length - 1;
+    if (last < 0 || start + length > bytes.length) return false;
+    for (let word = 0; word < last; word++) if (view.getInt32(start + 4 * word, true) !== words[word]) return false;
+    return view.getInt32(start + length - 4, true) === words[last];
+  }
+}
+
+/** As `endOfString`, four bytes at a time up to the first quote or backslash. */
+function endOfLongString({ bytes, view }: Input, start: number): number {
+  for (let at = start + 1, lastWord = bytes.length - 4; at <= lastWord; at += 4) {
+    const word = view.getInt32(at, true);
+    const quotes = word ^ 0x22222222;
+    const backslashes = word ^ 0x5c5c5c5c;
+    const found = (((quotes - 0x01010101) & ~quotes) | ((backslashes - 0x01010101) & ~backslashes)) & 0x80808080;
+    if (found !== 0) return endOfString(bytes, at - 1 + ((31 - Math.clz32(found & -found)) >> 3));
+  }
+  return endOfString(bytes, start);
 }
