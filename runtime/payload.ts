@@ -81,6 +81,21 @@ export class Payload {
   async *ndjson(): AsyncGenerator<Buffer> {
     for (const piece of this.pieces) yield await inflateRaw(piece.data, { chunkSize: piece.bytes + 64, ...SYNC_FLUSH });
   }
+
+  /** As `ndjson`, but each buffer is freed when the next is asked for. */
+  async *fleetingNdjson(): AsyncGenerator<Buffer> {
+    for await (const lines of this.ndjson()) {
+      yield lines;
+      if (lines.length > Buffer.poolSize) release(lines);
+    }
+  }
+
+  /** The same lines as one piece. */
+  joined(): Piece {
+    const { pieces, records, bytes } = this;
+    const data = Buffer.concat(pieces.map((piece) => piece.data));
+    return { data, records, bytes, crc32: pieces.reduce(appendCrc32, 0), adler32: pieces.reduce(appendAdler32, 1) };
+  }
 }
 
 const ADLER_MODULUS = 65521;

@@ -15,6 +15,9 @@ test('joined pieces are valid gzip and zlib streams of the same lines', async ()
       const inflated = [];
       for await (const lines of payload.ndjson()) inflated.push(lines);
       expect(Buffer.concat(inflated).equals(whole)).toBe(true);
+      const rejoined = new Payload([payload.joined(), payload.joined()]);
+      expect(gunzipSync(Buffer.concat(rejoined.gzip())).equals(Buffer.concat([whole, whole]))).toBe(true);
+      expect(inflateSync(Buffer.concat(rejoined.zlib())).length).toBe(2 * whole.length);
     }),
   );
 });

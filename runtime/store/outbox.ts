@@ -1,8 +1,11 @@
 import { sql } from 'kysely';
+import { groupBy } from '../lists.js';
 import { Payload } from '../payload.js';
 import type { ObjectSchema } from '../schema.js';
 import { Batcher, type Output, type SealRule } from './batcher.js';
 import { type Db, type FlowRow, type MessageRow, type PieceRow, type SealReason, slices, upsertById } from './rows.js';
+
+const JOINED_BYTES = 64_000;
 
 export interface SealRules {
   load: SealRule;
@@ -69,7 +72,24 @@ export async function save(tx: Db, messages: MessageRow[], pieces: PieceRow[]): 
     'sealedBy',
   ];
   await upsertById(tx, 'messages', messages, growing);
-  for (const rows of slices(pieces)) await tx.insertInto('pieces').values(rows).execute();
+  for (const rows of slices(joinSmall(pieces))) await tx.insertInto('pieces').values(rows).execute();
+}
+
+/** A message made of thousands of tiny requests would otherwise cost a row, a buffer and a write for each. */
+function joinSmall(pieces: PieceRow[]): PieceRow[] {
+  const runs: PieceRow[][] = [];
+  for (const ofMessage of groupBy(pieces, ({ message }) => message).values()) {
+    let room = 0;
+    for (const piece of ofMessage) {
+      if (piece.bytes > room) {
+        runs.push([]);
+        room = JOINED_BYTES;
+      }
+      runs.at(-1)!.push(piece);
+      room -= piece.bytes;
+    }
+  }
+  return runs.map((run) => (run.length > 1 ? { ...run[0]!, ...new Payload(run).joined() } : run[0]!));
 }
 
 type Weight = Pick<MessageRow, 'kind' | 'storedBytes'>;

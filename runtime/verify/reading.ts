@@ -69,7 +69,7 @@ async function readChunks(
   const take = async (group: Transformed[][]): Promise<void> => {
     for (const { kind, pieces } of group.flat()) {
       const payload = new Payload(pieces);
-      for await (const lines of payload.ndjson())
+      for await (const lines of payload.fleetingNdjson())
         for (const found of (kind === 'failed' ? failures : fingerprints).of(lines)) comparison.addSource(slot, found);
       records += payload.records;
     }
