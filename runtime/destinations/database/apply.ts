@@ -1,3 +1,4 @@
+import { Readable } from 'node:stream';
 import { Rejected, Transient } from '../../errors.js';
 import type { Payload } from '../../payload.js';
 import type { ObjectSchema } from '../../schema.js';
@@ -20,10 +21,13 @@ interface Change {
   cells: Cell[];
 }
 
-/** Applies a whole message in one transaction. The object's lock keeps its tombstones and rows in step. */
-export function applyMessage(db: Dialect, message: Message, mode: LockMode): Promise<void> {
+/**
+ * Applies a whole message in one transaction. The object's lock keeps its tombstones and rows in step. `updated` gathers
+ * the objects whose changes have been more than inserts.
+ */
+export function applyMessage(db: Dialect, message: Message, mode: LockMode, updated: Set<string>): Promise<void> {
   const ledger = new Ledger(db, message.schema);
-  return db.locked(ledger.id, () => applyLocked(db, message, ledger), mode);
+  return db.locked(ledger.id, () => applyLocked(db, message, ledger, updated), mode);
 }
 
 /** Whether the table holds a newer version of a message's one row, so that applying it could change nothing. */
@@ -39,7 +43,7 @@ export function isOvertaken(db: Dialect, { schema, payload }: Message): Promise<
 export async function canShareLock({ kind, schema, payload }: Message): Promise<boolean> {
   if (kind !== 'load' || schema.key.length === 0) return false;
   const deleted = `${quote(schema.recordFields.deleted)}:true`;
-  for await (const lines of payload.ndjson()) if (lines.includes(deleted)) return false;
+  for await (const lines of payload.fleetingNdjson()) if (lines.includes(deleted)) return false;
   return true;
 }
 
@@ -53,18 +57,25 @@ async function targetOf(db: Dialect, schema: ObjectSchema, ledger: Ledger): Prom
   return { target: new Target(db, schema, bindings, ledger, entry), entry };
 }
 
-async function applyLocked(db: Dialect, { id, kind, schema, payload }: Message, ledger: Ledger): Promise<void> {
+async function applyLocked(
+  db: Dialect,
+  { id, kind, schema, payload }: Message,
+  ledger: Ledger,
+  updated: Set<string>,
+): Promise<void> {
   const { target, entry } = await targetOf(db, schema, ledger);
   if (schema.key.length === 0 && !(await ledger.recordMessage(id))) return;
-  target.expectsNewKeys = kind === 'load' && entry.claim.created;
-  for await (const rows of batchesOf(payload, schema)) {
+  target.expectsNewKeys = entry.claim.created && (kind === 'load' || !updated.has(schema.object));
+  // The next batch is read while the database works on this one.
+  for await (const rows of Readable.from(batchesOf(payload, schema), { highWaterMark: 1 }) as AsyncIterable<Cell[][]>) {
     await (schema.key.length > 0 ? target.merge(rows) : target.append(rows));
   }
+  if (kind === 'changes' && !target.expectsNewKeys) updated.add(schema.object);
 }
 
 async function* batchesOf(payload: Payload, schema: ObjectSchema): AsyncGenerator<Cell[][]> {
   let [rows, bytes] = [[] as Cell[][], 0];
-  for await (const lines of payload.ndjson()) {
+  for await (const lines of payload.fleetingNdjson()) {
     for (const cells of rowsOf(lines, columnsOf(schema))) rows.push(cells);
     bytes += lines.length;
     if (bytes < BATCH_BYTES) continue;

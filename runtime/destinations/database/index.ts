@@ -19,6 +19,7 @@ export async function openDatabase(context: FlowContext): Promise<Destination> {
   const writer = { flowId: context.flowId, writesToSource: origin?.address === database.address };
   const connections = new Connections(database);
   const queues = new Map<string, LimitFunction>();
+  const updated = new Set<string>();
 
   /** Writers of one table wait here, rather than for its lock and against a deadline. */
   function inTurn<T>({ object }: ObjectSchema, signal: AbortSignal, work: (db: Dialect) => Promise<T>): Promise<T> {
@@ -29,9 +30,9 @@ export async function openDatabase(context: FlowContext): Promise<Destination> {
 
   async function apply(message: Message, signal: AbortSignal): Promise<void> {
     if (database.writers === 'ManyPerTable' && (await canShareLock(message))) {
-      await connections.use(signal, (db) => applyMessage(db, message, 'Shared'));
+      await connections.use(signal, (db) => applyMessage(db, message, 'Shared', updated));
     } else {
-      await inTurn(message.schema, signal, (db) => applyMessage(db, message, 'Exclusive'));
+      await inTurn(message.schema, signal, (db) => applyMessage(db, message, 'Exclusive', updated));
     }
   }
 
