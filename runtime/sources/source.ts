@@ -85,6 +85,8 @@ export interface JsonRows extends RowsOf {
   };
   /** JSON text by column name, the same for each of these rows (`dlDocumentDate`). */
   added?: Record<string, string>;
+  /** The source has made sure that each line is a JSON object. */
+  checked?: boolean;
 }
 
 /** Why a table must be read again. */

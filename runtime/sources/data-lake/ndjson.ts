@@ -3,6 +3,7 @@ import { Stalled } from '../../errors.js';
 import { blocksOf, isBlank } from '../../infor/lines.js';
 import { linesOf } from '../../payload.js';
 import type { Column } from '../../schema.js';
+import { isObject } from '../../transform/decode/json.js';
 
 export interface Block {
   /** A JSON object and a newline each. */
@@ -31,14 +32,5 @@ export async function* ndjsonBlocks(chunks: AsyncIterable<Buffer>, id: string): 
       lines.push(line);
     }
     yield { lines };
-  }
-}
-
-function isObject(line: Buffer): boolean {
-  try {
-    const value: unknown = JSON.parse(line.toString());
-    return typeof value === 'object' && value !== null && !Array.isArray(value);
-  } catch {
-    return false;
   }
 }

@@ -122,7 +122,18 @@ export class Payloads implements Input {
       block = await rest.next();
       const bytes = Buffer.concat(lines);
       await pass.stage(table, {
-        rows: [{ format: 'json', table, count: lines.length, bytes, open: true, incoming: this.incoming, added }],
+        rows: [
+          {
+            format: 'json',
+            table,
+            count: lines.length,
+            bytes,
+            open: true,
+            checked: true,
+            incoming: this.incoming,
+            added,
+          },
+        ],
         remember: position.reach(object, block.done ? TAKEN : Math.max(records, object.staged)),
       });
     }

@@ -61,7 +61,10 @@ export class ObjectReader {
   /** `"name":` */
   private readonly labels: Label[];
 
-  constructor(names: string[]) {
+  constructor(
+    names: string[],
+    private readonly onUnknown?: (name: string) => void,
+  ) {
     this.cellOf = new Map(names.map((name, cell) => [name, cell]));
     this.labels = names.map((name) => new Label(`${JSON.stringify(name)}:`));
   }
@@ -91,10 +94,10 @@ export class ObjectReader {
     let expected = 0;
     return eachProperty(bytes, from, (nameStart, nameEnd, start, end) => {
       // A property mostly follows the one before it, which spares making a string of its name.
-      const cell = this.labels[expected]?.isAt(input, nameStart)
-        ? expected
-        : this.cellOf.get(unquote(bytes.toString('utf8', nameStart, nameEnd)));
-      if (cell === undefined) return;
+      const follows = this.labels[expected]?.isAt(input, nameStart);
+      const name = follows ? '' : unquote(bytes.toString('utf8', nameStart, nameEnd));
+      const cell = follows ? expected : this.cellOf.get(name);
+      if (cell === undefined) return this.onUnknown?.(name);
       cells.set(cell, bytes[start] === LOWER_N ? NULL_CELL : start, end);
       expected = cell + 1;
     });

@@ -8,37 +8,50 @@ import { MAX_RECORD_BYTES, rowTooLarge } from '../limits.js';
 import { Cells, NULL_CELL, undecodable, type RowSink } from './cells.js';
 import { ObjectReader, skipSpace, textOf } from './json-scan.js';
 
-type Options = Pick<JsonRows, 'incoming' | 'added'>;
+type Options = Pick<JsonRows, 'incoming' | 'added' | 'checked'>;
 
 const isBlank = (line: Buffer): boolean => line.every((byte) => byte <= SPACE);
 
-function parseObject(line: Buffer): object | undefined {
+export function isObject(line: Buffer): boolean {
   try {
     const value: unknown = JSON.parse(line.toString());
-    return typeof value === 'object' && value !== null && !Array.isArray(value) ? value : undefined;
+    return typeof value === 'object' && value !== null && !Array.isArray(value);
   } catch {
-    return undefined;
+    return false;
   }
 }
 
 /** Checks that each line is a JSON object, which `decodeJson` relies on. Returns the properties that are no columns. */
-export function checkJson(bytes: Buffer, { incoming, added }: Options, table: SourceTable): string[] {
+export function checkJson(
+  bytes: Buffer,
+  { incoming = {}, added = {}, checked }: Options,
+  table: SourceTable,
+): string[] {
   if (!isUtf8(bytes)) throw undecodable(table, 'is not UTF-8');
-  const names = new Set(Object.keys(added ?? {}));
   for (const line of linesOf(bytes)) {
     if (line.length > MAX_RECORD_BYTES) throw rowTooLarge(table.name);
-    if (isBlank(line)) continue;
-    const row = parseObject(line);
-    if (row === undefined) throw undecodable(table, 'is not a JSON object');
-    for (const name of Object.keys(row)) names.add(name);
+    if (!checked && !isBlank(line) && !isObject(line)) throw undecodable(table, 'is not a JSON object');
   }
-  const known = new Set(table.columns.map(({ name }) => name));
-  const stamps = [incoming?.variation, incoming?.timestamp, incoming?.deleted?.property];
-  return [...names].filter((name) => !known.has(name) && !stamps.includes(name));
+  const names = namesOf(table, incoming);
+  const unknown = new Set(Object.keys(added).filter((name) => !names.includes(name)));
+  const reader = new ObjectReader(names, (name) => unknown.add(name));
+  const cells = new Cells(inputOf(bytes), names.length);
+  for (let at = skipSpace(bytes, 0); at < bytes.length;) at = skipSpace(bytes, reader.read(cells, at));
+  return [...unknown];
+}
+
+/** The columns, then the properties that rank and delete rows. */
+function namesOf(
+  { columns }: SourceTable,
+  { variation, timestamp, deleted }: NonNullable<Options['incoming']>,
+): string[] {
+  const stamps = [variation, timestamp, deleted?.property].filter((name) => name !== undefined);
+  return [...new Set([...columns.map(({ name }) => name), ...stamps])];
 }
 
 function variationOf(json: string | undefined, table: SourceTable): string {
   const text = textOf(json ?? '');
+  if (/^[1-9]\d{0,17}$/.test(text)) return text;
   const variation = /^-?\d{1,19}$/.test(text) ? BigInt(text) : microsOf(text);
   if (variation === undefined || variation !== BigInt.asIntN(64, variation)) {
     throw undecodable(table, 'has a variation that is neither a 64-bit integer nor a datetime');
@@ -53,8 +66,7 @@ export function decodeJson(
   sink: RowSink,
 ): void {
   const { variation, timestamp, deleted } = incoming;
-  const stamps = [variation, timestamp, deleted?.property].filter((name) => name !== undefined);
-  const names = [...new Set([...table.columns.map(({ name }) => name), ...stamps])];
+  const names = namesOf(table, incoming);
   const cellOf = new Map(names.map((name, cell) => [name, cell]));
   const reader = new ObjectReader(names);
   // The added values are one more object in the same buffer, which is read over each row.
