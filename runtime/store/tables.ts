@@ -19,14 +19,15 @@ export interface DeclaredTables {
 
 type Cause = Pick<Reload, 'reason' | 'message'>;
 
-export function tablesOf(db: Db, flow: string, ...phases: TableRow['phase'][]): Promise<TableRow[]> {
-  return db
+export async function tablesOf(db: Db, flow: string, ...phases: TableRow['phase'][]): Promise<TableRow[]> {
+  const tables = await db
     .selectFrom('tables')
     .selectAll()
     .where('flow', '=', flow)
     .$if(phases.length > 0, (query) => query.where('phase', 'in', phases))
-    .orderBy('name')
     .execute();
+  // Asked for this order, SQLite would read every table of the flow to find those in a phase.
+  return tables.sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 
 /** A name may leave out its schema. */
