@@ -75,7 +75,7 @@ export const pod = withRules(
   z.strictObject({
     labels: strings.optional().describe('Further labels of the pods.'),
     annotations: strings.optional().describe('Further annotations of the pods.'),
-    resources: resources.optional().describe('CPU and memory. By default, requests of 100m and 256Mi and no limits.'),
+    resources: resources.optional().describe('CPU and memory. By default, requests of 100m and 384Mi and no limits.'),
     serviceAccountName: resourceName
       .optional()
       .describe('The service account, for a cloud identity. Its Kubernetes token is never mounted.'),

@@ -145,7 +145,7 @@ function container(publisher: DataPublisher, { image, imagePullPolicy, mountsCla
     args: ['run', '-f', '/plan', '--state', '/state', '--listen', `0.0.0.0:${PORT}`, '--confine', ...allowed],
     ports: [{ name: 'http', containerPort: PORT, protocol: 'TCP' }],
     env,
-    resources: resources ?? { requests: { cpu: '100m', memory: '256Mi' } },
+    resources: resources ?? { requests: { cpu: '100m', memory: '384Mi' } },
     terminationMessagePolicy: 'FallbackToLogsOnError',
     startupProbe: { ...probe('/healthz'), periodSeconds: 2, failureThreshold: 300 },
     livenessProbe: { ...probe('/healthz'), periodSeconds: 10, failureThreshold: 6 },

@@ -221,7 +221,7 @@ spec:
                       additionalProperties:
                         type: string
                     resources:
-                      description: CPU and memory. By default, requests of 100m and 256Mi and no limits.
+                      description: CPU and memory. By default, requests of 100m and 384Mi and no limits.
                       type: object
                       properties:
                         requests:
