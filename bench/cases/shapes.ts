@@ -33,11 +33,11 @@ export function wide(): Promise<void> {
     ['boolean', `CASE WHEN n % 3 > 0 THEN n % ${salt} = 0 END`],
   ];
   const columns = Array.from({ length: 40 }, (_, index) => kinds(7919 + 2 * index)).flat();
-  return tableOf('200 columns', ROWS / 10, columns.slice(0, 199));
+  return tableOf('200 columns', ROWS / 20, columns.slice(0, 199));
 }
 
 export async function singleRows(): Promise<void> {
-  const rows = ROWS / 4;
+  const rows = ROWS / 5;
   const schema = ORDER_LINES.replace('BY 100', 'BY 1').replace('start + 99', 'start');
   const data = { database: await newDatabase(schema), table: 'order_line', rows };
   await changesTo(`Changes, ${shown(rows)} transactions of one row`, data, `CALL add_order_lines(1, ${rows})`);
