@@ -48,7 +48,12 @@ test('all that was acknowledged survives a kill, and so do credentials and token
 
   const second = await serve(cwd);
   expect((await second.query('SELECT id FROM rows')).map(({ id }) => id)).toEqual(expect.arrayContaining(acknowledged));
-  expect({ ...second.ionapi, iu: '', pu: '' }).toEqual({ ...first.ionapi, iu: '', pu: '' });
+  expect({ ...second.ionapi, iu: '', pu: '' }).toEqual({
+    ...first.ionapi,
+    iu: '',
+    pu: '',
+    sluice_streaming_delay_ms: 0,
+  });
   expect((await fetch(second.ionapi.iu, { headers })).status).toBe(200);
 
   for (const file of ['lake.ionapi', 'data', 'data/lake.db', 'data/lake.db-wal'])
