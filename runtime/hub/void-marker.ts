@@ -12,7 +12,7 @@ export type VoidMarker = {
 };
 
 /** Its origin is the same whatever flows and topics it came through, so that all of them can share a destination. */
-export const VOID_MARKER: Omit<ObjectSchema, 'recordFields'> = {
+export const VOID_MARKER: ObjectSchema = {
   object: 'sluice_void',
   origin: 'sluice:void',
   columns: [
@@ -20,4 +20,6 @@ export const VOID_MARKER: Omit<ObjectSchema, 'recordFields'> = {
     { name: 'belowVariation', type: 'integer' },
   ],
   key: ['flow', 'object', 'table'],
+  // All flows share this object, whatever they call their own record fields.
+  recordFields: { variation: '_variation', timestamp: '_timestamp', deleted: '_deleted' },
 };

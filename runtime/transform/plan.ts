@@ -20,7 +20,7 @@ export async function planTable(
   table: SourceTable,
   flow: { transforms: Transform[]; recordFields: RecordFields },
 ): Promise<TablePlan> {
-  const { recordFields } = flow;
+  const { recordFields } = table.origin === VOID_MARKER.origin ? VOID_MARKER : flow;
   const transforms = transformsOf(table.object, flow.transforms);
   const { columns, calculated, key } = await layoutOf({ table, transforms, recordFields });
   const identity = JSON.stringify([{ ...table, memo: undefined }, transforms, recordFields]);

@@ -63,8 +63,7 @@ export async function publishVoidMarker(
     schemaValue: table.constant?.value ?? null,
     belowVariation: variation,
   };
-  const markers = { ...VOID_MARKER, recordFields: schema.recordFields };
-  await publish(capture, table.name, markers, [Object.entries(marker)], { variation, deleted: false });
+  await publish(capture, table.name, VOID_MARKER, [Object.entries(marker)], { variation, deleted: false });
 }
 
 type Field = [name: string, value: unknown];

@@ -70,13 +70,17 @@ test('gives the statements that grant what a role lacks, and they are enough', a
   const source = await sourceFor(database, options);
   const statements = [];
   for (let problem; (problem = (await source.check(signal))[0]) && statements.length < 9;) {
-    statements.push(problem.message.split(/Run: | or: /)[1]);
+    statements.push(problem.message.split('Run: ')[1]);
     await database.query(statements.at(-1)!);
   }
   expect(statements.join(' ')).toMatch(/REPLICATION.*CREATE ON DATABASE.*GRANT SELECT.*BYPASSRLS.*GRANT "app"/);
   const sluice = publishing(database, options);
   await sluice.runOnce();
   expect(sluice.rows('t')).toEqual([{ id: '1' }]);
+
+  await database.query('ALTER TABLE sales.t OWNER TO postgres; GRANT SELECT ON sales.t TO capture');
+  const [notOwned] = await source.check(signal);
+  expect(notOwned.message, 'no membership in a superuser').toMatch(/Run: ALTER TABLE "sales"."t" OWNER TO "capture";$/);
 });
 
 test('takes a table that loses its key out of the publication, even while the outbox is full', async () => {

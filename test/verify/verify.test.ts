@@ -117,7 +117,11 @@ test('a row whose expression fails is missing, and no repair claims it', async (
 test("a topic's subscribers get a marker that voids what a reload has replaced", async () => {
   const erp = new Erp(invoiceTable() + invoices(1, 3), {
     publisher: { topics: [{ name: 'sales' }] },
-    flow: { source: erpSource(), destination: { topic: { name: 'sales' } } },
+    flow: {
+      recordFields: { variation: 'sequencenumber' },
+      source: erpSource(),
+      destination: { topic: { name: 'sales' } },
+    },
     more: [flow('reader', { source: { topic: { name: 'sales' } }, destination: filesAt('out') })],
   });
   await erp.runOnce();

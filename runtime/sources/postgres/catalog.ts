@@ -47,6 +47,7 @@ export interface Relation extends Storage {
   /** At every level below. */
   partitions: Storage[];
   owner: string;
+  ownerIsSuperuser: boolean;
   owned: boolean;
   readable: boolean;
   rowSecurity: boolean;
@@ -76,6 +77,7 @@ export const PARTITION_TREE = `
 const RELATIONS = `${PARTITION_TREE}
   SELECT root, c.oid, nspname AS schema, relname AS name, relkind AS kind, relfilenode AS filenode,
          relpersistence = 'p' AS logged, relreplident AS identity, pg_get_userbyid(relowner) AS owner,
+         (SELECT rolsuper FROM pg_roles WHERE oid = relowner) AS "ownerIsSuperuser",
          pg_has_role(relowner, 'USAGE') AS owned, row_security_active(c.oid) AS "rowSecurity",
          has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE') AS readable,
          (SELECT coalesce(json_agg(json_build_object(
@@ -142,4 +144,11 @@ export async function describeRelations(session: Session, oids: number[]): Promi
 export async function fingerprint(session: Session, oids: number[]): Promise<string> {
   const [row] = await session.query<{ fingerprint: string }>(FINGERPRINT, [oids]);
   return row!.fingerprint;
+}
+
+/** The statement that lets `role` act as a table's owner. Membership in a superuser would give it the whole server. */
+export function ownershipFix(relation: Relation, role: string): string {
+  return relation.ownerIsSuperuser
+    ? `ALTER TABLE ${sqlName(relation)} OWNER TO ${identifier(role)};`
+    : `GRANT ${identifier(relation.owner)} TO ${identifier(role)};`;
 }

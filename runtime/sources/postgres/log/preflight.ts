@@ -2,7 +2,7 @@ import { identifier, type Session } from '../../../connections/postgres.js';
 import { Stalled } from '../../../errors.js';
 import type { SourceTable } from '../../source.js';
 import { qualifiedName } from '../../tables.js';
-import { type Relation, sqlName, type Storage } from '../catalog.js';
+import { ownershipFix, type Relation, sqlName, type Storage } from '../catalog.js';
 import type { Survey } from '../survey.js';
 import type { Names } from './names.js';
 
@@ -91,9 +91,10 @@ export function capturable(found: Survey): Survey {
 
 function tableProblem({ name, key }: SourceTable, relation: Relation, role: string): Stalled | undefined {
   if (!relation.owned) {
-    const grant = `GRANT ${identifier(relation.owner)} TO ${identifier(role)};`;
-    const handOver = `ALTER TABLE ${sqlName(relation)} OWNER TO ${identifier(role)};`;
-    return new Stalled('PermissionDenied', `Only the owner of ${name} may publish it. Run: ${grant} or: ${handOver}`);
+    return new Stalled(
+      'PermissionDenied',
+      `Only the owner of ${name} may publish it. Run: ${ownershipFix(relation, role)}`,
+    );
   }
   if (relation.kind === 'p' && !relation.indexes.some(({ primary }) => primary)) {
     return new Stalled(

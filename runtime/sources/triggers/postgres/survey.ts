@@ -1,6 +1,6 @@
 import { identifier, type Session, type Sessions } from '../../../connections/postgres.js';
 import { Stalled } from '../../../errors.js';
-import { sqlName } from '../../postgres/catalog.js';
+import { ownershipFix, sqlName } from '../../postgres/catalog.js';
 import { drift } from '../../postgres/drift.js';
 import { refetch } from '../../postgres/fetch.js';
 import { survey } from '../../postgres/survey.js';
@@ -55,7 +55,7 @@ export async function surveyTables(
     if (!relation.owned) {
       notes.push(
         `Writes to ${name} under session_replication_role = replica go unseen, as only its owner can have triggers ` +
-          `fire for them. Run: GRANT ${identifier(relation.owner)} TO ${identifier(role)};`,
+          `fire for them. Run: ${ownershipFix(relation, role)}`,
       );
     }
     const cursor = entry.cursor === undefined ? undefined : cursorColumn(table, entry.cursor);
