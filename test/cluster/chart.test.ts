@@ -1,8 +1,10 @@
+import { cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { missingFields } from '../../operator/kube/schema-check.js';
-import { publisher } from '../support/sluice.js';
-import { allowed, api, execute, helmUpgrade, leader, OPERATOR, SYSTEM } from './support/cluster.js';
+import { publisher, scratchDirectory } from '../support/sluice.js';
+import { allowed, api, execute, helmApply, helmUpgrade, kubectl, leader, OPERATOR, SYSTEM } from './support/cluster.js';
 import {
   expectReady,
   lakeFlow,
@@ -47,18 +49,19 @@ test('the alerts fire and stay quiet as their cases say', async () => {
   expect(await execute('promtool', ['test', 'rules', 'test/cluster/alerts.yaml'])).toContain('SUCCESS');
 });
 
-test('CRDs survive an uninstall; the operator notices an outdated one, and the chart brings it up to date', async () => {
-  await execute('helm', ['uninstall', 'sluice', '-n', SYSTEM]);
-  await api.call('PATCH', CRD, {
-    headers: { 'content-type': 'application/json-patch+json' },
-    body: [
-      {
-        op: 'remove',
-        path: '/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/state/properties/storageClassName',
-      },
-    ],
-  });
-  await expect.poll(() => missingFields(api)).toEqual(['DataPublisher.spec.state.storageClassName']);
+test('CRDs survive an uninstall; the operator names what an outdated one lacks, and an upgrade mends it', async () => {
+  await execute('helm', ['uninstall', 'sluice', '-n', SYSTEM, '--cascade=foreground', '--wait']);
+  expect((await api.get<any>(CRD)).metadata.deletionTimestamp).toBeUndefined();
+
+  const older = scratchDirectory();
+  cpSync('charts/sluice', older, { recursive: true });
+  const file = join(older, 'files/crds/sluice.dev_datapublishers.yaml');
+  writeFileSync(file, readFileSync(file, 'utf8').replace('storageClassName:', 'somethingElse:'));
+  await helmApply(older);
+  await expect
+    .poll(() => kubectl('-n', SYSTEM, 'logs', 'deployment/sluice-operator'), { interval: 2000 })
+    .toContain('lack DataPublisher.spec.state.storageClassName');
+
   await helmUpgrade({ watchNamespaces: [world.namespace.name] });
   expect(await missingFields(api)).toEqual([]);
 });

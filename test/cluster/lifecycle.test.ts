@@ -1,8 +1,7 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import type { TestDatabase } from '../support/postgres.js';
 import { connection, publisher } from '../support/sluice.js';
-import { kubectl, sumOf, urlOf } from './support/cluster.js';
+import { urlOf } from './support/cluster.js';
 import {
   expectEqual,
   expectReady,
@@ -142,20 +141,6 @@ test('children that drift are repaired, and carry no tracking label of the publi
   expect((await namespace.get('StatefulSet', 'sluice-main')).spec.replicas).toBe(1);
   const { spec } = await namespace.get('PublicationFlow', 'invoice');
   expect(spec.source.database.tables).toEqual([{ name: 'invoice' }]);
-});
-
-test('once settled, the operator writes nothing but its lease', async () => {
-  const OURS =
-    /^apiserver_request_total\{.*(group="sluice.dev"|resource="(secrets|services|statefulsets|pods|persistentvolumeclaims|poddisruptionbudgets)",scope="\w+",subresource="").*verb="(APPLY|PATCH|PUT|POST|DELETE)"/;
-  const writes = async () => sumOf(await kubectl('get', '--raw', '/metrics'), OURS);
-  // Longer than the pause between writes of progress.
-  const writesInAWhile = async () => {
-    const before = await writes();
-    expect(before).toBeGreaterThan(0);
-    await sleep(17_000);
-    return (await writes()) - before;
-  };
-  await expect.poll(writesInAWhile).toBe(0);
 });
 
 test('a broken flow and an unreachable destination touch no other flow and restart no pod', async () => {

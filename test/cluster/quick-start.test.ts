@@ -1,13 +1,14 @@
 import { spawn } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse, stringify } from 'yaml';
 import { lakeAt } from '../support/lake.js';
 import type { TestDatabase } from '../support/postgres.js';
 import { freePort } from '../support/programs.js';
 import { scratchDirectory, sluice } from '../support/sluice.js';
-import { helmUpgrade, KUBECONFIG, kubectl, leader, SYSTEM } from './support/cluster.js';
+import { helmUpgrade, KUBECONFIG, kubectl, leader, sumOf, SYSTEM } from './support/cluster.js';
 import { expectEqual, expectReady, tableSql, useWorld } from './support/world.js';
 
 // The steps of docs/quick-start.md, then the command line and Prometheus on what they leave running.
@@ -57,6 +58,20 @@ test('the command line reads a cluster', async () => {
   expect(await sluice(['reload', 'nothing', '-n', world.namespace.name], { env: { KUBECONFIG } })).toMatchObject({
     code: 2,
   });
+});
+
+test('once settled, the operator writes nothing but its lease', async () => {
+  const OURS =
+    /^apiserver_request_total\{.*(group="sluice.dev"|resource="(secrets|services|statefulsets|pods|persistentvolumeclaims|poddisruptionbudgets)",scope="\w+",subresource="").*verb="(APPLY|PATCH|PUT|POST|DELETE)"/;
+  const writes = async () => sumOf(await kubectl('get', '--raw', '/metrics'), OURS);
+  // Longer than the pause between writes of progress.
+  const writesInAWhile = async () => {
+    const before = await writes();
+    expect(before).toBeGreaterThan(0);
+    await sleep(17_000);
+    return (await writes()) - before;
+  };
+  await expect.poll(writesInAWhile).toBe(0);
 });
 
 test('the command line acts on a cluster', async () => {

@@ -1,7 +1,7 @@
 import { beforeAll, expect, test } from 'vitest';
 import type { TestDatabase } from '../support/postgres.js';
 import { connection, flow, publisher, secret } from '../support/sluice.js';
-import { allowed, leader, OPERATOR, SYSTEM, urlOf } from './support/cluster.js';
+import { allowed, OPERATOR, SYSTEM, urlOf } from './support/cluster.js';
 import { USABLE } from './support/namespace.js';
 import {
   expectReady,
@@ -144,5 +144,5 @@ test('the operator removes the slot itself when no publisher is left', async () 
   expect(await slotsOf(invoice)).toHaveLength(2);
   for (const name of ['invoice', 'inside']) await namespace.delete('PublicationFlow', name);
   await expect.poll(() => slotsOf(invoice)).toEqual([]);
-  expect(door.callers).toContain((await leader()).status.podIP);
+  expect(door.callers.size).toBe(2);
 });

@@ -36,12 +36,16 @@ export function execute(program: string, args: string[], input = '') {
 
 export const kubectl = (...args: string[]) => execute('kubectl', args);
 
-/** Installs or upgrades the chart, with its defaults but for `values`, and waits for the rollout. */
-export async function helmUpgrade(values: object = {}) {
+/** Installs or upgrades a chart, with its defaults but for `values`. */
+export async function helmApply(chart: string, values: object = {}) {
   const [, repository, tag] = /^(.+):([^:/]+)$/.exec(IMAGE)!;
   const all = { image: { repository, tag }, finalizerTimeout: '40s', ...values };
-  const args = ['upgrade', '--install', 'sluice', 'charts/sluice', '-n', SYSTEM, '--reset-values', '-f', '-'];
+  const args = ['upgrade', '--install', 'sluice', chart, '-n', SYSTEM, '--reset-values', '-f', '-'];
   await execute('helm', args, JSON.stringify(all));
+}
+
+export async function helmUpgrade(values?: object) {
+  await helmApply('charts/sluice', values);
   await kubectl('-n', SYSTEM, 'rollout', 'status', 'deployment/sluice-operator', '--timeout=240s');
 }
 
