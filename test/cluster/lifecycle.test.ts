@@ -124,7 +124,7 @@ test('children that drift are repaired, and carry no tracking label of the publi
   await namespace.delete('Service', 'sluice-main');
   await namespace.patch('Secret', 'sluice-main', { metadata: { labels: { 'app.kubernetes.io/managed-by': null } } });
   await namespace.patch('StatefulSet', 'sluice-main', {
-    spec: { replicas: 0 },
+    spec: { revisionHistoryLimit: 9 },
     metadata: { labels: { 'sluice.dev/publisher': 'other' } },
   });
 
@@ -138,7 +138,7 @@ test('children that drift are repaired, and carry no tracking label of the publi
         'sluice.dev/publisher': 'main',
       });
   }
-  expect((await namespace.get('StatefulSet', 'sluice-main')).spec.replicas).toBe(1);
+  expect((await namespace.get('StatefulSet', 'sluice-main')).spec.revisionHistoryLimit).toBe(2);
   const { spec } = await namespace.get('PublicationFlow', 'invoice');
   expect(spec.source.database.tables).toEqual([{ name: 'invoice' }]);
 });
