@@ -1,7 +1,9 @@
 // Applies 200 small SQLite flows at once, on the cluster that the settings of `npm run test:cluster` name.
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
-import { kubectl, leader, SYSTEM } from '../test/cluster/support/cluster.js';
+import { pino } from 'pino';
+import { Cache } from '../operator/kube/cache.js';
+import { api, kubectl, leader, SYSTEM } from '../test/cluster/support/cluster.js';
 import { Namespace } from '../test/cluster/support/namespace.js';
 import { setup } from '../test/cluster/support/setup.js';
 
@@ -16,10 +18,10 @@ const resource = (kind: string, name: string, spec: object) => ({
   spec,
 });
 const isReady = ({ status }: any) =>
-  status?.conditions.some(({ type, status }: any) => type === 'Ready' && status === 'True');
+  status?.conditions?.some(({ type, status }: any) => type === 'Ready' && status === 'True');
 
 async function until(what: string, holds: () => Promise<boolean>) {
-  for (const deadline = Date.now() + 600_000; !(await holds()); await sleep(2000)) {
+  for (const deadline = Date.now() + 600_000; !(await holds()); await sleep(250)) {
     if (Date.now() > deadline) throw new Error(`Gave up waiting for ${what}.`);
   }
 }
@@ -46,6 +48,7 @@ const manifests = Array.from({ length: FLOWS }, (_, n) => [
 
 await setup();
 const namespace = await Namespace.create('bench');
+const watching = new AbortController();
 try {
   const pod = { volumes: [{ name: 'data', emptyDir: {} }], volumeMounts: [{ name: 'data', mountPath: '/data' }] };
   await namespace.apply(
@@ -55,11 +58,15 @@ try {
   await until('the publisher', async () => isReady(await namespace.get('DataPublisher', 'main')));
   await namespace.kubectl('exec', 'sluice-main-0', '--', 'node', '-e', SEED);
 
+  // A watch, since listing 200 flows again and again would slow the API server down.
+  const flows = new Cache({ kind: 'PublicationFlow', namespace: namespace.name });
+  await flows.start(api, pino({ enabled: false }), watching.signal);
+
   const start = performance.now();
   const elapsed = () => (performance.now() - start) / 1000;
   await pLimit(8).map(manifests, (manifest) => namespace.apply(manifest));
   const applied = elapsed();
-  await until('the flows', async () => (await namespace.list('PublicationFlow')).filter(isReady).length === FLOWS);
+  await until('the flows', async () => flows.all().filter(isReady).length === FLOWS);
   const seconds = elapsed();
 
   const { name } = (await leader()).metadata;
@@ -70,5 +77,6 @@ try {
   console.log(`Peak memory of the operator: ${mebibytes.toFixed(0)} MiB (target: ${TARGET.mebibytes} MiB)`);
   if (seconds > TARGET.seconds || mebibytes > TARGET.mebibytes) process.exitCode = 1;
 } finally {
+  watching.abort();
   await namespace.remove();
 }

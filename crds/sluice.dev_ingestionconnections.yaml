@@ -683,3 +683,5 @@ spec:
                   type: object
                   additionalProperties:
                     type: string
+              default:
+                observedGeneration: -1

@@ -1059,3 +1059,5 @@ spec:
                 omittedTables:
                   description: The number of tables that `tables` leaves out. `sluice status` shows them all.
                   type: integer
+              default:
+                observedGeneration: -1

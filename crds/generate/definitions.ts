@@ -47,7 +47,8 @@ export function definitionOf(kind: Kind): object {
       kind: { type: 'string', description: 'The kind of this resource.' },
       metadata: { type: 'object' },
       spec: structural(properties!.spec!, false),
-      status: structural(properties!.status!, false),
+      // Without it, kstatus takes a resource that the operator has not yet seen for a healthy one.
+      status: { ...structural(properties!.status!, false), default: { observedGeneration: -1 } },
     },
   };
   const scale = {

@@ -12,6 +12,9 @@ import { conditionOf, conditionsOf, type Finding, type Verdict } from './conditi
 /** Lag and progress change all the time. By themselves they are worth a write only this often. */
 const PROGRESS_INTERVAL_MS = 15_000;
 
+/** Most new resources are ready within this time, and then need only one write. */
+const FIRST_WORD_MS = 15_000;
+
 const writtenAt = new WeakMap<Stored, number>();
 
 export interface Assessment<K extends Kind> {
@@ -39,6 +42,10 @@ export async function writeStatus<K extends Kind>(
   const before: Headline = stored.status ?? {};
   if (isDeepStrictEqual(status, before)) return undefined;
 
+  const youthMs = Date.parse(stored.metadata.creationTimestamp!) + FIRST_WORD_MS - Date.now();
+  const isQuiet = !before.conditions && stored.kind !== 'DataPublisher' && !stored.metadata.deletionTimestamp;
+  if (isQuiet && verdict.state === 'Progressing' && youthMs > 0) return { againInMs: youthMs };
+
   const againInMs = (writtenAt.get(stored) ?? -Infinity) + PROGRESS_INTERVAL_MS - performance.now();
   if (againInMs > 0 && isDeepStrictEqual(headline(status), headline(before))) return { againInMs };
 
@@ -53,7 +60,7 @@ export async function writeStatus<K extends Kind>(
   writtenAt.set(cache.wrote(written), performance.now());
 
   const { state, reason, message } = verdict;
-  if (conditionOf(stored, 'Ready')?.reason !== reason && state !== 'Progressing' && state !== 'Unknown') {
+  if (isNews(stored, verdict)) {
     await announce(scope, stored, { type: state === 'Ready' ? 'Normal' : 'Warning', reason, message });
   }
   for (const [action, token] of Object.entries(status.handled ?? {})) {
@@ -65,6 +72,13 @@ export async function writeStatus<K extends Kind>(
     });
   }
   return undefined;
+}
+
+/** A problem is, and so is becoming ready, but for a connection that simply passes its first check. */
+function isNews(stored: Stored, { state, reason }: Verdict): boolean {
+  const before = conditionOf(stored, 'Ready')?.reason;
+  if (before === reason || state === 'Progressing' || state === 'Unknown') return false;
+  return state !== 'Ready' || stored.kind !== 'IngestionConnection' || before !== undefined;
 }
 
 function headline({ conditions = [], handled, phase, replicas }: Headline): unknown {

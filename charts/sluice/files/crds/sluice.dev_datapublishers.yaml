@@ -482,3 +482,5 @@ spec:
                 service:
                   description: The Service of the REST API, on port 8080.
                   type: string
+              default:
+                observedGeneration: -1
