@@ -8,7 +8,8 @@ export default defineConfig({
     // Tests start real servers and processes; the limits only catch hangs.
     testTimeout: 120_000,
     hookTimeout: 180_000,
-    maxWorkers: 2,
+    // They mostly wait for those, so more of them run than there are cores.
+    maxWorkers: 4,
     expect: { poll: { timeout: 60_000, interval: 100 } },
   },
 });
