@@ -56,7 +56,10 @@ jobs:
           echo "SLUICE_TEST_KUBECONFIG=$RUNNER_TEMP/kubeconfig" >> "$GITHUB_ENV"
       - run: npm run test:cluster
 
+  # The repository variable REGISTRY names the host of GitHub's container registry.
   release:
+    env:
+      REGISTRY: ${{ vars.REGISTRY }}
     if: github.ref_type == 'tag'
     needs: [test, cluster]
     runs-on: ubuntu-24.04
@@ -69,13 +72,13 @@ jobs:
       - uses: docker/setup-qemu-action@v3
       - uses: docker/setup-buildx-action@v3
       - uses: docker/login-action@v3
-        with: {registry: ghcr.io, username: '${{ github.actor }}', password: '${{ github.token }}'}
+        with: {registry: '${{ vars.REGISTRY }}', username: '${{ github.actor }}', password: '${{ github.token }}'}
       - name: Publish the image and the chart
         run: |
           version=${GITHUB_REF_NAME#v}
-          image=ghcr.io/${GITHUB_REPOSITORY,,}
+          image=$REGISTRY/${GITHUB_REPOSITORY,,}
           test "$version" = "$(jq -r .version package.json)"
           docker buildx build --platform linux/amd64,linux/arm64 --push -t "$image:$version" .
           sed -i "s|repository: sluice$|repository: $image|" charts/sluice/values.yaml
           helm package charts/sluice --version "$version" --app-version "$version"
-          helm push "sluice-$version.tgz" "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
+          helm push "sluice-$version.tgz" "oci://$REGISTRY/${GITHUB_REPOSITORY_OWNER,,}/charts"

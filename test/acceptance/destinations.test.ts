@@ -1,48 +1,11 @@
-import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
-import { deadlineContract } from '../destinations/contract.js';
-import { mysqlPlace, postgresPlace, sqlitePlace } from '../destinations/database-places.js';
-import { lakePlace, NETWORKS, ROUTES, streamPlace } from '../destinations/infor-places.js';
-import { bucketPlace, type DescribedPlace, directoryPlace } from '../destinations/places.js';
+import { expect, onTestFinished, test } from 'vitest';
 import { createChinook } from '../support/chinook.js';
-import { startKinesis, type TestKinesis } from '../support/kinesis.js';
-import { startMariaDb, type TestMariaDb } from '../support/mariadb.js';
 import { schemaOf } from '../support/messages.js';
-import { startPostgres, type TestDatabase, type TestPostgres } from '../support/postgres.js';
+import { type TestDatabase } from '../support/postgres.js';
 import type { Fault } from '../support/proxy.js';
 import type { Row } from '../support/records.js';
-import { type S3Server, startS3 } from '../support/s3.js';
 import { databaseConnection, flow, Project, publisher } from '../support/sluice.js';
-
-let postgres: TestPostgres;
-let mariadb: TestMariaDb;
-let s3: S3Server;
-let kinesis: TestKinesis;
-beforeAll(async () => {
-  [postgres, mariadb, s3, kinesis] = await Promise.all([startPostgres(), startMariaDb(), startS3(), startKinesis()]);
-});
-afterAll(() => Promise.all([postgres?.stop(), mariadb?.stop(), s3?.stop(), kinesis?.stop()]));
-
-interface Subject {
-  place: () => Promise<DescribedPlace>;
-  network?: { http: boolean; commit: RegExp };
-  readsBack: boolean;
-}
-
-const overSql = { http: false, commit: /COMMIT/ };
-const overS3 = { http: true, commit: /^PUT / };
-
-const SUBJECTS: Record<string, Subject> = {
-  'NDJSON in a directory': { place: () => directoryPlace('Ndjson'), readsBack: true },
-  'CSV in a directory': { place: () => directoryPlace('Csv'), readsBack: true },
-  'Parquet in S3': { place: () => bucketPlace(s3, 'Parquet'), network: overS3, readsBack: true },
-  PostgreSQL: { place: () => postgresPlace(postgres), network: overSql, readsBack: true },
-  MariaDB: { place: () => mysqlPlace(mariadb), network: overSql, readsBack: true },
-  SQLite: { place: sqlitePlace, readsBack: true },
-  'Batch Ingestion': { place: () => lakePlace(ROUTES.batch), network: NETWORKS.batch, readsBack: true },
-  'Streaming Ingestion': { place: () => lakePlace(ROUTES.streaming), network: NETWORKS.streaming, readsBack: true },
-  'ION Messaging': { place: () => lakePlace(ROUTES.messaging), network: NETWORKS.messaging, readsBack: false },
-  Kinesis: { place: () => streamPlace(kinesis), network: NETWORKS.kinesis, readsBack: false },
-};
+import { postgres, type Subject, SUBJECTS } from './subjects.js';
 
 /** Inserts, updates, a key update and deletes, of which one row comes back. */
 const changes = (round: number) => `
@@ -108,8 +71,6 @@ test.each(Object.entries(SUBJECTS))(
     if (readsBack) await project.succeed('verify', 'chinook');
   },
 );
-
-for (const [name, subject] of Object.entries(SUBJECTS)) if (subject.network) deadlineContract(name, subject);
 
 function tablesOf(source: TestDatabase) {
   return source.query(`

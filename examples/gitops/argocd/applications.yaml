@@ -10,7 +10,7 @@ spec:
     path: charts/sluice
     helm:
       valuesObject:
-        image: {repository: registry.example.com/sluice}
+        image: {repository: your-repository/sluice}
         replicas: 2
   destination: {server: https://kubernetes.default.svc, namespace: sluice-system}
   syncPolicy:

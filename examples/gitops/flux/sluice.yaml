@@ -20,7 +20,7 @@ spec:
       chart: charts/sluice
       sourceRef: {kind: GitRepository, name: sluice}
   values:
-    image: {repository: registry.example.com/sluice}
+    image: {repository: your-repository/sluice}
     replicas: 2
 ---
 # It fails until the release has installed the CRDs, and is then retried.

@@ -1,0 +1,4 @@
+import { deadlineContract } from '../destinations/contract.js';
+import { SUBJECTS } from './subjects.js';
+
+for (const [name, subject] of Object.entries(SUBJECTS)) if (subject.network) deadlineContract(name, subject);
