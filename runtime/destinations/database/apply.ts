@@ -21,13 +21,13 @@ interface Change {
   cells: Cell[];
 }
 
-/**
- * Applies a whole message in one transaction. The object's lock keeps its tombstones and rows in step. `updated` gathers
- * the objects whose changes have been more than inserts.
- */
-export function applyMessage(db: Dialect, message: Message, mode: LockMode, updated: Set<string>): Promise<void> {
+/** For each object that has had changes: whether all of them were inserts into a table that Sluice created. */
+export type OnlyInserted = Map<string, boolean>;
+
+/** Applies a whole message in one transaction. The object's lock keeps its tombstones and rows in step. */
+export function applyMessage(db: Dialect, message: Message, mode: LockMode, onlyInserted: OnlyInserted): Promise<void> {
   const ledger = new Ledger(db, message.schema);
-  return db.locked(ledger.id, () => applyLocked(db, message, ledger, updated), mode);
+  return db.locked(ledger.id, () => applyLocked(db, message, ledger, onlyInserted), mode);
 }
 
 /** Whether the table holds a newer version of a message's one row, so that applying it could change nothing. */
@@ -39,9 +39,9 @@ export function isOvertaken(db: Dialect, { schema, payload }: Message): Promise<
   });
 }
 
-/** Messages of a load can run side by side, as long as they leave no tombstone and need no record of their id. */
-export async function canShareLock({ kind, schema, payload }: Message): Promise<boolean> {
-  if (kind !== 'load' || schema.key.length === 0) return false;
+/** Messages that bring new keys can run side by side, as long as they leave no tombstone and need no record of their id. */
+export async function canShareLock({ kind, schema, payload }: Message, onlyInserted: OnlyInserted): Promise<boolean> {
+  if (schema.key.length === 0 || (kind === 'changes' && !onlyInserted.get(schema.object))) return false;
   const deleted = `${quote(schema.recordFields.deleted)}:true`;
   for await (const lines of payload.fleetingNdjson()) if (lines.includes(deleted)) return false;
   return true;
@@ -61,16 +61,17 @@ async function applyLocked(
   db: Dialect,
   { id, kind, schema, payload }: Message,
   ledger: Ledger,
-  updated: Set<string>,
+  onlyInserted: OnlyInserted,
 ): Promise<void> {
   const { target, entry } = await targetOf(db, schema, ledger);
   if (schema.key.length === 0 && !(await ledger.recordMessage(id))) return;
-  target.expectsNewKeys = entry.claim.created && (kind === 'load' || !updated.has(schema.object));
+  target.expectsNewKeys = entry.claim.created && (kind === 'load' || onlyInserted.get(schema.object) !== false);
   // The next batch is read while the database works on this one.
   for await (const rows of Readable.from(batchesOf(payload, schema), { highWaterMark: 1 }) as AsyncIterable<Cell[][]>) {
     await (schema.key.length > 0 ? target.merge(rows) : target.append(rows));
   }
-  if (kind === 'changes' && !target.expectsNewKeys) updated.add(schema.object);
+  if (kind === 'changes' && onlyInserted.get(schema.object) !== false)
+    onlyInserted.set(schema.object, target.expectsNewKeys);
 }
 
 async function* batchesOf(payload: Payload, schema: ObjectSchema): AsyncGenerator<Cell[][]> {

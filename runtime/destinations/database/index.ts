@@ -4,7 +4,7 @@ import { Rejected } from '../../errors.js';
 import type { ObjectSchema } from '../../schema.js';
 import { buffersOf, lineWriter } from '../cells.js';
 import type { Destination, Message } from '../destination.js';
-import { applyMessage, canShareLock, isOvertaken } from './apply.js';
+import { applyMessage, canShareLock, isOvertaken, type OnlyInserted } from './apply.js';
 import { Connections } from './connections.js';
 import type { Database, Dialect } from './dialect.js';
 import { hasLedger, Ledger } from './ledger.js';
@@ -19,7 +19,7 @@ export async function openDatabase(context: FlowContext): Promise<Destination> {
   const writer = { flowId: context.flowId, writesToSource: origin?.address === database.address };
   const connections = new Connections(database);
   const queues = new Map<string, LimitFunction>();
-  const updated = new Set<string>();
+  const onlyInserted: OnlyInserted = new Map();
 
   /** Writers of one table wait here, rather than for its lock and against a deadline. */
   function inTurn<T>({ object }: ObjectSchema, signal: AbortSignal, work: (db: Dialect) => Promise<T>): Promise<T> {
@@ -29,10 +29,10 @@ export async function openDatabase(context: FlowContext): Promise<Destination> {
   }
 
   async function apply(message: Message, signal: AbortSignal): Promise<void> {
-    if (database.writers === 'ManyPerTable' && (await canShareLock(message))) {
-      await connections.use(signal, (db) => applyMessage(db, message, 'Shared', updated));
+    if (database.writers === 'ManyPerTable' && (await canShareLock(message, onlyInserted))) {
+      await connections.use(signal, (db) => applyMessage(db, message, 'Shared', onlyInserted));
     } else {
-      await inTurn(message.schema, signal, (db) => applyMessage(db, message, 'Exclusive', updated));
+      await inTurn(message.schema, signal, (db) => applyMessage(db, message, 'Exclusive', onlyInserted));
     }
   }
 

@@ -86,7 +86,13 @@ const COPY_ESCAPES: Record<string, string> = { '\\': '\\\\', '\n': '\\n', '\r': 
 /** COPY's text format. */
 export function copyTextOf(bindings: Binding[], rows: Cell[][]): string {
   const fields = bindings.map(copyFieldOf);
-  return rows.map((cells) => `${bindings.map(({ cell }, at) => fields[at]!(cells[cell]!)).join('\t')}\n`).join('');
+  const lines: string[] = [];
+  const line: string[] = [];
+  for (const cells of rows) {
+    for (let at = 0; at < bindings.length; at++) line[at] = fields[at]!(cells[bindings[at]!.cell]!);
+    lines.push(line.join('\t'));
+  }
+  return [...lines, ''].join('\n');
 }
 
 function copyFieldOf(binding: Binding): (cell: Cell) => string {

@@ -12,7 +12,14 @@ type Options = Pick<JsonRows, 'incoming' | 'added' | 'checked'>;
 
 const isBlank = (line: Buffer): boolean => line.every((byte) => byte <= SPACE);
 
+const STRING = String.raw`"[^"\\\0-\x1f]*(?:\\(?:["\\/bfnrt]|u[\da-fA-F]{4})[^"\\\0-\x1f]*)*"`;
+const MEMBER = String.raw`${STRING}:(?:${STRING}|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null)`;
+/** Most records are flat and compact, and matching them builds nothing. */
+const FLAT_OBJECT = new RegExp(String.raw`^\{${MEMBER}(?:,${MEMBER})*\}\n?$`);
+const MOST_MATCHED_BYTES = 100_000;
+
 export function isObject(line: Buffer): boolean {
+  if (line.length < MOST_MATCHED_BYTES && FLAT_OBJECT.test(line.toString('latin1'))) return true;
   try {
     const value: unknown = JSON.parse(line.toString());
     return typeof value === 'object' && value !== null && !Array.isArray(value);
