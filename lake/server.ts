@@ -107,7 +107,8 @@ function answerErrors(app: FastifyInstance): void {
     if (code >= 500) request.log.error(error);
     if (error instanceof Refusal) reply.headers(error.headers);
     const message = code === 500 ? `The lake failed: ${error.code ?? error.name}` : error.message;
-    reply.code(code).type('application/json');
+    // A client that is still sending must get to read the answer, which closing the connection would discard.
+    reply.removeHeader('connection').code(code).type('application/json');
     return code === 401 ? { error: message } : { status: 'ERROR', code, errors: [{ message }] };
   });
 }

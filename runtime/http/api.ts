@@ -188,6 +188,8 @@ function refusalOf(error: unknown): Refusal {
 }
 
 function fail(reply: FastifyReply, { statusCode, reason, message }: Refusal): FastifyReply {
+  // Closing on a caller that is still sending would reset the connection before it has read the answer.
+  void reply.removeHeader('connection');
   if (statusCode === 401) void reply.header('www-authenticate', 'Bearer');
   if (statusCode === 503) void reply.header('retry-after', '1');
   const status = reply.request.url.startsWith('/v1/publications/') ? 'FAILED' : 'FAILURE';
