@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { runOperator, type OperatorOptions } from '../operator/index.js';
 import { problemOf } from '../runtime/errors.js';
 import { FAILED, stopSignal } from './exit.js';
@@ -15,6 +16,9 @@ export async function operator({
   logLevel,
   ...options
 }: Options): Promise<never> {
+  // On a large node V8 lets garbage grow to four times the live heap. This collects sooner, and caps nothing.
+  setFlagsFromString('--heap-growing-percent=30');
+  setFlagsFromString('--semi-space-growth-factor=1');
   const { log } = openDisplay(logLevel);
   try {
     await runOperator({

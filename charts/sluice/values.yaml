@@ -19,7 +19,7 @@ logLevel: info
 # How long a deleted flow may take to deliver what is staged and to clean up its source.
 finalizerTimeout: 5m
 resources:
-  requests: {cpu: 50m, memory: 128Mi}
+  requests: {cpu: 50m, memory: 200Mi}
   limits: {memory: 512Mi}
 podLabels: {}
 podAnnotations: {}
