@@ -3,7 +3,7 @@ import { dirname } from 'node:path';
 import type { IngestionConnection } from '../../crds/index.js';
 import { problemOf } from '../errors.js';
 import { referencesOf, resolverOf } from '../plan/context.js';
-import type { Plan } from '../plan/plan.js';
+import { isMicroBatched, type Plan } from '../plan/plan.js';
 import type { ServiceCheck } from '../status.js';
 
 const CHECKS = {
@@ -43,7 +43,7 @@ export async function checkConnection(
     if (load) return await (await load()).check(spec, resolver, signal).then(() => [{ service }]);
     const flows = flowsUsing(plan, connection).map((flow) => ({
       flow,
-      microBatching: flow.spec.microBatching?.enabled ?? plan.publisher.spec.microBatching.enabled,
+      microBatching: isMicroBatched(plan.publisher, flow.spec),
     }));
     return await (await import('./infor.js')).check(spec, resolver, signal, flows);
   } catch (error) {

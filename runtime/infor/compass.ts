@@ -4,10 +4,11 @@ import { z } from 'zod';
 import { Stalled, Transient } from '../errors.js';
 import { linesOf } from '../payload.js';
 import { badReply } from './faults.js';
-import { blocksOf, isBlank } from './lines.js';
+import { blocksOf } from './lines.js';
 import type { Reply } from './network.js';
 import { COMPASS } from './protocol.js';
 import type { Service } from './service.js';
+import { isBlank } from '../transform/decode/json.js';
 
 const { rates } = COMPASS;
 const HOLD_SECONDS = 20;

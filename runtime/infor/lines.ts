@@ -1,5 +1,4 @@
 import { Stalled } from '../errors.js';
-import { SPACE } from '../transform/ascii.js';
 import { MAX_RECORD_BYTES } from '../transform/limits.js';
 
 const BLOCK_BYTES = 500_000;
@@ -32,5 +31,3 @@ export async function* blocksOf(chunks: AsyncIterable<Buffer>, what: string): As
   }
   if (bytes > 0) yield parts.at(-1)!.at(-1) === NEWLINE[0] ? block() : block(NEWLINE);
 }
-
-export const isBlank = (line: Buffer): boolean => line.every((byte) => byte <= SPACE);

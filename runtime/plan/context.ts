@@ -5,7 +5,7 @@ import type { PublicationFlow, SecretRef } from '../../crds/index.js';
 import type { ConnectionKind, FlowContext, Resolver } from '../context.js';
 import { Stalled } from '../errors.js';
 import { assertTopic } from '../hub/role.js';
-import type { Plan } from './plan.js';
+import { isMicroBatched, type Plan } from './plan.js';
 import { findReferences } from './references.js';
 
 /** The connections and Secret keys that the spec of any of the three kinds names, each once. */
@@ -86,7 +86,7 @@ export function flowContext(
     flow,
     flowId: `${flow.metadata.namespace}/${flow.metadata.name}`,
     recordFields: flow.spec.recordFields,
-    microBatching: flow.spec.microBatching?.enabled ?? plan.publisher.spec.microBatching.enabled,
+    microBatching: isMicroBatched(plan.publisher, flow.spec),
     assertTopic: (name) => assertTopic(plan, name),
     log: log.child({ flow: flow.metadata.name }),
   };

@@ -72,3 +72,8 @@ export function planOf(publisher: DataPublisher, manifests: Manifest[]): Plan {
 function runs({ metadata }: DataPublisher, flow: PublicationFlow): boolean {
   return flow.metadata.namespace === metadata.namespace && flow.spec.publisherRef.name === metadata.name;
 }
+
+/** A flow's own setting, or else its publisher's. */
+export function isMicroBatched(publisher: DataPublisher, { microBatching }: PublicationFlow['spec']): boolean {
+  return microBatching?.enabled ?? publisher.spec.microBatching.enabled;
+}

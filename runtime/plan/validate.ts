@@ -6,6 +6,7 @@ import { expressionProblem } from '../transform/cel/compile.js';
 import type { Fault, FieldPath } from './faults.js';
 import { ofKind, type Manifest, type Resource } from './manifests.js';
 import { findReferences } from './references.js';
+import { isMicroBatched } from './plan.js';
 
 export interface Findings {
   faults: Fault[];
@@ -87,7 +88,7 @@ function checkPublisher({ spec }: PublicationFlow, find: Find, blame: Blame): vo
       blame([side, 'topic'], `DataPublisher ${publisher.metadata.name} has no topic ${topic}; add it to spec.topics`);
     }
   }
-  const microBatching = spec.microBatching?.enabled ?? publisher.spec.microBatching.enabled;
+  const microBatching = isMicroBatched(publisher, spec);
   if (!microBatching && spec.destination.infor?.changes === 'DataLakeIngestion') {
     blame(
       ['destination', 'infor', 'changes'],

@@ -1,9 +1,9 @@
 import { isUtf8 } from 'node:buffer';
 import { Stalled } from '../../errors.js';
-import { blocksOf, isBlank } from '../../infor/lines.js';
+import { blocksOf } from '../../infor/lines.js';
 import { linesOf } from '../../payload.js';
 import type { Column } from '../../schema.js';
-import { isObject } from '../../transform/decode/json.js';
+import { isBlank, isObject } from '../../transform/decode/json.js';
 
 export interface Block {
   /** A JSON object and a newline each. */

@@ -10,7 +10,7 @@ import { ObjectReader, skipSpace, textOf } from './json-scan.js';
 
 type Options = Pick<JsonRows, 'incoming' | 'added' | 'checked'>;
 
-const isBlank = (line: Buffer): boolean => line.every((byte) => byte <= SPACE);
+export const isBlank = (line: Buffer): boolean => line.every((byte) => byte <= SPACE);
 
 const STRING = String.raw`"[^"\\\0-\x1f]*(?:\\(?:["\\/bfnrt]|u[\da-fA-F]{4})[^"\\\0-\x1f]*)*"`;
 const MEMBER = String.raw`${STRING}:(?:${STRING}|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null)`;
