@@ -75,6 +75,8 @@ export function serverPromises(create: (sql: string) => Promise<ServerErp>) {
     await sleep(700);
     await other.query('UPDATE invoice SET total = 31 WHERE id = 3; COMMIT');
     expect((await run.ended).code).toBe(0);
+    // PostgreSQL installs beside a reader, so that run may have ended before the last commit.
+    await bundle.run();
     await expectEqual(bundle, erp);
   });
 
