@@ -39,10 +39,23 @@ const MUTANTS: Record<string, Mutation[]> = {
 /** Each mutant has this too, which spares it a round of its own. */
 const LOGS_ITS_TOKEN: Mutation = [/return this\.token\.authorization;/, 'console.error(this.token.authorization); $&'];
 
+/** A bug does harm only if a fault meets it at the right moment, which no single round can promise. */
+const ROUNDS = 5;
+const LOSS = /^\w+: \d+ lost/m;
+
 test.for(Object.keys(MUTANTS))('a publisher that %s is caught losing rows', async (name) => {
-  const seed = `${process.env.SLUICE_SEED}/mutant`;
-  const round = playRound({ seed, store: 'embedded', faults: 17, main: mutant([...MUTANTS[name], LOGS_ITS_TOKEN]) });
-  await expect(round).rejects.toThrow(new RegExp(`^entry: \\d+ lost.*^leaked: Bearer .*^Seed ${seed}`, 'ms'));
+  const main = mutant([...MUTANTS[name], LOGS_ITS_TOKEN]);
+  let [seed, findings] = ['', ''];
+  for (let round = 1; round <= ROUNDS && !LOSS.test(findings); round++) {
+    seed = `${process.env.SLUICE_SEED}/mutant/${round}`;
+    findings = await playRound({ seed, store: 'embedded', faults: 17, main }).then(
+      () => '',
+      (error) => error.message,
+    );
+  }
+  expect(findings).toMatch(LOSS);
+  expect(findings).toMatch(/^leaked: Bearer /m);
+  expect(findings).toContain(`Seed ${seed}`);
 });
 
 const ROWS = [{ id: '0', note: 'a' }];

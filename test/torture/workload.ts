@@ -15,7 +15,7 @@ export interface Table {
 }
 
 export const TABLES: Table[] = [
-  // Only ever added to, since an update would hide a lost insert too.
+  // Only ever added to, and by every quick transaction, so that no later write can hide the loss of one.
   { name: 'entry', key: ['id'], steady: true },
   { name: 'invoice', key: ['id'], steady: true },
   { name: 'line', key: ['id', 'part'], steady: true },
@@ -125,7 +125,7 @@ export class Workload {
     random: Random,
   ) {
     this.writers = [
-      ...[1, 2, 3].map((writer) => this.write(random.fork(writer), WRITES, 100)),
+      ...[1, 2, 3].map((writer) => this.write(random.fork(writer), WRITES, 100, `${entries(1)};`)),
       this.write(random.fork('long'), LONG_WRITES, 1000),
       this.write(random.fork('ddl'), DDL, 3000),
     ];
@@ -136,11 +136,11 @@ export class Workload {
     await Promise.all(this.writers);
   }
 
-  private async write(random: Random, writes: Record<string, Write>, longestPauseMs: number) {
+  private async write(random: Random, writes: Record<string, Write>, longestPauseMs: number, prelude = '') {
     const pool = new pg.Pool({ connectionString: this.url, max: 1, lock_timeout: 1000 }).on('error', () => {});
     for (const [name, write] of random.deck(Object.entries(writes))) {
       if (this.stopped) break;
-      await pool.query(write(random, ++this.unique)).then(
+      await pool.query(prelude + write(random, ++this.unique)).then(
         () => this.done[name]++,
         ({ code, message }) => EXPECTED.test(code ?? message) || (this.failure = `${name} failed: ${message}`),
       );
