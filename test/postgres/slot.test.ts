@@ -209,3 +209,15 @@ test('while suspended, still shows retained WAL and lets go of a table that lose
   await sluice.until('erp', ({ phase, retainedWalBytes }) => phase === 'Suspended' && retainedWalBytes! > 1e6);
   expect(await publishedTables(database)).toEqual(['kept']);
 });
+
+test('a flow that is pointed at another database says how to free the one that it left', async () => {
+  const [old, other] = [await server.createDatabase(TABLE), await server.createDatabase(TABLE)];
+  const first = await reading(old);
+  await first.reader.close();
+  await expect.poll(() => slotOf(old)).toMatchObject({ active: false });
+  const { reason, message } = await reading(other, {}, first.feed.next()).catch((thrown) => thrown);
+  expect(reason).toBe('ServerReplaced');
+  await old.query(/run there: (.*;)/.exec(message)![1]);
+  expect(await slotOf(old)).toBeUndefined();
+  expect(await old.query('TABLE pg_publication')).toEqual([]);
+});

@@ -46,7 +46,7 @@ export async function startReader(context: FlowContext, url: string, sessions: S
 
     const visibility = new Visibility(session);
     if (feed.known.length > 0) await visibility.inherit();
-    const { system, timeline, publication } = checkpoint;
+    const { system, timeline, publication, slot } = checkpoint;
     const progress = new Progress(checkpoint);
 
     const stream = new ChangeStream({
@@ -56,7 +56,7 @@ export async function startReader(context: FlowContext, url: string, sessions: S
       replication,
       names,
       progress,
-      lineage: { system, timeline, publication },
+      lineage: { system, timeline, publication, slot },
       decoder: new Decoder({ session, context, watch, visibility, progress }),
       senderTimeoutMs: server.senderTimeoutMs,
       senderIsBusy: () => isBusy(session, server.pid),
@@ -85,7 +85,7 @@ async function establish(
   const publication = new Publication(session, names, server.version, resumed?.publication);
   const watch = new CatalogWatch(session, context.flow.spec.source.database!, publication, feed);
   const alignment = await watch.align();
-  const lineage = { system: server.system, timeline: server.timeline, publication: publication.oid! };
+  const lineage = { system: server.system, timeline: server.timeline, publication: publication.oid!, slot: names.slot };
   const checkpoint = resumed ?? (await slot.create(feed, lineage, server.version));
   await watch.declare(alignment, { writersEnded: !resumed });
   return { watch, checkpoint, server };

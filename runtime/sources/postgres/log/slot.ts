@@ -5,7 +5,7 @@ import { type Names, positionLost } from './names.js';
 import { parseLsn, type Position } from './progress.js';
 
 /** What a position in the log is relative to. */
-export type Lineage = { system: string; timeline: number; publication: number };
+export type Lineage = { system: string; timeline: number; publication: number; slot: string };
 export type Checkpoint = Lineage & Position;
 
 export interface ServerIdentity {
@@ -108,8 +108,13 @@ export class Slot {
   }
 
   private async checkLineage(checkpoint: Checkpoint, server: ServerIdentity, replication: Session): Promise<void> {
-    if (checkpoint.system !== server.system) {
-      throw positionLost(this.names, 'ServerReplaced', 'This is not the server that the flow has read so far.');
+    if (checkpoint.system !== server.system || checkpoint.slot !== this.name) {
+      throw positionLost(
+        this.names,
+        'ServerReplaced',
+        'This is not the database that the flow has read so far. If that one still runs, it keeps WAL until you run there: ' +
+          `SELECT pg_drop_replication_slot('${checkpoint.slot}'); DROP PUBLICATION ${this.names.publication};`,
+      );
     }
     const end =
       checkpoint.timeline === server.timeline ? server.lsn : await forkOf(checkpoint.timeline, server, replication);
