@@ -7,6 +7,7 @@ const BUNDLED = [
   'cli-progress',
   'commander',
   'croner',
+  'damerau-levenshtein',
   'decimal.js',
   'kysely',
   'lossless-json',

@@ -10,7 +10,7 @@ import { openSource } from './sources/open.js';
 import type { SourceTable } from './sources/source.js';
 import type { ServiceCheck } from './status.js';
 import { planTable } from './transform/plan.js';
-import { checkStrays } from './transform/strays.js';
+import { mentionsOf } from './transform/strays.js';
 
 export interface CheckOptions {
   log: Logger;
@@ -47,9 +47,9 @@ async function checkFlow(context: FlowContext, signal: AbortSignal): Promise<Pro
       const source = await openSource(context);
       try {
         errors.push(...(await source.check(signal)));
-        const { tables = [] } = (await source.survey?.(signal)) ?? {};
-        errors.push(...(await misfits(tables, context)).map(({ error }) => error));
-        for (const warning of checkStrays(spec, tables)) context.log.warn(warning);
+        const declaration = (await source.survey?.(signal)) ?? { tables: [] };
+        errors.push(...(await misfits(declaration.tables, context)).map(({ error }) => error));
+        errors.push(...(await mentionsOf(spec, declaration)).flatMap(({ mistake }) => mistake ?? []));
       } finally {
         await source.close();
       }

@@ -1,3 +1,4 @@
+import { sql } from 'kysely';
 import type { Json } from '../schema.js';
 import { ChunksVoid, type Loader } from '../sources/source.js';
 import { isDue } from '../store/deliveries.js';
@@ -5,6 +6,7 @@ import { advanceChunk, CHUNK_ATTEMPTS, type ChunkProgress, failChunk } from '../
 import { freeFor } from '../store/members.js';
 import type { ChunkRow, Db } from '../store/rows.js';
 import { readTable, requestReload } from '../store/tables.js';
+import { fingerprint } from './declaration.js';
 import type { Flow } from './flow.js';
 import { definitionOf } from './loads.js';
 import { Pipeline } from './pipeline.js';
@@ -50,6 +52,7 @@ export class ChunkReader {
         .selectFrom('chunks')
         .selectAll()
         .where('flow', '=', flow.name)
+        .where(sql<boolean>`exists (select 1 from flows where name = ${flow.name} and edition = ${flow.edition})`)
         .where(isDue())
         .where(freeFor(member, 'claimedBy'))
         .$if(busy.length > 0, (query) => query.where('id', 'not in', busy))
@@ -57,12 +60,21 @@ export class ChunkReader {
         .limit(1)
         .executeTakeFirst();
     const free = await next(flow.db);
-    if (!free || !store.shared) return free;
+    if (!free || !(await this.isDeclared(free))) return undefined;
+    if (!store.shared) return free;
     return flow.write(async (tx) => {
       const chunk = await next(tx);
       if (chunk) await tx.updateTable('chunks').set({ claimedBy: member }).where('id', '=', chunk.id).execute();
       return chunk;
     });
+  }
+
+  /** False from a change to the transforms until the flow's reader has checked them. */
+  private async isDeclared(chunk: ChunkRow): Promise<boolean> {
+    const { flow } = this;
+    const table = await readTable(flow.db, flow.name, chunk.table);
+    const plan = table && (await flow.plan(definitionOf(table)).catch(() => undefined));
+    return !plan || fingerprint(flow, plan) === table.fingerprint;
   }
 
   private async read(chunk: ChunkRow): Promise<void> {

@@ -2,12 +2,13 @@ import { digest } from '../digest.js';
 import { type Problem, problemOf, Stalled } from '../errors.js';
 import type { ObjectSchema } from '../schema.js';
 import type { Declaration } from '../sources/source.js';
+import { recall, remember } from '../store/flows.js';
 import { claimObjects } from '../store/origins.js';
 import { saveSchemas } from '../store/outbox.js';
 import type { Db, FlowRow } from '../store/rows.js';
 import { declareTables, requestReload } from '../store/tables.js';
 import type { TablePlan } from '../transform/job.js';
-import { checkStrays } from '../transform/strays.js';
+import { mentionsOf } from '../transform/strays.js';
 import type { Flow } from './flow.js';
 import { addressOf } from './settings.js';
 import { schemaIdOf } from './staging.js';
@@ -19,7 +20,7 @@ export interface Judged {
 
 /** Plans each declared table, and refuses those whose transforms do not fit or whose object has another origin. */
 export async function judge(flow: Flow, declaration: Declaration): Promise<Judged> {
-  for (const warning of checkStrays(flow.manifest.spec, declaration.tables)) flow.log.warn(warning);
+  const newlyFound = await checkSpelling(flow, declaration);
   const loadable = (await flow.source()).loader !== undefined;
   const refused = new Map(declaration.refused?.map(({ table, error }) => [table, problemOf(error)]));
   const refuse = (table: { name: string; captureOnly?: boolean }, error: unknown): void => {
@@ -53,11 +54,22 @@ export async function judge(flow: Flow, declaration: Declaration): Promise<Judge
   return {
     refused,
     async store(tx, row) {
+      await remember(tx, flow.name, new Map(newlyFound.map((id) => [id, true])));
       await saveSchemas(tx, schemas);
       await declareTables(tx, row, { accepted, refused, loadable });
       for (const reload of declaration.reloads ?? []) await requestReload(tx, flow.name, reload);
     },
   };
+}
+
+/** A name that was once found is spelt right, so a table or column that is dropped later stops no other. */
+export async function checkSpelling(flow: Flow, declaration: Declaration): Promise<string[]> {
+  const mentions = await mentionsOf(flow.manifest.spec, declaration);
+  const ids = mentions.map(({ id }) => id);
+  const foundBefore = await recall(flow.db, flow.name, ids);
+  const unproven = mentions.filter(({ id }) => !foundBefore.has(id));
+  for (const { mistake } of unproven) if (mistake) throw mistake;
+  return unproven.filter(({ found }) => found).map(({ id }) => id);
 }
 
 async function claim(flow: Flow, plans: TablePlan[]): Promise<Map<string, string>> {
@@ -74,7 +86,8 @@ async function claim(flow: Flow, plans: TablePlan[]): Promise<Map<string, string
   return flow.write((tx) => claimObjects(tx, claims));
 }
 
-function fingerprint(flow: Flow, { table, schema, transforms }: TablePlan): string {
+/** A table is reloaded when this changes. */
+export function fingerprint(flow: Flow, { table, schema, transforms }: TablePlan): string {
   const { source, destination } = flow.manifest.spec;
   return digest(
     [schema.object, schema.key, schema.recordFields, table.constant],

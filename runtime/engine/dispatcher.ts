@@ -1,4 +1,4 @@
-import { claimMessage, dueMessages } from '../store/deliveries.js';
+import { claimMessage, type Due, dueMessages } from '../store/deliveries.js';
 import type { Courier } from './delivery.js';
 import type { Pod } from './flow.js';
 
@@ -24,12 +24,12 @@ export class Dispatcher {
     while (this.hasRoomFor(0)) {
       const due = await dueMessages(store.db, member, [...this.inFlight.keys()]);
       const [next] = due
-        .filter(({ flow }) => (this.couriers.get(flow)?.pausedUntil ?? Infinity) <= performance.now())
+        .filter((message) => this.courierFor(message))
         .map((message) => ({ ...message, busy: this.of(message.flow).length }))
         .sort((a, b) => a.busy - b.busy);
       if (!next || !this.hasRoomFor(next.busy)) return;
       const message = await claimMessage(store, next.id, member);
-      const courier = this.couriers.get(next.flow);
+      const courier = this.courierFor(next);
       if (!message || !courier) return this.pod.sealed.ring();
       const done = courier.deliver(message).then(
         () => this.end(message.id, courier),
@@ -48,6 +48,11 @@ export class Dispatcher {
   async retire(courier: Courier): Promise<void> {
     if (this.couriers.get(courier.flow.name) === courier) this.couriers.delete(courier.flow.name);
     await Promise.all(this.of(courier.flow.name).map(({ done }) => done));
+  }
+
+  private courierFor({ flow, edition }: Due): Courier | undefined {
+    const courier = this.couriers.get(flow);
+    return courier?.flow.edition === edition && courier.pausedUntil <= performance.now() ? courier : undefined;
   }
 
   private of(flow: string): Delivery[] {

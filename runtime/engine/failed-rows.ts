@@ -1,21 +1,30 @@
 import { parse } from 'lossless-json';
+import { type Problem, SluiceError } from '../errors.js';
 import { linesOf } from '../payload.js';
 import type { Rows, SourceTable } from '../sources/source.js';
 import { markFailed } from '../store/deliveries.js';
 import { readPayload, remove } from '../store/outbox.js';
 import { type MessageRow, parsed } from '../store/rows.js';
 import { readTable } from '../store/tables.js';
+import { sourceNameOf } from '../transform/fields.js';
+import type { TablePlan } from '../transform/job.js';
+import { layoutOf } from '../transform/layout.js';
+import { columnsReadBy, widen } from '../transform/plan.js';
 import type { Capture } from './capture.js';
 import { definitionOf } from './loads.js';
 import { stage, type Stamped, transform } from './staging.js';
+
+class Incomplete extends SluiceError {}
 
 /** Transforms rows again on which an expression failed, once a reset has returned them to Pending. */
 export async function retryFailedRows(capture: Capture): Promise<void> {
   const { flow, signal, lease } = capture;
   const query = flow.db.selectFrom('messages').selectAll().where('state', '=', 'Pending').where('flow', '=', flow.name);
   for (const message of await query.where('kind', '=', 'failed').orderBy('id').execute()) {
+    let problem = parsed<Problem>(message.problem)!;
     const batch = await readAgain(capture, message).catch((error: unknown) => {
       signal.throwIfAborted();
+      if (error instanceof Incomplete) problem = flow.problemOf(error);
       flow.log.warn({ table: message.table }, flow.problemOf(error).message);
       return undefined;
     });
@@ -23,7 +32,7 @@ export async function retryFailedRows(capture: Capture): Promise<void> {
       const outputs = await transform(flow, 'changes', batch);
       await stage(flow, { outputs, lease, after: (tx) => remove(tx, message.id) }, signal);
     } else {
-      await capture.write((tx) => markFailed(tx, message.id, { problem: parsed(message.problem)! }));
+      await capture.write((tx) => markFailed(tx, message.id, { problem }));
     }
   }
 }
@@ -39,8 +48,7 @@ async function readAgain(capture: Capture, message: MessageRow): Promise<Stamped
   const { loader } = await flow.source();
   if (!loader?.fetch) {
     const plan = await flow.plan(table);
-    // The kept rows lack their excluded columns, which an expression would then take for NULL.
-    if (plan.transforms.some((step) => step.excludeColumns?.length)) return undefined;
+    await checkComplete(plan, kept[0]!);
     const { variation, timestamp, deleted } = plan.recordFields;
     const incoming = { variation, timestamp, deleted: { property: deleted, value: true } };
     const rows: Rows = {
@@ -62,6 +70,22 @@ async function readAgain(capture: Capture, message: MessageRow): Promise<Stamped
     variation += 2 * rows.count;
   }
   return batch;
+}
+
+/** Kept rows lack their excluded columns, which an expression would take for NULL. They all have the same columns. */
+async function checkComplete(plan: TablePlan, rows: Buffer): Promise<void> {
+  const kept = JSON.parse(rows.toString('utf8', 0, rows.indexOf('\n'))) as object;
+  const absent = [...new Set(await columnsReadBy(plan.transforms))].filter((name) => !Object.hasOwn(kept, name));
+  const undeclared = absent.filter((name) => !plan.table.columns.some((column) => column.name === name));
+  const widened = widen(plan, undeclared);
+  const published = (await layoutOf(widened)).columns.map((field) => sourceNameOf(widened.table, field));
+  const lost = absent.find((name) => !undeclared.includes(name) || !published.includes(name));
+  if (lost === undefined) return;
+  throw new Incomplete(
+    'ColumnNotKept',
+    `These rows of ${plan.table.name} were kept without the excluded column ${lost}, which an expression reads. ` +
+      'Publish them again, then discard this message.',
+  );
 }
 
 function keyOf(table: SourceTable, line: Buffer): string[] {

@@ -12,7 +12,7 @@ import type { Db, FlowRow } from '../store/rows.js';
 import type { Store } from '../store/store.js';
 import type { TablePlan, Transformers } from '../transform/job.js';
 import { planTable } from '../transform/plan.js';
-import { type Settings, settingsOf } from './settings.js';
+import { fingerprintOf, type Settings, settingsOf } from './settings.js';
 import { Bell } from './waiting.js';
 
 /** What the flows in one process share. */
@@ -39,6 +39,8 @@ export function newBells(): Pick<Pod, 'opened' | 'sealed' | 'published'> {
 /** One version of a flow's spec, as one pod runs it. */
 export class Flow {
   readonly name: string;
+  /** Pods see a change to a flow at different times, and this tells which of them agree. */
+  readonly edition: string;
   readonly context: FlowContext;
   readonly log: Logger;
   /** Rung when the store may hold something to do: a load, a chunk, a request. */
@@ -57,6 +59,7 @@ export class Flow {
     public manifest: PublicationFlow,
   ) {
     this.name = manifest.metadata.name;
+    this.edition = fingerprintOf(pod.plan, manifest.spec);
     this.context = flowContext(pod.plan, manifest, pod);
     this.log = this.context.log;
   }

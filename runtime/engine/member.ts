@@ -156,7 +156,7 @@ export class Member {
       if (held >= share && holder === member) await release(store, name, member);
       if (held >= share || (holder !== member && members.includes(holder!))) continue;
       if (once && this.awaitsPublishers(worker.flow.manifest)) continue;
-      const lease = await acquire(store, name, member);
+      const lease = await acquire(store, name, member, worker.flow.edition);
       if (lease === undefined) continue;
       worker.take(lease);
       held++;

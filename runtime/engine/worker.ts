@@ -65,6 +65,7 @@ export class FlowWorker {
     const resetAt = performance.now() + millis(flow.pod.plan.publisher.spec.periodicReset);
     const annotations = digest(flow.manifest.metadata.annotations);
     this.holding = { lease, annotations, resetAt, task: new Task(work, () => undefined) };
+    flow.pod.sealed.ring();
   }
 
   /** What the holder does by the clock or at a change of annotations, without restarting its reader. */

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { millis } from '../../crds/index.js';
+import { checkSpelling } from '../engine/declaration.js';
 import { nextVariation } from '../engine/feed.js';
 import type { Flow } from '../engine/flow.js';
 import { type Stamped, transform, tryStage } from '../engine/staging.js';
@@ -36,6 +37,7 @@ export class Inbox {
   private readonly waiting: Request[] = [];
   private waitingBytes = 0;
   private draining = false;
+  private wellSpelt = false;
 
   constructor(private readonly flow: Flow) {
     this.reader = new BodyReader(restTables(flow.manifest), flow.context.recordFields);
@@ -47,6 +49,8 @@ export class Inbox {
       throw new Refusal(503, 'Busy', 'Too much is waiting for the store. Try again.');
     this.waitingBytes += body.length;
     try {
+      if (!this.wellSpelt) await checkSpelling(this.flow, { tables: restTables(this.flow.manifest) });
+      this.wellSpelt = true;
       const batch: Request['batch'] = [];
       for (const rows of this.reader.read(body))
         batch.push({ rows, plan: await this.flow.plan(rows.table).catch(refuse) });

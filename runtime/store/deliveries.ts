@@ -18,8 +18,10 @@ export function isDue(): RawBuilder<boolean> {
   return sql`("notBefore" <= ${now} or "notBefore" > ${now + LONGEST_PAUSE_MS})`;
 }
 
+export type Due = { flow: string; edition: string | null; id: string };
+
 /** The oldest message of each flow that this member could deliver now, oldest first. */
-export async function dueMessages(db: Db, member: string, busy: string[]): Promise<{ flow: string; id: string }[]> {
+export async function dueMessages(db: Db, member: string, busy: string[]): Promise<Due[]> {
   // One step into the index for each flow, however long its backlog.
   const oldest = db
     .selectFrom('messages')
@@ -34,9 +36,9 @@ export async function dueMessages(db: Db, member: string, busy: string[]): Promi
     .limit(1);
   const flows = db
     .selectFrom('flows')
-    .select(['name as flow', oldest.as('id')])
+    .select(['name as flow', 'edition', oldest.as('id')])
     .where(isMember(member));
-  return (await flows.orderBy('id').execute()).flatMap(({ flow, id }) => (id ? { flow, id } : []));
+  return (await flows.orderBy('id').execute()).flatMap(({ id, ...flow }) => (id ? { ...flow, id } : []));
 }
 
 export function claimMessage(store: Store, id: string, member: string): Promise<MessageRow | undefined> {

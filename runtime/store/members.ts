@@ -64,11 +64,16 @@ export function freeFor(member: string, column: 'holder' | 'claimedBy'): RawBuil
 }
 
 /** Returns the fencing token, or undefined if another pod was quicker. */
-export async function acquire(store: Store, flow: string, member: string): Promise<number | undefined> {
+export async function acquire(
+  store: Store,
+  flow: string,
+  member: string,
+  edition: string,
+): Promise<number | undefined> {
   const row = await store.write({ flow, member }, (tx) =>
     tx
       .updateTable('flows')
-      .set({ holder: member, lease: sql`lease + 1` })
+      .set({ holder: member, lease: sql`lease + 1`, edition })
       .where('name', '=', flow)
       .where(freeFor(member, 'holder'))
       .returning('lease')

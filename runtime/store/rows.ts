@@ -31,6 +31,8 @@ interface FlowsTable {
   holder: string | null;
   /** The fencing token: it grows whenever the holder changes. */
   lease: Count;
+  /** That of its latest holder. A pod with another neither loads nor delivers. */
+  edition: string | null;
   checkpoint: JsonText | null;
   /** No variation above this has been stored. */
   variation: Count;

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import picomatch from 'picomatch';
 import type { Transform } from '../../crds/index.js';
 import { VOID_MARKER } from '../hub/void-marker.js';
-import type { RecordFields } from '../schema.js';
+import type { Column, RecordFields } from '../schema.js';
 import type { SourceTable } from '../sources/source.js';
 import type { TablePlan } from './job.js';
 import { layoutOf } from './layout.js';
@@ -13,6 +13,19 @@ export function transformsOf(object: string, transforms: Transform[]): Transform
     ({ object: pattern }) =>
       pattern === object || (object !== VOID_MARKER.object && picomatch.isMatch(object, pattern, { dot: true })),
   );
+}
+
+export async function columnsReadBy(transforms: Transform[]): Promise<string[]> {
+  const texts = transforms.flatMap(({ filter = [], calculatedFields = {} }) =>
+    Object.values(calculatedFields).concat(filter),
+  );
+  return texts.length === 0 ? [] : texts.flatMap((await import('./cel/compile.js')).columnsRead);
+}
+
+/** The plan for a table that has these further columns. */
+export function widen(plan: TablePlan, names: string[]): TablePlan {
+  const columns = [...plan.table.columns, ...names.map((name): Column => ({ name, type: 'any' }))];
+  return { ...plan, id: `${plan.id} ${JSON.stringify(names)}`, table: { ...plan.table, columns } };
 }
 
 /** Checks a flow's transforms against a table, and works out its schema. Throws `Stalled`. */

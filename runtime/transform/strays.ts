@@ -1,32 +1,93 @@
+import editDistance from 'damerau-levenshtein';
 import picomatch from 'picomatch';
-import type { PublicationFlow } from '../../crds/index.js';
+import type { PublicationFlow, Transform } from '../../crds/index.js';
 import { Stalled } from '../errors.js';
-import type { SourceTable } from '../sources/source.js';
+import type { Declaration, SourceTable } from '../sources/source.js';
 import { parseName, type TableEntry } from '../sources/tables.js';
+import { columnsReadBy, transformsOf } from './plan.js';
 
-/**
- * A transform with a misspelt object would publish what it was to exclude. Throws `Stalled` for one that is surely a
- * mistake, and returns a warning for each whose table may be yet to come.
- */
-export function checkStrays({ source, transforms }: PublicationFlow['spec'], tables: SourceTable[]): string[] {
+// A misspelt name in a transform would publish what it was to hold back, or filter every row out.
+
+type Spec = PublicationFlow['spec'];
+
+/** An object or a column that a transform names. */
+export interface Mention {
+  id: string;
+  found: boolean;
+  /** Why it is a mistake, unless it was found at some earlier time. */
+  mistake?: Stalled;
+}
+
+export async function mentionsOf(spec: Spec, declaration: Declaration): Promise<Mention[]> {
+  const mentions: Mention[] = [];
+  for (const [index, transform] of spec.transforms.entries()) {
+    const place = `transforms[${index}]`;
+    const tables = declaration.tables.filter(({ object }) => transformsOf(object, [transform]).length > 0);
+    const found = tables.length > 0;
+    const mistake = found ? undefined : objectMistake(place, transform, spec, declaration);
+    mentions.push({ id: `transform ${transform.object}`, found, mistake });
+    mentions.push(...(await columnMentions(place, transform, spec, tables)));
+  }
+  return mentions;
+}
+
+function objectMistake(
+  place: string,
+  transform: Transform,
+  { source }: Spec,
+  { tables, refused = [] }: Declaration,
+): Stalled | undefined {
+  const wanted = transform.object;
   const listed = (source.files ?? source.rest ?? source.dataLake)?.objects.map(({ name }) => name);
-  const objects = new Set(listed ?? tables.map(({ object }) => object));
-  return transforms.flatMap(({ object: wanted }, index) => {
-    if (objects.has(wanted) || picomatch.scan(wanted).isGlob) return [];
-    const message = `transforms[${index}] names the object ${wanted}, which the flow does not have.`;
-    const meant = tables.find(({ name, object }) =>
-      [name, parseName(name).name, object].some((each) => each.toLowerCase() === wanted.toLowerCase()),
-    );
-    if (meant) throw new Stalled('UnknownObject', `${message} Write ${meant.object}.`);
-    if (source.topic) return [];
-    if (!source.database?.tables.some((entry) => mayGive(entry, wanted)))
-      throw new Stalled('UnknownObject', `${message} Correct it, or remove it.`);
-    return message;
+  const withheld = refused.flatMap(({ table }) => source.database?.tables.map((entry) => objectOf(entry, table)) ?? []);
+  if ([...(listed ?? []), ...withheld].some((object) => transformsOf(object, [transform]).length > 0)) return undefined;
+
+  const message = `${place} names the object ${wanted}, which the flow does not have.`;
+  const meant = tables.find(({ name, object }) =>
+    [name, parseName(name).name, object].some((each) => areAlike(each, wanted.replaceAll('*', ''))),
+  );
+  if (meant) return new Stalled('UnknownObject', `${message} Write ${meant.object}.`);
+  // A topic's objects turn up one by one, and a database may not have been read yet.
+  if (picomatch.scan(wanted).isGlob || source.topic || (!listed && tables.length === 0)) return undefined;
+  const later = listed ? '' : ` For a table that is yet to come, write ${wanted}*.`;
+  return new Stalled('UnknownObject', `${message} Correct it, or remove it.${later}`);
+}
+
+function objectOf({ objectName = '{table}' }: TableEntry, table: string): string {
+  const { schema, name } = parseName(table);
+  return objectName.replaceAll('{table}', () => name).replaceAll('{schema}', () => schema);
+}
+
+/** A pattern passes over columns that a table lacks, and an open table may gain them, so only a near miss is refused. */
+async function columnMentions(
+  place: string,
+  transform: Transform,
+  { transforms }: Spec,
+  tables: SourceTable[],
+): Promise<Mention[]> {
+  const lenient = tables.filter(({ open, object }) => open || object !== transform.object);
+  if (lenient.length === 0) return [];
+  const read = lenient.some(({ open }) => open) ? await columnsReadBy([transform]) : [];
+  const present = new Set(lenient.flatMap(({ columns }) => columns.map(({ name }) => name)));
+  const made = transforms.flatMap(({ calculatedFields = {}, rename = {} }) => [
+    ...Object.keys(calculatedFields),
+    ...Object.values(rename),
+  ]);
+  const excludable = new Set([...present, ...made].map((name) => name.toLowerCase()));
+  const named = new Set([...read, ...(transform.excludeColumns ?? [])]);
+  return [...named].map((wanted) => {
+    const found = read.includes(wanted) ? present.has(wanted) : excludable.has(wanted.toLowerCase());
+    // Naming both spellings shows that both are meant.
+    const meant = found ? undefined : [...present].find((name) => !named.has(name) && areAlike(name, wanted));
+    const message = `${place} names the column ${wanted}, which ${transform.object} does not have. Write ${meant}.`;
+    const mistake = meant === undefined ? undefined : new Stalled('UnknownColumn', message);
+    return { id: `transform ${transform.object} ${wanted}`, found, mistake };
   });
 }
 
-function mayGive({ name: pattern, objectName = '{table}', includeRelated }: TableEntry, object: string): boolean {
-  const { schema, name } = parseName(pattern);
-  const template = objectName.replaceAll('{table}', () => name).replaceAll('{schema}', () => schema || '*');
-  return includeRelated || picomatch.isMatch(object, template, { nocase: true, dot: true });
+/** The same but for case, separators and one slip of the finger. Numbers, as in `address2`, are never slips. */
+function areAlike(...names: [string, string]): boolean {
+  const [one, other] = names.map((name) => name.toLowerCase().replace(/[-_ ]/g, '')) as [string, string];
+  const slips = Math.min(one.length, other.length) < 4 ? 0 : 1;
+  return one.replace(/\D/g, '') === other.replace(/\D/g, '') && editDistance(one, other).steps <= slips;
 }

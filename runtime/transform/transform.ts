@@ -1,5 +1,4 @@
 import { PIECE_BYTES } from '../payload.js';
-import type { Column } from '../schema.js';
 import type { Rows } from '../sources/source.js';
 import { decodeCopy } from './decode/copy.js';
 import { checkJson, decodeJson } from './decode/json.js';
@@ -7,6 +6,7 @@ import { decodePgOutput } from './decode/pgoutput.js';
 import { decodeValues } from './decode/values.js';
 import { Output } from './encode/output.js';
 import type { Job, JobResult, TablePlan } from './job.js';
+import { widen } from './plan.js';
 import { Records } from './records.js';
 import { templateOf, type Template } from './template.js';
 
@@ -22,12 +22,6 @@ async function cachedTemplate(plan: TablePlan, format: Rows['format']): Promise<
   templates.set(id, template);
   if (templates.size > MAX_TEMPLATES) templates.delete(templates.keys().next().value!);
   return template;
-}
-
-/** The plan for a table that has these further columns. */
-function widen(plan: TablePlan, names: string[]): TablePlan {
-  const columns = [...plan.table.columns, ...names.map((name): Column => ({ name, type: 'any' }))];
-  return { ...plan, id: `${plan.id} ${JSON.stringify(names)}`, table: { ...plan.table, columns } };
 }
 
 const bufferOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);

@@ -13,6 +13,8 @@ import { jsonOf, parseAs } from './values.js';
 interface Scope {
   table: SourceTable;
   variables: Map<string, Term>;
+  /** Collects the names of the columns that are read. */
+  read: Set<string>;
 }
 
 type NodeOf<Op> = Extract<ASTNode, { op: Op }>;
@@ -39,6 +41,7 @@ function select(target: ASTNode, index: Term, scope: Scope): Term {
   if (!isGlobal(target, 'row', scope)) return lookup(compile(target, scope), index);
   const name = index.constant?.value;
   if (typeof name !== 'string') throw new Fault('a column is named by a constant string');
+  scope.read.add(name);
   return columnTerm(scope.table, name);
 }
 
@@ -114,9 +117,9 @@ function compile(node: ASTNode, scope: Scope): Term {
   }
 }
 
-function compileText(text: string, table: SourceTable, role: Role): Term {
+function compileText(text: string, table: SourceTable, role: Role, read = new Set<string>()): Term {
   try {
-    const term = compile(parse(text).ast, { table, variables: new Map() });
+    const term = compile(parse(text).ast, { table, variables: new Map(), read });
     return role === 'filter' ? { type: BOOL, run: truthOf(term) } : term;
   } catch (error) {
     throw error instanceof ParseError ? new Fault(error.summary, error.range?.start) : error;
@@ -147,10 +150,19 @@ export function compileExpression(text: string, table: SourceTable, role: Role, 
   };
 }
 
+const ANY_TABLE: SourceTable = { name: '', object: '', origin: '', columns: [], key: [], open: true };
+
+/** The columns that an expression without a problem reads. */
+export function columnsRead(text: string): string[] {
+  const read = new Set<string>();
+  compileText(text, ANY_TABLE, 'field', read);
+  return [...read];
+}
+
 /** What is wrong with an expression whatever the table: its syntax, an unknown function, a bad constant. */
 export function expressionProblem(text: string, role: Role): string | undefined {
   try {
-    compileText(text, { name: '', object: '', origin: '', columns: [], key: [], open: true }, role);
+    compileText(text, ANY_TABLE, role);
     return undefined;
   } catch (error) {
     if (error instanceof Fault) return describe(error);
