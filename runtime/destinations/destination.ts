@@ -47,6 +47,8 @@ export interface ReadBack {
  * its own deadline, and ends soon after `signal` aborts.
  */
 export interface Destination {
+  /** Tells one place from another, whatever the credentials. When it changes, the flow's tables are loaded again. */
+  address: string[];
   limits: Limits;
   /** Throws `Stalled` for names that `prepare` is bound to refuse. Dials nothing. */
   checkNames?(schema: ObjectSchema): void;

@@ -74,7 +74,7 @@ export class ChunkReader {
     const { flow } = this;
     const table = await readTable(flow.db, flow.name, chunk.table);
     const plan = table && (await flow.plan(definitionOf(table)).catch(() => undefined));
-    return !plan || fingerprint(flow, plan) === table.fingerprint;
+    return !plan || fingerprint(flow, await flow.destination(), plan) === table.fingerprint;
   }
 
   private async read(chunk: ChunkRow): Promise<void> {

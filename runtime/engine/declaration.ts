@@ -1,3 +1,4 @@
+import type { Destination } from '../destinations/destination.js';
 import { digest } from '../digest.js';
 import { type Problem, problemOf, Stalled } from '../errors.js';
 import type { ObjectSchema } from '../schema.js';
@@ -10,7 +11,6 @@ import { declareTables, requestReload } from '../store/tables.js';
 import type { TablePlan } from '../transform/job.js';
 import { mentionsOf } from '../transform/strays.js';
 import type { Flow } from './flow.js';
-import { addressOf } from './settings.js';
 import { schemaIdOf } from './staging.js';
 
 export interface Judged {
@@ -44,12 +44,17 @@ export async function judge(flow: Flow, declaration: Declaration): Promise<Judge
     refuse(table, new Stalled('ObjectConflict', message));
   }
 
+  const destination = await flow.destination();
   const schemas = new Map<string, ObjectSchema>();
   const accepted = plans
     .filter(({ table }) => !refused.has(table.name))
     .map((plan) => {
       schemas.set(schemaIdOf(plan.schema), plan.schema);
-      return { table: plan.table, fingerprint: fingerprint(flow, plan), schemaId: schemaIdOf(plan.schema) };
+      return {
+        table: plan.table,
+        fingerprint: fingerprint(flow, destination, plan),
+        schemaId: schemaIdOf(plan.schema),
+      };
     });
   return {
     refused,
@@ -77,7 +82,7 @@ async function claim(flow: Flow, plans: TablePlan[]): Promise<Map<string, string
   const { plan } = flow.pod;
   const claims = {
     flow: flow.name,
-    address: addressOf(plan, flow.manifest),
+    address: digest((await flow.destination()).address),
     origins: new Map(
       plans.map(({ schema, table }) => [schema.object.toLowerCase(), digest(schema.origin, table.server)]),
     ),
@@ -87,13 +92,13 @@ async function claim(flow: Flow, plans: TablePlan[]): Promise<Map<string, string
 }
 
 /** A table is reloaded when this changes. */
-export function fingerprint(flow: Flow, { table, schema, transforms }: TablePlan): string {
+export function fingerprint(flow: Flow, { address }: Destination, { table, schema, transforms }: TablePlan): string {
   const { source, destination } = flow.manifest.spec;
   return digest(
     [schema.object, schema.key, schema.recordFields, table.constant],
     transforms.map(({ object: _, ...steps }) => steps),
     source.database?.excludeColumnTypes.toSorted(),
-    addressOf(flow.pod.plan, flow.manifest),
+    address,
     destination.files?.format,
   );
 }

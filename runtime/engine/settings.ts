@@ -32,12 +32,3 @@ export function fingerprintOf(plan: Plan, spec: object): string {
     named.map((connection) => connection && fingerprintOf(plan, connection.spec)),
   );
 }
-
-/** Tells one place that records go to from another. It stays the same when credentials change. */
-export function addressOf(plan: Plan, { metadata, spec: { destination } }: PublicationFlow): string {
-  const [name] = referencesOf(destination).connections;
-  if (!name) return digest(destination.topic ?? metadata.name);
-  const { files, sqlite, s3, kinesis } = plan.connections.find((found) => found.metadata.name === name)?.spec ?? {};
-  const place = files?.path ?? sqlite?.path ?? kinesis?.stream ?? (s3 ? [s3.bucket, s3.prefix] : name);
-  return digest(Object.keys(destination), place, destination.database?.schema);
-}

@@ -11,6 +11,7 @@ export function openHubDestination(context: FlowContext): Destination {
   if (topic) context.assertTopic(topic.name);
   for (const ref of [rest?.tokenSecretRef, rest?.signingSecretRef]) if (ref) context.secret(ref);
   return {
+    address: topic ? ['topic', topic.name] : ['rest', context.flowId],
     limits: { loadMessageBytes: Infinity, changeMessageBytes: Infinity, sealChanges: 'AtOnce' },
     async prepare({ object }) {
       if (!rest || !REPLY_FIELDS.test(object)) return;

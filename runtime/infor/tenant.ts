@@ -28,6 +28,12 @@ export class Tenant {
     private readonly resolver: Resolver,
   ) {}
 
+  /** Every flow into a tenant uses its Catalog, so that stands for it. */
+  address(): string[] {
+    const { url, tenant } = this.service('the Data Catalog', 'catalog', this.spec.catalog ?? {}).endpoint;
+    return [new URL(url).host, tenant];
+  }
+
   catalog(): Catalog {
     const { catalog } = this.spec;
     const url = trimmed(catalog?.url, CATALOG.onPremisesSuffix, '/object');

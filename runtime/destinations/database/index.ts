@@ -37,6 +37,7 @@ export async function openDatabase(context: FlowContext): Promise<Destination> {
   }
 
   return {
+    address: ['database', database.address, destination.database!.schema ?? ''],
     limits: { loadMessageBytes: MESSAGE_BYTES, changeMessageBytes: MESSAGE_BYTES, sealChanges: 'ByParameters' },
     prepare: (schema, signal) => inTurn(schema, signal, (db) => prepareTable(db, schema, writer)),
     send: (message, signal) =>

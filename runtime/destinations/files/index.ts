@@ -17,7 +17,8 @@ const FORMATS: Record<'Ndjson' | 'Csv' | 'Parquet', () => Promise<Format>> = {
 export async function openFiles(context: FlowContext): Promise<Destination> {
   const spec = context.flow.spec.destination.files!;
   const format = await FORMATS[spec.format]();
-  const store = await openObjectStore(context.connection(spec.connectionRef, 'files', 's3'), context);
+  const connection = context.connection(spec.connectionRef, 'files', 's3');
+  const store = await openObjectStore(connection, context);
   const compressed = spec.compression !== 'None';
   const gzipExtension = `${format.extension}.gz`;
   const extension = compressed && format.gzipped ? gzipExtension : format.extension;
@@ -37,6 +38,7 @@ export async function openFiles(context: FlowContext): Promise<Destination> {
   }
 
   return {
+    address: ['files', store.location, connection.s3?.endpoint ?? ''],
     limits: { loadMessageBytes: 50_000_000, changeMessageBytes: 50_000_000, sealChanges: 'ByParameters' },
     async prepare(schema, signal) {
       format.accept?.(schema);

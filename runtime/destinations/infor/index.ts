@@ -29,6 +29,7 @@ export function openInfor(context: FlowContext): Destination {
   const registrar = new Registrar(tenant.catalog(), context.flowId, context.log);
 
   return {
+    address: ['infor', ...tenant.address()],
     limits: limitsOf(spec, context.microBatching),
     checkNames: (schema) => registrar.checkNames(schema),
     prepare: (schema, signal) => registrar.register(schema, signal),

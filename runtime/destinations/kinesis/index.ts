@@ -23,8 +23,10 @@ export function openKinesis(context: FlowContext): Destination {
   const spec = context.flow.spec.destination.kinesis!;
   const problem = propertiesProblem(spec.properties);
   if (problem) throw new Stalled('UnknownProperty', `properties ${problem}.`);
-  const stream = new KinesisStream(context.connection(spec.connectionRef, 'kinesis').kinesis!, context);
+  const connection = context.connection(spec.connectionRef, 'kinesis').kinesis!;
+  const stream = new KinesisStream(connection, context);
   return {
+    address: ['kinesis', connection.stream, connection.region ?? '', connection.endpoint ?? ''],
     limits: LIMITS,
     // A stream has no schema.
     prepare: async () => {},
