@@ -35,8 +35,10 @@ test('flows spread over the pods, a frozen pod is fenced, and leaving loses noth
       .toBe(true);
   await expectHolders(2);
 
+  // A pod that froze while it wrote to the source would keep everyone else out of that file.
+  erp.exec('BEGIN IMMEDIATE');
   first.child.kill('SIGSTOP');
-  erp.exec(invoices(3001, 3100) + invoices(11, 20, 'quote'));
+  erp.exec(`${invoices(3001, 3100)} ${invoices(11, 20, 'quote')} COMMIT`);
   await erp.expectEqual();
   await erp.expectEqual('quote');
   const expelled = await store.query('SELECT id FROM store.members');
