@@ -34,9 +34,11 @@ test('a Manual flow runs on request only, flushes at its end and keeps history b
 });
 
 test('scheduled runs missed while down are made up once', async () => {
-  const erp = new Erp(undefined, { flow: { schedule: '0 3 1 1 *', timeZone: 'Asia/Tokyo' } });
+  // Half a year away, so that it cannot fall due while the test runs.
+  const month = String(((new Date().getUTCMonth() + 6) % 12) + 1).padStart(2, '0');
+  const erp = new Erp(undefined, { flow: { schedule: `0 3 15 ${Number(month)} *`, timeZone: 'Asia/Tokyo' } });
   const first = await serving(erp);
-  await first.until({ phase: 'Idle', nextRunAt: expect.stringMatching(/-12-31T18:00:00/) });
+  await first.until({ phase: 'Idle', nextRunAt: expect.stringContaining(`-${month}-14T18:00:00`) });
   await first.stop();
   new Sqlite(join(erp.state, 'store.db')).exec('update flows set scheduledUntil = 0').close();
 
