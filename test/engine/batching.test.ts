@@ -1,22 +1,11 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import Sqlite from 'better-sqlite3';
 import { expect, test } from 'vitest';
 import { connection, flow } from '../support/sluice.js';
-import { Erp, erpSource, filesAt, invoices, invoiceTable, json, serving } from './support.js';
+import { Erp, erpSource, filesAt, inStore, invoices, invoiceTable, json, serving } from './support.js';
 
 const SLOW = { microBatching: { maxDelay: '1h', minMessageSize: '100k' } };
 const sealedBy = (reason: string) => `sluice_message_size_bytes_count{flow="erp",sealed_by="${reason}"}`;
-
-function inStore(erp: Erp, sql: string) {
-  const store = new Sqlite(join(erp.state, 'store.db'));
-  try {
-    const statement = store.prepare(sql);
-    return statement.reader ? statement.pluck().get() : statement.run().changes;
-  } finally {
-    store.close();
-  }
-}
 
 test('a load goes out at once, and changes wait for minMessageSize or maxDelay', async () => {
   const erp = new Erp(undefined, { publisher: SLOW });
@@ -66,6 +55,7 @@ test('a dead destination fills only its own outbox, says so, and loses nothing',
   writeFileSync(erp.out, 'a file where the directory should be');
   const running = await serving(erp);
   await running.until({ phase: 'Running' }, 'other');
+  await expect.poll(() => running.metric('sluice_records_total{flow="erp",stage="staged"}')).toBe(10);
   erp.exec(invoices(11, 20_000));
 
   await running.until({ outbox: { full: true } });

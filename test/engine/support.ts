@@ -80,3 +80,13 @@ export async function serving(project: Project) {
 
 export const json = async (project: Project, ...args: string[]) =>
   JSON.parse((await project.sluice(...args, '-o', 'json')).stdout);
+
+export function inStore(project: Project, sql: string) {
+  const store = new Sqlite(join(project.state, 'store.db'));
+  try {
+    const statement = store.prepare(sql);
+    return statement.reader ? statement.pluck().get() : statement.run().changes;
+  } finally {
+    store.close();
+  }
+}

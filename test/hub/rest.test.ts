@@ -4,15 +4,18 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { expect, onTestFinished, test } from 'vitest';
-import { serving } from '../engine/support.js';
+import { inStore, serving } from '../engine/support.js';
 import { Project, publisher } from '../support/sluice.js';
 import { billing, client, shop, tokens } from './support.js';
 
 async function hub(flows: object[], spec: object = {}) {
-  const project = new Project([publisher({ transformers: 1, topics: [{ name: 'sales' }], ...spec }), tokens, ...flows]);
+  const project = new Project();
+  const retain = (retention: string) =>
+    project.write([publisher({ transformers: 1, topics: [{ name: 'sales', retention }], ...spec }), tokens, ...flows]);
+  retain('1h');
   const running = await serving(project);
   await running.until({ phase: 'Running' }, 'shop');
-  return { project, running, ...client(running.url) };
+  return { project, running, retain, ...client(running.url) };
 }
 
 test('rows keep their digits, and an event is served until it is acknowledged', async () => {
@@ -94,7 +97,8 @@ test('an Idempotency-Key makes a retry safe, also at the same time and across a 
   const replies = await Promise.all([1, 2, 3, 4].map(() => publish(body, key)));
   await running.stop('SIGKILL');
   const restarted = await serving(project);
-  await restarted.until({ phase: 'Running' }, 'shop');
+  // The phase is still that of the killed process.
+  await restarted.until({ holder: expect.any(String) }, 'shop');
   const again = client(restarted.url);
   for (const reply of replies) expect(await again.publish(body, key)).toEqual(reply);
   expect(await again.publish({ invoice: [{ id: 2 }] }, key)).toMatchObject({ http: 409 });
@@ -103,9 +107,12 @@ test('an Idempotency-Key makes a retry safe, also at the same time and across a 
 });
 
 test('requests within the grouping time make one event, which subscribers get when it ends', async () => {
-  const { publish, events, drain } = await hub([shop({ groupingTime: '4s' }), billing()]);
+  const { project, publish, events, drain } = await hub([shop({ groupingTime: '1h' }), billing()]);
   const replies = await Promise.all([1, 2, 3].map((id) => publish({ invoice: [{ id }] })));
   expect(new Set(replies.map(({ eventId }) => eventId)).size).toBe(1);
+  expect(await events('billing')).toEqual([]);
+
+  expect(inStore(project, 'update events set closesAt = closesAt - 3600000')).toBe(1);
   expect(await drain(3)).toHaveLength(3);
   expect(await events('shop')).toMatchObject([{ eventStatus: 'Complete', targetSuccessRows: '3' }]);
 });
@@ -132,22 +139,21 @@ test('notifyUrl is called with a signature, and again after it fails', async () 
 });
 
 test('a full topic answers 503 until its data expires', async () => {
-  const { publish, running } = await hub([shop()], {
-    state: { size: '1M' },
-    topics: [{ name: 'sales', retention: '4s' }],
-  });
+  const { publish, running, retain } = await hub([shop()], { state: { size: '1M' } });
   expect(await publish({ visit: [{ page: randomBytes(400_000).toString('base64') }] })).toMatchObject({ http: 200 });
   expect(await publish({ visit: [{}] })).toMatchObject({ http: 503, reason: 'StoreFull' });
+  retain('1s');
   await running.until({ outbox: { bytes: 0, full: false } }, 'shop');
   expect(await publish({ visit: [{}] })).toMatchObject({ http: 200 });
 });
 
 test('an acknowledgement can be repeated after its rows have expired', async () => {
-  const { publish, consume } = await hub([shop(), billing()], { topics: [{ name: 'sales', retention: '3s' }] });
+  const { publish, consume, retain } = await hub([shop(), billing()]);
   await publish({ invoice: [{ id: 1 }] });
   await expect.poll(consume).toHaveProperty('aggregatedEventId');
   const { aggregatedEventId: eventId } = await consume();
   await consume({ ackEventId: eventId });
+  retain('1s');
   await expect.poll(() => consume({ requestType: 'RECONSUME', eventId })).toMatchObject({ http: 404 });
   expect(await consume({ ackEventId: eventId })).toMatchObject({ http: 200 });
 });
