@@ -19,6 +19,11 @@ async function confirmedPast(database: any, lsn: string) {
 
 const endOfLog = async () => (await server.admin.query('SELECT pg_current_wal_lsn() AS lsn'))[0].lsn;
 
+const sendersOf = (database: any) =>
+  database.query(
+    `SELECT wait_event FROM pg_stat_activity WHERE backend_type = 'walsender' AND datname = current_database()`,
+  );
+
 /** Waits for status messages that the reader sends from now on. */
 async function replies(database: any, count: number) {
   const { active_pid } = await slotOf(database);
@@ -45,10 +50,7 @@ test('confirms nothing that is not stored, and outlasts wal_sender_timeout while
   await expect.poll(() => waiting).toBe(true);
   await replies(database, 4);
   expect(await slotOf(database)).toMatchObject({ confirmed_flush_lsn: before.confirmed_flush_lsn, active: true });
-  const [{ state }] = await database.query(
-    `SELECT wait_event AS state FROM pg_stat_activity WHERE backend_type = 'walsender' AND datname = current_database()`,
-  );
-  expect(state).not.toMatch(/WaitForWal/i);
+  await expect.poll(() => sendersOf(database)).toEqual([{ wait_event: expect.stringMatching(/WriteData/i) }]);
 
   storing.open();
   room.open();
@@ -135,7 +137,8 @@ test.each<[string, (database: any, feed: any) => unknown]>([
   const database = await server.createDatabase(TABLE);
   const first = await reading(database);
   await first.reader.close();
-  await expect.poll(() => slotOf(database)).toMatchObject({ active: false });
+  // An inactive slot may be one that the sender has yet to take.
+  await expect.poll(() => sendersOf(database)).toEqual([]);
   await database.query('INSERT INTO t VALUES (1)');
   await harm(database, first.feed);
   const slot = await slotOf(database);
