@@ -37,6 +37,10 @@ test('the REST API answers through its Service and from either of two pods', asy
   const service = `http://${(await namespace.get('Service', status.service)).spec.clusterIP}:8080`;
   const pods = (await namespace.pods()).map((pod) => urlOf(pod, ''));
   expect(pods).toHaveLength(2);
+  // A flow is Ready on the word of one pod, and the other may get the plan later.
+  for (const pod of pods) {
+    await expect.poll(async () => (await (await fetch(`${pod}/status`)).json()).flows).toHaveLength(2);
+  }
   const publish = (origin: string, id: string, token = TOKENS.in) =>
     post(`${origin}/v1/publications/in/data`, token, { orders: [{ id }] });
   await expect.poll(() => publish(service, 'refused', TOKENS.out)).toMatchObject({ status: 401 });

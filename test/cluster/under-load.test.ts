@@ -106,8 +106,10 @@ test('adding state.postgres carries undelivered changes over, and loads nothing 
 
   await namespace.patch('PublicationFlow', 'payment', { spec: { microBatching: null } });
   await expectFlowing();
-  const loads = (await lake.objects('payment')).filter(({ dl_instance_count }) => dl_instance_count >= 2000);
-  expect(loads).toHaveLength(1);
+  const large = (await lake.objects('payment')).filter(({ dl_instance_count }) => dl_instance_count >= 2000);
+  // Changes that waited for long can be as many as a load, but there are deletes among them.
+  const payloads = await Promise.all(large.map(({ dl_id }) => lake.payload(dl_id)));
+  expect(payloads.filter((payload) => !payload.includes('"_deleted":true')).length).toBe(1);
 });
 
 test('scaling to three spreads the flows, and brings a disruption budget and a selector for an HPA', async () => {
@@ -146,11 +148,12 @@ test('helm upgrade and a failover of the operator restart no publisher', async (
 
   const { name } = (await leader()).metadata;
   await api.call('DELETE', `/api/v1/namespaces/${SYSTEM}/pods/${name}`, { body: { gracePeriodSeconds: 0 } });
+  // The deleted pod's process may go on for a moment.
+  await expect.poll(async () => (await leader())?.metadata.name ?? name).not.toBe(name);
   await namespace.annotate('PublicationFlow', 'invoice', 'publish', 'after-failover');
   await expect
     .poll(async () => (await namespace.get('PublicationFlow', 'invoice')).status.handled.publish)
     .toBe('after-failover');
-  expect((await leader()).metadata.name).not.toBe(name);
   expect(await namespace.incarnations()).toEqual(pods);
 });
 
