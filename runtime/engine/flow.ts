@@ -12,7 +12,7 @@ import type { Db, FlowRow } from '../store/rows.js';
 import type { Store } from '../store/store.js';
 import type { TablePlan, Transformers } from '../transform/job.js';
 import { planTable } from '../transform/plan.js';
-import { fingerprintOf, type Settings, settingsOf } from './settings.js';
+import { editionOf, type Settings, settingsOf } from './settings.js';
 import { Bell } from './waiting.js';
 
 /** What the flows in one process share. */
@@ -59,7 +59,7 @@ export class Flow {
     public manifest: PublicationFlow,
   ) {
     this.name = manifest.metadata.name;
-    this.edition = fingerprintOf(pod.plan, manifest.spec);
+    this.edition = editionOf(pod.plan, manifest.spec);
     this.context = flowContext(pod.plan, manifest, pod);
     this.log = this.context.log;
   }

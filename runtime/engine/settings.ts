@@ -32,3 +32,15 @@ export function fingerprintOf(plan: Plan, spec: object): string {
     named.map((connection) => connection && fingerprintOf(plan, connection.spec)),
   );
 }
+
+/** Changes with what a flow reads and where it writes. It is stored, so it leaves out passwords, which a hash may give away. */
+export function editionOf(plan: Plan, spec: PublicationFlow['spec']): string {
+  const valuesIn = (part: object = {}): (string | undefined)[] =>
+    referencesOf(part).secrets.map(({ name, key }) => plan.secrets[name]?.[key]);
+  const places = referencesOf(spec).connections.map((name) => {
+    const connection = plan.connections.find(({ metadata }) => metadata.name === name)?.spec;
+    const [url] = valuesIn(connection?.postgres ?? connection?.mysql);
+    return [connection, url?.replace(/\/\/.*@|\?.*/gs, ''), valuesIn(connection?.infor)];
+  });
+  return digest(spec, places);
+}
