@@ -18,6 +18,7 @@ const CASES: Record<string, () => Promise<void>> = {
   'many-tables': size.manyTables,
   idle: running.idle,
   'start-up': running.startUp,
+  'take-over': running.takeOver,
   'shared-store': orderLines.sharedStore,
   'into-postgres': orderLines.intoPostgres,
   'query-all': orderLines.queryAll,

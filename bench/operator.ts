@@ -9,7 +9,7 @@ import { setup } from '../test/cluster/support/setup.js';
 
 const FLOWS = 200;
 const ROWS = 100;
-const TARGET = { seconds: 60, mebibytes: 200 };
+const TARGET = { seconds: 60, mebibytes: 200, changeSeconds: 15 };
 
 const resource = (kind: string, name: string, spec: object) => ({
   apiVersion: 'sluice.dev/v1alpha1',
@@ -69,13 +69,24 @@ try {
   await until('the flows', async () => flows.all().filter(isReady).length === FLOWS);
   const seconds = elapsed();
 
+  const changedAt = elapsed();
+  const change = { spec: { microBatching: { maxDelay: '1m' } } };
+  const { generation } = (await namespace.patch('PublicationFlow', 'shop-0', change)).metadata;
+  const isChanged = (flow: any) => flow.status.observedGeneration === generation && isReady(flow);
+  await until('the changed flow', async () => flows.all().some(isChanged));
+  const changeSeconds = elapsed() - changedAt;
+
   const { name } = (await leader()).metadata;
   const status = await kubectl('-n', SYSTEM, 'exec', name, '--', 'cat', '/proc/1/status');
   const mebibytes = Number(/VmHWM:\s+(\d+) kB/.exec(status)![1]) / 1024;
   console.log(`${FLOWS} flows and their connections applied in ${applied.toFixed(1)} s`);
   console.log(`All Ready ${seconds.toFixed(1)} s after the first was applied (target: ${TARGET.seconds} s)`);
   console.log(`Peak memory of the operator: ${mebibytes.toFixed(0)} MiB (target: ${TARGET.mebibytes} MiB)`);
-  if (seconds > TARGET.seconds || mebibytes > TARGET.mebibytes) process.exitCode = 1;
+  console.log(
+    `One flow changed in place and Ready again: ${changeSeconds.toFixed(1)} s (target: ${TARGET.changeSeconds} s)`,
+  );
+  if (seconds > TARGET.seconds || mebibytes > TARGET.mebibytes || changeSeconds > TARGET.changeSeconds)
+    process.exitCode = 1;
 } finally {
   watching.abort();
   await namespace.remove();

@@ -49,6 +49,7 @@ export function start(command: string, args: string[], env = process.env) {
 
   return {
     output,
+    kill,
     usage,
     ended,
     stop: () => (child.kill(), ended()),

@@ -92,8 +92,31 @@ export async function startUp(): Promise<void> {
       () => publication.deliver(),
     );
   });
-  const detail = `--help: ${shown(help.seconds, 's')}; Node.js alone: ${shown(bare.seconds, 's')}`;
-  figure('A run with nothing to send', run.seconds, 's', {}, detail);
+  figure('A run with nothing to send', run.seconds, 's');
+  figure('sluice --help', help.seconds, 's', { must: 0.3 }, `Node.js alone: ${shown(bare.seconds, 's')}`);
+}
+
+/** From SIGKILL of the process that reads a flow until another has delivered a row written then. */
+export async function takeOver(): Promise<void> {
+  const [{ seconds }] = await measure(async () => {
+    const data = { database: await newDatabase(ORDER_LINES), table: 'order_line', rows: 1 };
+    const sink = new Files();
+    const publication = new Publication(data, { sink, sharedStore: true, flow: { microBatching: { maxDelay: '1s' } } });
+    return publication.during(async () => {
+      const first = await publication.serve();
+      first.kill();
+      const killedAt = performance.now();
+      const second = publication.start('run');
+      await data.database.query('CALL add_order_lines(1, 1)');
+      await second.until(() => sink.messages().length > 0);
+      const seconds = (performance.now() - killedAt) / 1000;
+      await second.stop();
+      await publication.drop();
+      await sink.expect(1);
+      return { seconds };
+    });
+  });
+  figure("A killed pod's flow delivers again", seconds, 's', { must: 30 });
 }
 
 /** Each request has one row, and is answered only once that is synced. */

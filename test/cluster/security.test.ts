@@ -144,5 +144,6 @@ test('the operator removes the slot itself when no publisher is left', async () 
   expect(await slotsOf(invoice)).toHaveLength(2);
   for (const name of ['invoice', 'inside']) await namespace.delete('PublicationFlow', name);
   await expect.poll(() => slotsOf(invoice)).toEqual([]);
-  expect(door.callers.size).toBe(2);
+  // Beside the publisher's pod, one of the operator's, or two if another took over meanwhile.
+  expect(door.callers.size).toBeGreaterThan(1);
 });
