@@ -1,12 +1,13 @@
 import type { Logger } from 'pino';
 import type { PublicationFlow } from '../crds/index.js';
 import { reportStore } from './engine/publisher.js';
+import { dropFormerSource } from './engine/former-source.js';
 import { Bell } from './engine/waiting.js';
 import { type Problem, Stalled } from './errors.js';
 import { groupBy } from './lists.js';
 import { flowContext } from './plan/context.js';
 import type { Plan } from './plan/plan.js';
-import { openSource } from './sources/open.js';
+import { dropSource } from './sources/open.js';
 import type { PublisherReport } from './status.js';
 import { discardMessage, resetErrors } from './store/deliveries.js';
 import { isDirectoryHeld } from './store/embedded.js';
@@ -196,12 +197,8 @@ export class Control {
     const context = flowContext(this.plan, this.manifestOf(flow), options);
     const suspended = await this.isRunning();
     if (suspended) await this.setSuspended(flow, true, options.signal);
-    const source = await openSource(context);
-    try {
-      await source.drop?.(options.signal);
-    } finally {
-      await source.close();
-    }
+    await dropFormerSource(context, await this.write(flow, (tx) => readFlow(tx, flow)), options.signal);
+    await dropSource(context, options.signal);
     await this.write(flow, async (tx) => {
       await forgetFlow(tx, flow);
       await releaseObjects(tx, flow);

@@ -3,7 +3,7 @@ import { problemOf } from '../../runtime/errors.js';
 import { flowContext } from '../../runtime/plan/context.js';
 import { manifestsOf } from '../../runtime/plan/manifests.js';
 import { planOf } from '../../runtime/plan/plan.js';
-import { openSource } from '../../runtime/sources/open.js';
+import { dropSource } from '../../runtime/sources/open.js';
 import { publicationOf } from '../../runtime/sources/postgres/log/names.js';
 import { prefixOf } from '../../runtime/sources/triggers/names.js';
 import type { FlowReport } from '../../runtime/status.js';
@@ -92,12 +92,8 @@ async function drop(scope: Scope, flow: PublicationFlow): Promise<void> {
   }));
   const plan = planOf(publisher, manifestsOf(documents));
 
-  const source = await openSource(flowContext(plan, flow, { log: scope.log, allowedPaths: [] }));
-  try {
-    await source.drop?.(AbortSignal.timeout(DROP_DEADLINE_MS));
-  } finally {
-    await source.close();
-  }
+  const context = flowContext(plan, flow, { log: scope.log, allowedPaths: [] });
+  await dropSource(context, AbortSignal.timeout(DROP_DEADLINE_MS));
 }
 
 function cleanedByPod(flow: Flow, { problem }: FlowReport): Notice[] {

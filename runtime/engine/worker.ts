@@ -10,6 +10,7 @@ import { Courier } from './delivery.js';
 import type { Dispatcher } from './dispatcher.js';
 import { WHEN_RUNG } from './duties.js';
 import type { Flow } from './flow.js';
+import { takeUpSource } from './former-source.js';
 import { hold } from './holder.js';
 import { Observer } from './observer.js';
 import { nextTime } from './schedule.js';
@@ -53,6 +54,7 @@ export class FlowWorker {
     const { flow } = this;
     const work = async (signal: AbortSignal): Promise<void> => {
       try {
+        await takeUpSource(flow, lease, signal);
         await takeUpAnnotations(flow, lease);
         await hold(flow, lease, this.suspended, signal);
         this.finished = true;

@@ -16,3 +16,13 @@ export async function openSource(context: FlowContext): Promise<Source> {
   if (context.flow.spec.source.rest) return (await import('../hub/rest-source.js')).openRestSource(context);
   throw new Stalled('UnknownSource', `${context.flowId} names no source`);
 }
+
+/** Removes what a flow created in its source. */
+export async function dropSource(context: FlowContext, signal: AbortSignal): Promise<void> {
+  const source = await openSource(context);
+  try {
+    await source.drop?.(signal);
+  } finally {
+    await source.close();
+  }
+}

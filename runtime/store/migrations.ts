@@ -11,8 +11,8 @@ const MIGRATIONS: ((uncompressed: Uncompressed) => string)[] = [
   (uncompressed) => `
     create table members (id text primary key, name text not null, "expiresAt" bigint not null);
     create table flows (
-      name text primary key, holder text, lease bigint not null default 0, edition text, checkpoint text,
-      variation bigint not null default 0, "mayRestart" integer not null default 0, afresh integer not null default 0,
+      name text primary key, holder text, lease bigint not null default 0, edition text, source text,
+      checkpoint text, variation bigint not null default 0, "mayRestart" integer not null default 0, afresh integer not null default 0,
       "hasPast" integer not null default 0, suspended integer not null default 0,
       "outboxBytes" bigint not null default 0, "loadBytes" bigint not null default 0, run text,
       "scheduledUntil" bigint not null, observation text, handled text not null, verification text);

@@ -33,6 +33,8 @@ interface FlowsTable {
   lease: Count;
   /** That of its latest holder. A pod with another neither loads nor delivers. */
   edition: string | null;
+  /** The `spec.source` that the checkpoint belongs to. */
+  source: JsonText | null;
   checkpoint: JsonText | null;
   /** No variation above this has been stored. */
   variation: Count;

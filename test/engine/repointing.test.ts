@@ -1,8 +1,8 @@
 import { expect, onTestFinished, test } from 'vitest';
-import { usePostgres } from '../postgres/support.js';
+import { manifestsFor, publishing, usePostgres } from '../postgres/support.js';
 import { inforConnection } from '../support/infor.js';
 import { startTestLake } from '../support/lake.js';
-import { databaseConnection } from '../support/sluice.js';
+import { connection, databaseConnection, scratchDirectory } from '../support/sluice.js';
 import { Erp, json } from './support.js';
 
 const server = usePostgres();
@@ -31,4 +31,44 @@ test('an .ionapi file of another lake fills that lake', async () => {
     await erp.runOnce();
     expect(await lake.query('SELECT id FROM invoice')).toHaveLength(10);
   }
+});
+
+test('a change of capture leaves neither slot nor trigger behind, and misses nothing', async () => {
+  const database = await server.createDatabase(
+    'CREATE TABLE invoice (id int PRIMARY KEY); INSERT INTO invoice SELECT generate_series(1, 5)',
+  );
+  const project = publishing(database);
+  const installed = () =>
+    database.query(`SELECT 'Log' AS capture FROM pg_replication_slots WHERE database = current_database()
+                    UNION SELECT 'Log' FROM pg_publication UNION SELECT 'Triggers' FROM pg_trigger`);
+  const captureWith = (capture: string) => project.write(manifestsFor(database, project.out, { source: { capture } }));
+  for (const [index, capture] of ['Log', 'Triggers', 'Log'].entries()) {
+    await database.query(`UPDATE invoice SET id = id + 10 WHERE id = ${index + 1}`);
+    captureWith(capture);
+    await project.runOnce();
+    await project.expectEqual('invoice');
+    expect(await installed()).toEqual([{ capture }]);
+  }
+  captureWith('Triggers');
+  await project.succeed('drop', 'erp');
+  expect(await installed()).toEqual([]);
+});
+
+test('a flow whose former source cannot be cleaned up stalls, until it is told to leave that', async () => {
+  const database = await server.createDatabase('CREATE TABLE invoice (id int PRIMARY KEY)');
+  const project = publishing(database);
+  await project.runOnce();
+  const source = { files: { connectionRef: { name: 'in' }, objects: [{ name: 'quote', pattern: '*.csv' }] } };
+  const write = (deletionPolicy: string) =>
+    project.write([
+      ...manifestsFor(database, project.out, { url: `${database.url}_gone`, flow: { source, deletionPolicy } }),
+      connection('in', { files: { path: scratchDirectory() } }),
+    ]);
+  write('Delete');
+  expect(await project.sluice('run', '--once')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('What capture: Log created in the database of erp cannot be removed'),
+  });
+  write('Retain');
+  await project.runOnce();
 });
