@@ -36,6 +36,16 @@ export function untypedColumns(object: FileObject): Column[] {
   );
 }
 
+/** To transforms a space is no underscore, so a column that they exclude is spelled as they do. */
+export function spelledAsExcluded(object: FileObject, columns: Column[], excluded: string[]): Column[] {
+  const named = new Set(expectedNames(object));
+  return columns.map((column) => {
+    const spellings = excluded.filter((name) => foldName(name) === foldName(column.name));
+    const isMatched = spellings.some((name) => name.toLowerCase() === column.name.toLowerCase());
+    return named.has(column.name) || isMatched ? column : { ...column, name: spellings[0] ?? column.name };
+  });
+}
+
 /** Fits the records of one file to an object's columns, and adds the columns that are new. */
 export class Columns {
   readonly list: Column[];
@@ -79,10 +89,8 @@ export class Columns {
       return this.format === 'json' || this.declared.has(column.name) ? value : JSON.stringify(value);
     const cell = readValue(this.format === 'json' ? textOf(value) : value, column);
     if (cell !== undefined) return cell;
-    throw new Flaw(
-      line,
-      `${column.name} must be ${expectationOf(column)}. Correct the file, or declare the column as text`,
-    );
+    const otherwise = column.type === 'text' ? '' : ', or declare the column as text';
+    throw new Flaw(line, `${column.name} must be ${expectationOf(column)}. Correct the file${otherwise}`);
   }
 
   private place(name: string, line: number): number {

@@ -19,6 +19,8 @@ interface Candidate extends Header {
   cells: string[];
   /** The rows below have as many cells. */
   regular: boolean;
+  /** For each line that is not blank, by its number from 0: whether the delimiter divides its row. */
+  divided: Map<number, boolean>;
 }
 
 export const isBlank = (cell: string): boolean => cell.trim() === '';
@@ -36,23 +38,48 @@ function candidateOf(sample: string, delimiter: string, isHeader: (cells: string
   const at = rows.findIndex(isHeader);
   const cells = rows[at];
   if (cells === undefined) return undefined;
+  const lines = rows.flatMap((row) => Array.from({ length: 1 + lineBreaksIn(row.join()) }, () => row));
   return {
     delimiter,
     spaced: cells.length > 1 && cells.slice(1).every((cell) => cell.startsWith(' ')),
-    linesAbove: rows.slice(0, at).reduce((lines, row) => lines + 1 + lineBreaksIn(row.join()), 0),
+    linesAbove: lines.indexOf(cells),
     cells,
     regular: rows.slice(at).every((row) => row.length === cells.length || row.every(isBlank)),
+    divided: new Map(lines.flatMap((row, line) => (row.every(isBlank) ? [] : [[line, row.length > 1]]))),
   };
 }
+
+/** Of the header and the lines below it. */
+const tableLines = ({ divided, linesAbove }: Candidate): boolean[] =>
+  [...divided].flatMap(([line, isDivided]) => (line < linesAbove ? [] : isDivided));
 
 function bestOf(
   sample: string,
   isHeader: (cells: string[]) => boolean,
   delimiters = DELIMITERS,
 ): Candidate | undefined {
-  return delimiters
-    .flatMap((delimiter) => candidateOf(sample, delimiter, isHeader) ?? [])
+  const candidates = delimiters.flatMap((delimiter) => candidateOf(sample, delimiter, isHeader) ?? []);
+  // A row of an uneven table is no header, however regular its decimal commas make the rest look.
+  const isRow = ({ linesAbove }: Candidate): boolean =>
+    candidates.some((other) => other.linesAbove < linesAbove && other.divided.get(linesAbove));
+  return candidates
+    .filter((candidate) => !isRow(candidate))
     .sort((a, b) => +b.regular - +a.regular || a.linesAbove - b.linesAbove || b.cells.length - a.cells.length)[0];
+}
+
+/** One column is the likelier reading if the delimiter is in just some of its values. */
+function isOneColumn(list: Candidate, table: Candidate): boolean {
+  const lines = tableLines(table);
+  return list.regular && list.linesAbove < table.linesAbove && 2 * lines.filter(Boolean).length <= lines.length;
+}
+
+/** Several lines above a header without rows may as well be one column, whose last value holds a delimiter. */
+function refuseDoubt(table: Candidate): void {
+  if (tableLines(table).length > 1 || table.divided.size <= 2) return;
+  throw new Flaw(
+    table.linesAbove + 1,
+    "this may be the header, or a value that holds a delimiter. Declare the object's columns",
+  );
 }
 
 const namesIn = (cells: string[]): string[] => cells.map((cell) => foldName(cell.trim().replace(/^"(.*)"$/, '$1')));
@@ -68,8 +95,8 @@ export function findHeader(sample: string, expected: string[]): Header {
 
   const table = bestOf(sample, (cells) => filled(cells) > 1 && hasWanted(cells));
   const list = bestOf(sample, (cells) => filled(cells) > 0 && hasWanted(cells), [',']);
-  // One column is the likelier reading if nothing else gives regular rows, as with a semicolon in some values.
-  const header = list?.regular && !table?.regular ? list : (table ?? list);
+  if (table && expected.length === 0) refuseDoubt(table);
+  const header = list && (!table || isOneColumn(list, table)) ? list : table;
   if (header) return header;
   // The file is empty, or has a flaw that reading it will name.
   if (expected.length === 0 || isBlank(sample)) return { delimiter: ',', spaced: false, linesAbove: 0 };

@@ -5,7 +5,7 @@ import { Stalled } from '../../errors.js';
 import type { Column } from '../../schema.js';
 import { planTable, transformsOf } from '../../transform/plan.js';
 import type { Feed, Reader, SourceTable } from '../source.js';
-import { startingColumns, untypedColumns, type Cells, type FileObject } from './columns.js';
+import { spelledAsExcluded, startingColumns, untypedColumns, type Cells, type FileObject } from './columns.js';
 import { Content } from './content.js';
 import type { Arrival, Inbox } from './inbox.js';
 import { Flaw } from './records.js';
@@ -102,7 +102,10 @@ export class FileReader implements Reader {
     );
   }
 
-  private tableOf({ name, key = [] }: FileObject, columns: Column[]): SourceTable {
+  private tableOf(object: FileObject, found: Column[]): SourceTable {
+    const { name, key = [] } = object;
+    const excluded = transformsOf(name, this.context.flow.spec.transforms).flatMap((each) => each.excludeColumns ?? []);
+    const columns = spelledAsExcluded(object, found, excluded);
     return { name, object: name, origin: `files:${name}`, server: this.inbox.store.location, columns, key, open: true };
   }
 

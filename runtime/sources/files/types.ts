@@ -38,7 +38,12 @@ function readInstant(text: string): string | undefined {
   return micros === undefined ? undefined : new Date(Number(micros / 1000n)).toISOString().replace('.000Z', fraction);
 }
 
-const READINGS: Record<Exclude<ColumnType, 'text' | 'any'>, Reading> = {
+const READINGS: Record<Exclude<ColumnType, 'any'>, Reading> = {
+  // JSON can escape half of a character, which UTF-8 cannot hold.
+  text: {
+    read: (text) => (/\p{Surrogate}/u.test(text) ? undefined : text),
+    expected: 'text without half of a surrogate pair',
+  },
   boolean: { read: readBoolean, expected: 'true or false' },
   integer: { read: readInteger, expected: 'a 64-bit integer in plain digits, like -1234' },
   decimal: { read: readDecimal, expected: `a number ${NUMBER_FORM}` },
@@ -57,7 +62,8 @@ const READINGS: Record<Exclude<ColumnType, 'text' | 'any'>, Reading> = {
 
 /** Text stays as it is. Any other value may have spaces around it, and is null if there is nothing else. */
 export function readValue(text: string, column: Column): string | null | undefined {
-  if (column.type === 'text' || column.type === 'any') return text;
+  if (column.type === 'any') return text;
+  if (column.type === 'text') return READINGS.text.read(text, column);
   const trimmed = text.trim();
   return trimmed === '' ? null : READINGS[column.type].read(trimmed, column);
 }
