@@ -5,10 +5,10 @@ import type { ObjectSchema } from '../../schema.js';
 import { quote } from '../../transform/encode/json.js';
 import { type Cell, columnsOf, isString, lineWriter, rowsOf, textOf } from '../cells.js';
 import type { Message } from '../destination.js';
-import { canonicalNumber } from '../numbers.js';
-import type { Binding, Dialect, LockMode, Merge } from './dialect.js';
+import { canonicalNumber, digitsOf } from '../numbers.js';
+import type { Binding, Dialect, LockMode, Merge, StoredColumn } from './dialect.js';
 import { digestOf, type Entry, Ledger, type Tombstone } from './ledger.js';
-import { bindingsOf, storedColumnsOf } from './table.js';
+import { bindingsOf, omittedFrom, storedColumnsOf } from './table.js';
 
 /** Bounds the memory of a delivery and the size of a statement. */
 const BATCH_BYTES = 900_000;
@@ -54,7 +54,7 @@ async function targetOf(db: Dialect, schema: ObjectSchema, ledger: Ledger): Prom
   if (!entry || bindings.length < storedColumnsOf(schema).length) {
     throw new Transient('SchemaChanged', `The table ${db.table(schema.object)}, or a column of it, was dropped.`);
   }
-  return { target: new Target(db, schema, bindings, ledger, entry), entry };
+  return { target: new Target(db, schema, bindings, omittedFrom(bindings, table!, entry), ledger, entry), entry };
 }
 
 async function applyLocked(
@@ -101,6 +101,7 @@ class Target {
     private readonly db: Dialect,
     private readonly schema: ObjectSchema,
     bindings: Binding[],
+    private readonly omitted: StoredColumn[],
     private readonly ledger: Ledger,
     private readonly entry: Entry,
   ) {
@@ -123,7 +124,7 @@ class Target {
     );
     // Deletes go first: a new row may take a unique value from a deleted one.
     if (deletes!.length > 0) {
-      const stage = await this.db.stage(this.schema.object, [...this.#key, this.#variation], deletes!);
+      const stage = await this.#stage([...this.#key, this.#variation], deletes!);
       await this.db.remove(this.#merge(), stage);
     }
     if (upserts!.length > 0) await this.#upsert(upserts!);
@@ -131,9 +132,15 @@ class Target {
 
   async holdsNewer(rows: Cell[][]): Promise<boolean> {
     const { table, sameKey, variation } = this.#merge();
-    const stage = await this.db.stage(this.schema.object, [...this.#key, this.#variation], rows);
+    const stage = await this.#stage([...this.#key, this.#variation], rows);
     const newer = `SELECT 1 FROM ${stage} AS s JOIN ${table} AS t ON ${sameKey} WHERE t.${variation} > s.${variation}`;
     return (await this.db.query(newer)).length > 0;
+  }
+
+  async #stage(bindings: Binding[], rows: Cell[][]): Promise<string> {
+    const stage = await this.db.stage(this.schema.object, bindings, rows);
+    await this.db.alignKeys?.(this.schema.object, this.#key, stage);
+    return stage;
   }
 
   #newestOf(rows: Cell[][]): Change[] {
@@ -151,7 +158,10 @@ class Target {
     const json = cells[cell];
     if (!json)
       throw new Rejected('KeyMissing', `A row of ${this.schema.object} has NULL in the key column ${column.name}.`);
-    return JSON.stringify(isString(json) ? textOf(json) : canonicalNumber(json));
+    if (!isString(json)) return JSON.stringify(canonicalNumber(json));
+    // A database's column without a type tells 7 from '7'.
+    const text = textOf(json);
+    return JSON.stringify(column.type === 'any' && column.native && digitsOf(text) ? json : text);
   }
 
   /** Drops the changes that a later delete has overtaken, and leaves a tombstone for each delete that remains. */
@@ -193,7 +203,7 @@ class Target {
     if (this.expectsNewKeys && (await db.tryInsert?.(this.schema.object, this.#written, rows))) return;
     this.expectsNewKeys = false;
     const merge = this.#merge();
-    const stage = await db.stage(this.schema.object, this.#written, rows);
+    const stage = await this.#stage(this.#written, rows);
     await db.upsert(merge, stage);
     if (this.#doubtfulKey.length === 0) return;
     const strays = await db.query(
@@ -217,6 +227,7 @@ class Target {
     return {
       table: db.table(this.schema.object),
       columns: this.#written.map(nameOf),
+      omitted: this.omitted.map(({ name }) => db.quote(name)),
       key,
       variation: nameOf(this.#variation),
       sameKey: [...key.map((name) => `t.${name} = s.${name}`), ...sameBytes].join(' AND '),

@@ -43,6 +43,8 @@ export interface Binding {
 export interface Merge {
   table: string;
   columns: string[];
+  /** Not staged. An update sets them as an insert would. */
+  omitted: string[];
   key: string[];
   variation: string;
   sameKey: string;
@@ -87,6 +89,8 @@ export interface Dialect {
   widen(table: string, binding: Binding, key: Column[]): Promise<void>;
   /** Fills a new stage that has the types of the table. Gives its name for a FROM clause. */
   stage(table: string, bindings: Binding[], rows: Cell[][]): Promise<string>;
+  /** Where a column tells 7 from '7' and the source does not: gives staged keys the form that the table has them in. */
+  alignKeys?(table: string, key: Binding[], stage: string): Promise<void>;
   /** A faster way in for rows whose keys are probably new. False, with nothing changed, if the table refuses any. */
   tryInsert?(table: string, bindings: Binding[], rows: Cell[][]): Promise<boolean>;
   /** Both leave alone a row whose variation is higher than the staged one's. */

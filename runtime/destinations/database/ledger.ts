@@ -12,7 +12,8 @@ const MESSAGES = `${OWN_PREFIX}messages`;
 export const digestOf = (text: string): string => hash('sha256', text).slice(0, 32);
 
 export interface Entry {
-  claim: Claim;
+  /** `brought` is kept where records differ in their columns: all that any had, in lower case. */
+  claim: Claim & { brought?: string[] };
   flows: string[];
   /** No tombstone of the object ranks higher. */
   lastDelete?: bigint;
@@ -80,6 +81,10 @@ export class Ledger {
     const values = [this.id, this.schema.object, JSON.stringify(claim), '[]'].map((text) => db.literal(text));
     await db.query(`INSERT INTO ${db.table(OBJECTS)} (object_id, name, claim, flows) VALUES (${values.join(', ')})`);
     return earlier.length > 0;
+  }
+
+  async setClaim(claim: Entry['claim']): Promise<void> {
+    await this.#set(`claim = ${this.db.literal(JSON.stringify(claim))}`);
   }
 
   async setFlows(flows: string[]): Promise<void> {

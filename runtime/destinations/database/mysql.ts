@@ -35,6 +35,8 @@ const LOCK_WAIT_SECONDS = 10;
 /** `wait_timeout` frees the lock of a publisher that has gone silent. */
 const SETTINGS = `SET sql_mode = concat(@@sql_mode, ',NO_AUTO_VALUE_ON_ZERO'), default_storage_engine = InnoDB,
   wait_timeout = 60, net_write_timeout = 600`;
+/** Otherwise InnoDB refuses a table with a few hundred texts, however short. In MySQL, setting it takes a privilege. */
+const ALLOW_WIDE_TABLES = 'SET innodb_strict_mode = OFF';
 /** The collations that mind case, accents and trailing spaces, in MySQL and in MariaDB. */
 const SERVER_FACTS = `SELECT collation_name, @@lower_case_table_names, @@max_allowed_packet
   FROM information_schema.collations WHERE collation_name IN ('utf8mb4_0900_bin', 'utf8mb4_nopad_bin') ORDER BY 1 DESC`;
@@ -70,6 +72,9 @@ async function connect(target: MysqlTarget, schema: string, signal: AbortSignal)
   const session = await MysqlSession.open(target, signal);
   try {
     await session.query(SETTINGS);
+    await session.query(ALLOW_WIDE_TABLES).catch((error: unknown) => {
+      if (!(error instanceof MysqlRefusal)) throw error;
+    });
     const [facts] = await session.query(SERVER_FACTS);
     if (!facts)
       throw new Stalled('ServerTooOld', 'The database destination needs MySQL 8.0.23 or MariaDB 10.3, or later.');
@@ -150,6 +155,12 @@ class Mysql implements Dialect {
     return this.session.query(sql, undefined, timeoutMs).catch((error: unknown) => {
       if (!(error instanceof MysqlRefusal)) throw error;
       if (/NO_SUCH_TABLE|BAD_FIELD/.test(error.code)) throw new Transient('SchemaChanged', error.message);
+      if (/^(CREATE|ALTER)/.test(sql) && /TOO_BIG_ROWSIZE|TOO_MANY_FIELDS/.test(error.code)) {
+        throw new Stalled(
+          'TooManyColumns',
+          `${error.message} Leave columns out with excludeColumns, or create the table yourself with shorter types.`,
+        );
+      }
       const cause = /^(INSERT|UPDATE|DELETE)/.test(sql) && REFUSALS.find(([codes]) => codes.test(error.code))?.[1];
       throw cause
         ? new Rejected('RowRefused', `A row was refused: ${cause}. ${error.message}`)
@@ -230,13 +241,14 @@ class Mysql implements Dialect {
 
   /** ON DUPLICATE KEY UPDATE would overwrite another row that shares any unique value. */
   async upsert(merge: Merge, stage: string): Promise<void> {
-    const { table, columns, key, sameKey } = merge;
+    const { table, columns, omitted, key, sameKey } = merge;
     const insert = `INSERT INTO ${table} (${columns.join(', ')}) SELECT ${columns.map((name) => `s.${name}`).join(', ')} FROM ${stage} AS s`;
     if (key.length === 0) {
       await this.query(insert);
       return;
     }
     const assignments = columns.filter((name) => !key.includes(name)).map((name) => `t.${name} = s.${name}`);
+    assignments.push(...omitted.map((name) => `t.${name} = DEFAULT`));
     await this.query(
       `UPDATE ${stage} AS s STRAIGHT_JOIN ${table} AS t ON ${sameKey} SET ${assignments.join(', ')} WHERE ${isNotNewer(merge)}`,
     );

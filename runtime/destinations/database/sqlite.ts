@@ -199,6 +199,21 @@ class Sqlite implements Dialect {
     return stage;
   }
 
+  async alignKeys(table: string, key: Binding[], stage: string): Promise<void> {
+    const isLoose = ({ column, stored }: Binding): boolean => stored.type === 'any' && !column.native;
+    if (!key.some(isLoose)) return;
+    const nameOf = ({ stored }: Binding): string => quoteName(stored.name);
+    const same = key.map((binding) => {
+      const [stored, staged] = ['t', 's'].map((alias) => `${alias}.${nameOf(binding)}`);
+      if (!isLoose(binding)) return `${stored} = ${staged}`;
+      const [text, number] = [`CAST(${staged} AS TEXT)`, `CAST(${staged} AS NUMERIC)`];
+      return `${stored} IN (${staged}, ${text}, iif(CAST(${number} AS TEXT) = ${text}, ${number}, NULL))`;
+    });
+    const names = key.filter(isLoose).map(nameOf);
+    const found = `SELECT ${names.map((name) => `t.${name}`).join(', ')} FROM ${quoteName(table)} AS t WHERE ${same.join(' AND ')}`;
+    await this.query(`UPDATE ${stage} AS s SET (${names.join(', ')}) = (${found}) WHERE EXISTS (${found})`);
+  }
+
   async upsert(merge: Merge, stage: string): Promise<void> {
     // OR ABORT overrides a constraint's own ON CONFLICT REPLACE or IGNORE, which would lose a row.
     await this.query(upsertOnConflict(merge, stage).replace('INSERT', 'INSERT OR ABORT'));

@@ -3,8 +3,11 @@ import type { Prepared } from '../destination.js';
 import type { Column, ObjectSchema } from '../../schema.js';
 import { asciiLowerCase, assertDistinctNames, columnsOf } from '../cells.js';
 import { claimOf } from '../ownership.js';
-import type { Binding, Dialect, StoredTable } from './dialect.js';
-import { createLedger, Ledger, OWN_PREFIX } from './ledger.js';
+import type { Binding, Dialect, StoredColumn, StoredTable } from './dialect.js';
+import { createLedger, type Entry, Ledger, OWN_PREFIX } from './ledger.js';
+
+/** The origins whose records need not all have the same columns. */
+const OPEN_ORIGIN = /^(rest|topic|dataLake):/;
 
 export interface Writer {
   flowId: string;
@@ -48,8 +51,22 @@ export async function prepareTable(db: Dialect, schema: ObjectSchema, writer: Wr
     }
     if (!entry.flows.includes(writer.flowId)) await ledger.setFlows([...entry.flows, writer.flowId]);
     await (table ? extend(db, schema, table, entry.claim.created) : create(db, schema));
+    if (OPEN_ORIGIN.test(schema.origin)) await noteColumns(ledger, entry, schema);
   });
   return { emptied };
+}
+
+async function noteColumns(ledger: Ledger, { claim }: Entry, { columns }: ObjectSchema): Promise<void> {
+  const brought = [...new Set([...(claim.brought ?? []), ...columns.map(({ name }) => name.toLowerCase())])];
+  if (brought.length !== claim.brought?.length) await ledger.setClaim({ ...claim, brought });
+}
+
+/** The columns that other records of the object have filled, and these lack. */
+export function omittedFrom(bindings: Binding[], table: StoredTable, { claim }: Entry): StoredColumn[] {
+  const [brought, bound] = [new Set(claim.brought), new Set(bindings.map(({ stored }) => stored))];
+  return table.columns.filter(
+    (stored) => brought.has(stored.name.toLowerCase()) && !bound.has(stored) && !stored.generated,
+  );
 }
 
 const keyOf = ({ key, columns }: ObjectSchema): Column[] =>
