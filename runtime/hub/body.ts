@@ -51,10 +51,11 @@ export class BodyReader {
     const deletes: number[] = [];
     const rows = given.map((row, index) => {
       const place = `Row ${index + 1} of ${table.name}`;
-      const missing = table.key.find((column) => (row.get(column) ?? 'null') === 'null');
-      if (missing !== undefined) throw badRequest(`${place} has no value for its key column ${missing}.`);
+      const cells = table.columns.map((column) => valueOf(column, row.get(column.name), place));
+      const missing = table.columns.find(({ name }, cell) => cells[cell] === null && table.key.includes(name));
+      if (missing) throw badRequest(`${place} has no value for its key column ${missing.name}.`);
       if (this.isDelete(table, row, place)) deletes.push(index);
-      return table.columns.map((column) => valueOf(column, row.get(column.name), place));
+      return cells;
     });
     return { format: 'values', table, rows, deletes, count: rows.length };
   }
@@ -83,11 +84,26 @@ export class BodyReader {
 
     const shape = JSON.stringify([table.name, ...added]);
     if (!this.shapes.has(shape)) {
+      assertNames(table, added);
       if (this.shapes.size >= SHAPES_KEPT) this.shapes.clear();
       const columns = [...table.columns, ...[...added].map((name): Column => ({ name, type: 'any' }))];
       this.shapes.set(shape, { ...table, columns });
     }
     return this.shapes.get(shape)!;
+  }
+}
+
+/** Rows that were answered for could otherwise never reach a database or a data lake. */
+function assertNames({ name: object, columns }: SourceTable, added: Set<string>): void {
+  const seen = new Map(columns.map(({ name }) => [name.toLowerCase(), name]));
+  for (const name of added) {
+    if (name === '') throw badRequest(`A property of ${object} has no name.`);
+    const twin = seen.get(name.toLowerCase());
+    if (twin !== undefined)
+      throw badRequest(
+        `${object} has both ${twin.slice(0, 100)} and ${name.slice(0, 100)}. Spell them alike, or rename one.`,
+      );
+    seen.set(name.toLowerCase(), name);
   }
 }
 

@@ -46,7 +46,7 @@ export interface Serving {
 export function takeServing(flow: Flow, request: ConsumeRequest): Promise<Serving | undefined> {
   return flow.write(async (tx) => {
     const number = await takeNumbers(tx, 1);
-    if (request.ackEventId !== undefined) await acknowledge(tx, flow, request.ackEventId);
+    if (request.ackEventId !== undefined) await acknowledge(tx, flow, request.ackEventId, number);
     if (request.requestType !== 'PROCESS') {
       if (request.eventId === undefined) throw badRequest(`${request.requestType} needs an eventId.`);
       return earlier(tx, flow, request.eventId);
@@ -95,10 +95,11 @@ async function serve(tx: Db, waiting: EventRow[], aggregatedId: number | undefin
   return { id, events };
 }
 
-async function acknowledge(tx: Db, flow: Flow, id: number): Promise<void> {
-  // A caller that missed the reply acknowledges again, by when the rows may have made way for others.
+async function acknowledge(tx: Db, flow: Flow, id: number, nextId: number): Promise<void> {
+  // A caller that missed the reply acknowledges again, by when the rows, or the event itself, may have made way for
+  // others. No event does so before it is acknowledged.
   const event = await readEvent(tx, id);
-  if (event?.flow === flow.name && event.status === 'Complete') return;
+  if (event ? event.flow === flow.name && event.status === 'Complete' : id < nextId) return;
   const { events } = await earlier(tx, flow, id);
   const open = events.filter(({ status }) => status === 'Processing');
   if (open.length > 0) await mark(tx, [{ id }, ...open], { status: 'Complete', endedAt: Date.now() });
