@@ -4,6 +4,7 @@ import { ResultExpired } from '../../infor/compass.js';
 import { RETRIEVAL } from '../../infor/protocol.js';
 import type { Tenant } from '../../infor/tenant.js';
 import type { SourceTable } from '../source.js';
+import { editionOf, inEdition } from './edition.js';
 import type { Input, Pass, Setting } from './input.js';
 import { queryFor } from './period.js';
 import { resultOf, resultTable, rowsOf } from './result.js';
@@ -33,16 +34,16 @@ async function horizonOf(pass: Pass, tenant: Tenant): Promise<Horizon> {
 /** `query` with `mode: Incremental`: reads what the lake took in since the last run. */
 export class Incremental implements Input {
   readonly name: string;
-  private readonly key: string;
+  private key = '';
   private progress?: Progress;
 
   constructor(private readonly setting: Setting) {
     this.name = setting.object.name;
-    this.key = `period:${digest(this.name, setting.object.query)}`;
   }
 
   async survey(pass: Pass, last: SourceTable | undefined): Promise<SourceTable> {
     const { object, tenant } = this.setting;
+    this.key ||= await this.keyOf(pass);
     this.progress ??= ((await pass.feed.recall([this.key])).get(this.key) as Progress | undefined) ?? { from: 0 };
     const { from, job } = this.progress;
     let columns = last?.columns;
@@ -74,6 +75,17 @@ export class Incremental implements Input {
     }
     // That job was an earlier run's, and this run has yet to catch up.
     if (resumed) await this.read(pass, await this.survey(pass, table));
+  }
+
+  /** Another query starts from the beginning. So do other transforms, unless that would double rows without a key. */
+  private async keyOf({ feed }: Pass): Promise<string> {
+    const { object, spec } = this.setting;
+    const used = Object.entries(spec.variables).filter(([name]) => object.query!.includes(`\${${name}}`));
+    const edition = object.key?.length ? await editionOf(feed, this.setting) : 0;
+    return inEdition(
+      `period:${digest(this.name, object.query, ...used.map(([name, value]) => `${name}=${value}`).sort())}`,
+      edition,
+    );
   }
 
   private reach(pass: Pass, table: SourceTable, progress: Progress, lines: Buffer[] = []): Promise<void> {

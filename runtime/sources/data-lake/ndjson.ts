@@ -3,7 +3,12 @@ import { Stalled } from '../../errors.js';
 import { blocksOf } from '../../infor/lines.js';
 import { linesOf } from '../../payload.js';
 import type { Column } from '../../schema.js';
+import { OPEN_BRACE } from '../../transform/ascii.js';
+import { eachProperty, skipSpace, textOf, unquote } from '../../transform/decode/json-scan.js';
 import { isBlank, isObject } from '../../transform/decode/json.js';
+import { microsOf } from '../../transform/instants.js';
+
+const PLAIN = /^\d{1,18}[,}]/;
 
 export interface Block {
   /** A JSON object and a newline each. */
@@ -33,4 +38,37 @@ export async function* ndjsonBlocks(chunks: AsyncIterable<Buffer>, id: string): 
     }
     yield { lines };
   }
+}
+
+/** So are their variations. */
+export async function* ranked(blocks: AsyncIterable<Block>, id: string, property: string): AsyncGenerator<Block> {
+  const label = Buffer.from(`${JSON.stringify(property)}:`);
+  // A flat record that has a plain number after the name, as most do, need not be taken apart.
+  const isPlain = (line: Buffer): boolean => {
+    const at = line.lastIndexOf(label) + label.length;
+    return at >= label.length && line.indexOf(OPEN_BRACE, 1) < 0 && PLAIN.test(line.toString('latin1', at, at + 19));
+  };
+  let number = 0;
+  for await (const block of blocks) {
+    for (const line of block.lines) {
+      number++;
+      if (isPlain(line) || isVariation(valueIn(line, property))) continue;
+      throw unreadable(id, `has no 64-bit integer or datetime for the variation ${property} in record ${number}`);
+    }
+    yield block;
+  }
+}
+
+function valueIn(line: Buffer, property: string): string {
+  let value = '';
+  eachProperty(line, skipSpace(line, 0), (nameStart, nameEnd, start, end) => {
+    if (unquote(line.toString('utf8', nameStart, nameEnd)) === property)
+      value = textOf(line.toString('utf8', start, end));
+  });
+  return value;
+}
+
+function isVariation(text: string): boolean {
+  const value = /^-?\d{1,19}$/.test(text) ? BigInt(text) : microsOf(text);
+  return value !== undefined && value === BigInt.asIntN(64, value);
 }

@@ -7,8 +7,9 @@ import type { JsonRows, SourceTable } from '../source.js';
 import { adoptedUntil } from './adopt.js';
 import { csvBlocks, type CsvLayout, dialectOf } from './csv.js';
 import { assertReadable, shapeOf } from './definition.js';
+import { editionOf, inEdition } from './edition.js';
 import type { Input, Pass, Setting } from './input.js';
-import { type Block, ndjsonBlocks } from './ndjson.js';
+import { type Block, ndjsonBlocks, ranked } from './ndjson.js';
 import { Position, TAKEN } from './position.js';
 import { tableOf, widened } from './table.js';
 import { expand } from './variables.js';
@@ -63,9 +64,11 @@ export class Payloads implements Input {
     const { object, spec } = this.setting;
     // Version 1 lists by the date of storing, and an object may appear long after it.
     const byWatermark = spec.function !== 'queryAllOld';
+    // Without a key, reading again would double the rows.
+    const edition = surveyed.key.length > 0 ? await editionOf(pass.feed, this.setting) : 0;
     const position = await Position.recall(pass.feed, {
-      selection: digest(object.name, object.filter, spec.variables, spec.function),
-      lasting: surveyed.key.length === 0 || !byWatermark ? digest(object.name) : undefined,
+      selection: inEdition(digest(object.name, object.filter, spec.variables, spec.function), edition),
+      lasting: surveyed.key.length === 0 || !byWatermark ? inEdition(digest(object.name), edition) : undefined,
     });
     const since = Math.max(byWatermark ? position.since : 0, await this.start(pass, surveyed));
     // The scope's end drops whatever was fetched ahead.
@@ -103,7 +106,9 @@ export class Payloads implements Input {
 
   private async fetch(object: Open, signal: AbortSignal): Promise<Fetched> {
     const chunks = this.retrieval.read(object.id, signal);
-    const rest = this.layout ? csvBlocks(chunks, object.id, this.layout) : ndjsonBlocks(chunks, object.id);
+    const blocks = this.layout ? csvBlocks(chunks, object.id, this.layout) : ndjsonBlocks(chunks, object.id);
+    const variation = this.incoming?.variation;
+    const rest = variation === undefined ? blocks : ranked(blocks, object.id, variation);
     return { object, first: await rest.next(), rest };
   }
 
