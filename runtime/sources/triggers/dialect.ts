@@ -73,6 +73,9 @@ export interface Watched {
   changes(table: SourceTable, keys: string[]): AsyncIterable<Rows>;
 }
 
+/** From `changes`, for a logged key that is no longer a value of its type. */
+export class KeyUnreadable extends Error {}
+
 export interface Trigger {
   /** Ends in a digest of the definition, so that an outdated trigger is told by its name. */
   name: string;

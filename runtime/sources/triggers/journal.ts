@@ -8,6 +8,7 @@ const FORMAT = 1;
 const ALARMS = {
   TriggerMissing: 'Its triggers were missing, disabled or out of date, and were installed again.',
   TriggerFailed: 'A trigger could not tell which rows a statement changed.',
+  KeyUnreadable: 'A logged key no longer fits its type, as when an enum label was renamed.',
   Truncated: 'It was truncated.',
 };
 

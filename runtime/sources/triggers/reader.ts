@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Feed, Reader, Reload, Rows, SourceTable } from '../source.js';
 import { CursorSweep } from './cursor.js';
-import type { DialectSession, Watched } from './dialect.js';
+import { type DialectSession, KeyUnreadable, type Watched } from './dialect.js';
 import { Installer, patiently } from './installer.js';
 import { type Entry, Journal, reloadFor } from './journal.js';
 import { Position } from './position.js';
@@ -72,10 +72,16 @@ export class TriggerReader implements Reader {
       await watched.audit?.();
       const keys = [...logged].filter((key) => !key.startsWith('!'));
       reloads.push(...[...logged].flatMap((key) => reloadFor(watched.table.name, key) ?? []));
-      for await (const rows of watched.changes(watched.table, keys)) {
-        // The last rows go with the checkpoint, which saves a small change one transaction of the store.
-        if (waiting.length > 0) await this.feed.stage({ rows: waiting });
-        waiting = [rows];
+      try {
+        for await (const rows of watched.changes(watched.table, keys)) {
+          // The last rows go with the checkpoint, which saves a small change one transaction of the store.
+          if (waiting.length > 0) await this.feed.stage({ rows: waiting });
+          waiting = [rows];
+        }
+      } catch (error) {
+        if (!(error instanceof KeyUnreadable)) throw error;
+        // These entries would fail every later run too, so a reload takes their place.
+        reloads.push(reloadFor(watched.table.name, '!KeyUnreadable')!);
       }
     }
     await this.position.commit(

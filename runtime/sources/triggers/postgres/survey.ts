@@ -1,4 +1,4 @@
-import { identifier, type Session, type Sessions } from '../../../connections/postgres.js';
+import { identifier, type Session, type Sessions, sqlState } from '../../../connections/postgres.js';
 import { Stalled } from '../../../errors.js';
 import { ownershipFix, sqlName } from '../../postgres/catalog.js';
 import { drift } from '../../postgres/drift.js';
@@ -6,10 +6,12 @@ import { refetch } from '../../postgres/fetch.js';
 import { survey } from '../../postgres/survey.js';
 import type { SourceTable } from '../../source.js';
 import { cursorColumn, unindexed } from '../cursor.js';
-import type { Bundle, Survey, Watched } from '../dialect.js';
+import { type Bundle, KeyUnreadable, type Survey, type Watched } from '../dialect.js';
 import { surveyOf } from '../keyed.js';
 import { tableId } from '../names.js';
 import { cursorOf, SCHEMA, triggerOf } from './trigger.js';
+
+const INVALID_TEXT = '22P02';
 
 const HOME = `
   SELECT current_database() AS database, current_user AS role, oid IS NOT NULL AS present,
@@ -66,7 +68,13 @@ export async function surveyTables(
       triggers: [triggerOf(bundle.prefix, surveyed, cursor)],
       cursor: cursor && cursorOf(bundle.prefix, surveyed, cursor),
       drift: (before) => drift(session, before, surveyed),
-      changes: (declared, keys) => refetch(readers, declared, keys.map(parseKey), signal),
+      async *changes(declared, keys) {
+        try {
+          yield* refetch(readers, declared, keys.map(parseKey), signal);
+        } catch (error) {
+          throw sqlState(error) === INVALID_TEXT ? new KeyUnreadable() : error;
+        }
+      },
     };
   });
   return { ...found, oids };
