@@ -8,7 +8,7 @@ import { eachProperty, skipSpace, textOf, unquote } from '../../transform/decode
 import { isBlank, isObject } from '../../transform/decode/json.js';
 import { microsOf } from '../../transform/instants.js';
 
-const PLAIN = /^\d{1,18}[,}]/;
+const PLAIN_VALUE = /^("?)([\w:.+-]+)\1[,}]/;
 
 export interface Block {
   /** A JSON object and a newline each. */
@@ -43,16 +43,17 @@ export async function* ndjsonBlocks(chunks: AsyncIterable<Buffer>, id: string): 
 /** So are their variations. */
 export async function* ranked(blocks: AsyncIterable<Block>, id: string, property: string): AsyncGenerator<Block> {
   const label = Buffer.from(`${JSON.stringify(property)}:`);
-  // A flat record that has a plain number after the name, as most do, need not be taken apart.
-  const isPlain = (line: Buffer): boolean => {
+  // A flat and compact record, as most are, need not be taken apart.
+  const plainValueIn = (line: Buffer): string | undefined => {
     const at = line.lastIndexOf(label) + label.length;
-    return at >= label.length && line.indexOf(OPEN_BRACE, 1) < 0 && PLAIN.test(line.toString('latin1', at, at + 19));
+    if (at < label.length || line.includes(OPEN_BRACE, 1)) return undefined;
+    return PLAIN_VALUE.exec(line.toString('latin1', at, at + 40))?.[2];
   };
   let number = 0;
   for await (const block of blocks) {
     for (const line of block.lines) {
       number++;
-      if (isPlain(line) || isVariation(valueIn(line, property))) continue;
+      if (isVariation(plainValueIn(line) ?? valueIn(line, property))) continue;
       throw unreadable(id, `has no 64-bit integer or datetime for the variation ${property} in record ${number}`);
     }
     yield block;
