@@ -4,7 +4,7 @@ import { ResultExpired } from '../../infor/compass.js';
 import { RETRIEVAL } from '../../infor/protocol.js';
 import type { Tenant } from '../../infor/tenant.js';
 import type { SourceTable } from '../source.js';
-import { editionOf, inEdition } from './edition.js';
+import { revisionOf, inRevision } from './revision.js';
 import type { Input, Pass, Setting } from './input.js';
 import { queryFor } from './period.js';
 import { resultOf, resultTable, rowsOf } from './result.js';
@@ -81,10 +81,10 @@ export class Incremental implements Input {
   private async keyOf({ feed }: Pass): Promise<string> {
     const { object, spec } = this.setting;
     const used = Object.entries(spec.variables).filter(([name]) => object.query!.includes(`\${${name}}`));
-    const edition = object.key?.length ? await editionOf(feed, this.setting) : 0;
-    return inEdition(
+    const revision = object.key?.length ? await revisionOf(feed, this.setting) : 0;
+    return inRevision(
       `period:${digest(this.name, object.query, ...used.map(([name, value]) => `${name}=${value}`).sort())}`,
-      edition,
+      revision,
     );
   }
 

@@ -7,7 +7,7 @@ import type { JsonRows, SourceTable } from '../source.js';
 import { adoptedUntil } from './adopt.js';
 import { csvBlocks, type CsvLayout, dialectOf } from './csv.js';
 import { assertReadable, shapeOf } from './definition.js';
-import { editionOf, inEdition } from './edition.js';
+import { revisionOf, inRevision } from './revision.js';
 import type { Input, Pass, Setting } from './input.js';
 import { type Block, ndjsonBlocks, ranked } from './ndjson.js';
 import { Position, TAKEN } from './position.js';
@@ -65,10 +65,10 @@ export class Payloads implements Input {
     // Version 1 lists by the date of storing, and an object may appear long after it.
     const byWatermark = spec.function !== 'queryAllOld';
     // Without a key, reading again would double the rows.
-    const edition = surveyed.key.length > 0 ? await editionOf(pass.feed, this.setting) : 0;
+    const revision = surveyed.key.length > 0 ? await revisionOf(pass.feed, this.setting) : 0;
     const position = await Position.recall(pass.feed, {
-      selection: inEdition(digest(object.name, object.filter, spec.variables, spec.function), edition),
-      lasting: surveyed.key.length === 0 || !byWatermark ? inEdition(digest(object.name), edition) : undefined,
+      selection: inRevision(digest(object.name, object.filter, spec.variables, spec.function), revision),
+      lasting: surveyed.key.length === 0 || !byWatermark ? inRevision(digest(object.name), revision) : undefined,
     });
     const since = Math.max(byWatermark ? position.since : 0, await this.start(pass, surveyed));
     // The scope's end drops whatever was fetched ahead.

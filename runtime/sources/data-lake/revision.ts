@@ -3,21 +3,21 @@ import { transformsOf } from '../../transform/plan.js';
 import type { Feed } from '../source.js';
 import type { Setting } from './input.js';
 
-type Edition = { shape: string; number: number };
+type Revision = { shape: string; number: number };
 
 /**
  * Counts the changes to whatever makes the same rows give other records. A position that is named after it starts from
  * the beginning with each, even one that brings an earlier shape back.
  */
-export async function editionOf(feed: Feed, { context, object }: Setting): Promise<number> {
-  const key = `edition:${object.name}`;
+export async function revisionOf(feed: Feed, { context, object }: Setting): Promise<number> {
+  const key = `revision:${object.name}`;
   const steps = transformsOf(object.name, context.flow.spec.transforms).map(({ object: _, ...rest }) => rest);
   const shape = digest(object.key, object.columns, steps);
-  const stored = (await feed.recall([key])).get(key) as Edition | undefined;
+  const stored = (await feed.recall([key])).get(key) as Revision | undefined;
   if (stored?.shape === shape) return stored.number;
   const number = stored ? stored.number + 1 : 0;
   await feed.stage({ remember: { [key]: { shape, number } } });
   return number;
 }
 
-export const inEdition = (name: string, edition: number): string => (edition > 0 ? `${name}.${edition}` : name);
+export const inRevision = (name: string, revision: number): string => (revision > 0 ? `${name}.${revision}` : name);
