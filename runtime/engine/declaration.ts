@@ -94,11 +94,11 @@ async function claim(flow: Flow, plans: TablePlan[]): Promise<Map<string, string
 /** A table is reloaded when this changes. */
 export function fingerprint(flow: Flow, { address }: Destination, { table, schema, transforms }: TablePlan): string {
   const { source, destination } = flow.manifest.spec;
-  return digest(
+  const shape = digest(
     [schema.object, schema.key, schema.recordFields, table.constant],
     transforms.map(({ object: _, ...steps }) => steps),
     source.database?.excludeColumnTypes.toSorted(),
-    address,
     destination.files?.format,
   );
+  return `${digest(address)} ${shape}`;
 }

@@ -5,7 +5,7 @@ import { nextVariation } from '../engine/feed.js';
 import type { Flow } from '../engine/flow.js';
 import { type Stamped, transform, tryStage } from '../engine/staging.js';
 import { Stalled } from '../errors.js';
-import type { Rows } from '../sources/source.js';
+import type { Rows, SourceTable } from '../sources/source.js';
 import { readFlow, updateFlow } from '../store/flows.js';
 import { type Db, type FlowRow, slices, type Tables } from '../store/rows.js';
 import type { TablePlan } from '../transform/job.js';
@@ -37,7 +37,7 @@ export class Inbox {
   private readonly waiting: Request[] = [];
   private waitingBytes = 0;
   private draining = false;
-  private wellSpelt = false;
+  private readonly checked = new WeakSet<SourceTable>();
 
   constructor(private readonly flow: Flow) {
     this.reader = new BodyReader(restTables(flow.manifest), flow.context.recordFields);
@@ -49,11 +49,8 @@ export class Inbox {
       throw new Refusal(503, 'Busy', 'Too much is waiting for the store. Try again.');
     this.waitingBytes += body.length;
     try {
-      if (!this.wellSpelt) await checkSpelling(this.flow, { tables: restTables(this.flow.manifest) });
-      this.wellSpelt = true;
       const batch: Request['batch'] = [];
-      for (const rows of this.reader.read(body))
-        batch.push({ rows, plan: await this.flow.plan(rows.table).catch(refuse) });
+      for (const rows of this.reader.read(body)) batch.push({ rows, plan: await this.planOf(rows.table) });
       const digest = key === undefined ? '' : createHash('sha256').update(body).digest('base64url');
       return await new Promise<Receipt>((resolve, reject) => {
         this.waiting.push({ batch, key, digest, resolve, reject });
@@ -62,6 +59,14 @@ export class Inbox {
     } finally {
       this.waitingBytes -= body.length;
     }
+  }
+
+  /** Only a request shows which columns an object has, so the transforms are checked against each new set of them. */
+  private async planOf(table: SourceTable): Promise<TablePlan> {
+    const { flow, checked } = this;
+    if (!checked.has(table)) await checkSpelling(flow, { tables: [table, ...restTables(flow.manifest)] });
+    checked.add(table);
+    return flow.plan(table).catch(refuse);
   }
 
   private async drain(): Promise<void> {

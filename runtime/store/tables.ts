@@ -6,6 +6,7 @@ import { type Db, type FlowRow, type TableRow, type Tables } from './rows.js';
 
 export interface DeclaredTable {
   table: SourceTable;
+  /** That of the destination's address, a space, and that of all else that shapes its records. */
   fingerprint: string;
   schemaId: string;
 }
@@ -106,6 +107,9 @@ async function accept(
   if (loadable && stored.fingerprint !== fingerprint) {
     const message = 'Its key, transforms or destination changed.';
     await requestReload(tx, flow.name, { table: name, reason: 'DefinitionChanged', message, gap: true });
+  } else if (stored.deliveredRecords > 0 && stored.fingerprint?.split(' ')[0] !== fingerprint.split(' ')[0]) {
+    const message = `Its earlier rows went to another destination. To send those that the source still has, run: sluice reload ${flow.name}`;
+    await openGap(tx, flow.name, name, { reason: 'DestinationChanged', message });
   }
 }
 

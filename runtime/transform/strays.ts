@@ -62,7 +62,7 @@ function objectOf({ objectName = '{table}' }: TableEntry, table: string): string
 async function columnMentions(
   place: string,
   transform: Transform,
-  { transforms }: Spec,
+  { source, transforms }: Spec,
   tables: SourceTable[],
 ): Promise<Mention[]> {
   const lenient = tables.filter(({ open, object }) => open || object !== transform.object);
@@ -79,7 +79,8 @@ async function columnMentions(
     const found = read.includes(wanted) ? present.has(wanted) : excludable.has(wanted.toLowerCase());
     // Naming both spellings shows that both are meant.
     const meant = found ? undefined : [...present].find((name) => !named.has(name) && areAlike(name, wanted));
-    const message = `${place} names the column ${wanted}, which ${transform.object} does not have. Write ${meant}.`;
+    const otherwise = source.rest ? ` If both exist, declare ${wanted} under columns.` : '';
+    const message = `${place} names the column ${wanted}, which ${transform.object} does not have. Write ${meant}.${otherwise}`;
     const mistake = meant === undefined ? undefined : new Stalled('UnknownColumn', message);
     return { id: `transform ${transform.object} ${wanted}`, found, mistake };
   });

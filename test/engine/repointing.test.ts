@@ -1,9 +1,12 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { manifestsFor, publishing, usePostgres } from '../postgres/support.js';
 import { inforConnection } from '../support/infor.js';
 import { startTestLake } from '../support/lake.js';
+import { readState } from '../support/records.js';
 import { connection, databaseConnection, scratchDirectory } from '../support/sluice.js';
-import { Erp, json } from './support.js';
+import { Erp, filesAt, json } from './support.js';
 
 const server = usePostgres();
 
@@ -31,6 +34,25 @@ test('an .ionapi file of another lake fills that lake', async () => {
     await erp.runOnce();
     expect(await lake.query('SELECT id FROM invoice')).toHaveLength(10);
   }
+});
+
+test('files that went to a former destination show as a gap until they are sent again', async () => {
+  const [erp, inbox, other] = [new Erp(), scratchDirectory(), scratchDirectory()];
+  writeFileSync(join(inbox, 'quote.csv'), 'id\n1\n');
+  const objects = [{ name: 'quote', pattern: '*.csv', key: ['id'] }];
+  const source = { files: { connectionRef: { name: 'in' }, objects, settleTime: '0s' } };
+  const more = [connection('in', { files: { path: inbox } }), connection('other', { files: { path: other } })];
+  erp.shape({ flow: { source }, more });
+  await erp.runOnce();
+
+  erp.shape({ flow: { source, destination: filesAt('other') }, more });
+  expect(await erp.sluice('run', '--once')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('went to another destination'),
+  });
+  await erp.succeed('reload', 'erp');
+  await erp.runOnce();
+  expect(readState(other, 'quote')).toEqual([{ id: '1' }]);
 });
 
 test('a change of capture leaves neither slot nor trigger behind, and misses nothing', async () => {

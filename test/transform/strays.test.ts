@@ -68,13 +68,16 @@ test('a table that is dropped with its transform left behind stops no other', as
   expect(readState(erp.out, 'invoice')).toHaveLength(2);
 });
 
-test('a REST source takes no rows while a transform has a wrong object', async () => {
-  const transforms = [{ object: 'bill', excludeColumns: ['card'] }];
+test.for([
+  ['UnknownObject', 'bill', 'card'],
+  ['UnknownColumn', 'invoice', 'crad'],
+])('a REST source takes no rows that a misspelt transform would miss: %s', async ([reason, object, column]) => {
+  const transforms = [{ object, excludeColumns: [column] }];
   const manifests = [publisher({ topics: [{ name: 'sales' }] }), tokens, flow('shop', { ...shop().spec, transforms })];
   const running = await serving(new Project(manifests));
-  await running.until({ problem: { reason: 'UnknownObject' } }, 'shop');
+  await running.until({ holder: expect.any(String) }, 'shop');
   const { publish, events } = client(running.url);
-  expect(await publish({ invoice: [{ id: 1, card: '4111' }] })).toMatchObject({ http: 503, reason: 'UnknownObject' });
+  expect(await publish({ invoice: [{ id: 1, card: '4111' }] })).toMatchObject({ http: 503, reason });
   expect(await events('shop')).toEqual([]);
 });
 
