@@ -35,6 +35,18 @@ export function jsonSchemaOf(kind: Kind): Schema {
   }) as Schema;
 }
 
+/** These compare a resource with its last state, which only the API server has. */
+const TRANSITIONS: Partial<Record<Kind, Rule[]>> = {
+  PublicationFlow: [
+    {
+      rule: '!has(oldSelf.spec.source.rest) || !has(oldSelf.status) || !has(oldSelf.status.lastRun) || self.spec.publisherRef.name == oldSelf.spec.publisherRef.name',
+      message:
+        'rows that were posted to this flow may wait in its publisher; delete the flow, which delivers them, and create it again',
+      fieldPath: '.spec.publisherRef',
+    },
+  ],
+};
+
 export function definitionOf(kind: Kind): object {
   const { plural, shortNames } = KINDS[kind];
   const { description, properties, required } = jsonSchemaOf(kind);
@@ -42,6 +54,7 @@ export function definitionOf(kind: Kind): object {
     type: 'object',
     description,
     required: required?.includes('spec') ? ['spec'] : undefined,
+    'x-kubernetes-validations': TRANSITIONS[kind],
     properties: {
       apiVersion: { type: 'string', description: 'The version of this schema.' },
       kind: { type: 'string', description: 'The kind of this resource.' },

@@ -59,3 +59,8 @@ test('the REST API answers through its Service and from either of two pods', asy
   };
   await expect.poll(consume).toEqual(new Set(origins.map((_, id) => `order ${id}`)));
 });
+
+test('a flow that has taken rows cannot leave the publisher that holds them', async () => {
+  const move = world.namespace.patch('PublicationFlow', 'in', { spec: { publisherRef: { name: 'other' } } });
+  await expect(move).rejects.toThrow('delete the flow, which delivers them');
+});

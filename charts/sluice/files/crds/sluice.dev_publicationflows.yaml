@@ -50,6 +50,10 @@ spec:
           description: One source, published to one destination.
           required:
             - spec
+          x-kubernetes-validations:
+            - rule: "!has(oldSelf.spec.source.rest) || !has(oldSelf.status) || !has(oldSelf.status.lastRun) || self.spec.publisherRef.name == oldSelf.spec.publisherRef.name"
+              message: rows that were posted to this flow may wait in its publisher; delete the flow, which delivers them, and create it again
+              fieldPath: .spec.publisherRef
           properties:
             apiVersion:
               type: string
