@@ -78,7 +78,7 @@ export function parseName(qualified: string): TableName {
 
 /**
  * Applies `tables`, `includeRelated` and `excludeTables` to a database's tables. A name without a schema is looked up
- * in `searchPath`. Where two tables give one object name, one that is already `published` keeps it.
+ * in `searchPath`, but excludes in every schema. Where two tables give one object name, one that is already `published` keeps it.
  */
 export function selectTables<Listed extends ListedTable>(
   choice: TableChoice,
@@ -86,6 +86,7 @@ export function selectTables<Listed extends ListedTable>(
   searchPath: string[],
   published: SourceTable[] = [],
 ): Selection<Listed> {
+  const incumbents = new Map(published.map((table) => [table.name, table.object]));
   const find = finder(listing, searchPath);
   const selection: Selection<Listed> = { selected: [], refused: [], warnings: [] };
   const entries = new Map<Listed, TableEntry>();
@@ -93,13 +94,20 @@ export function selectTables<Listed extends ListedTable>(
 
   // An entry that names a table outranks a wildcard, which outranks a relation.
   for (const entry of choice.tables.toSorted((a, b) => Number(isWildcard(a.name)) - Number(isWildcard(b.name)))) {
-    const matches = find(entry.name);
+    // A newcomer that is spelled like a wildcard must not push out the tables that it has matched so far.
+    const matches = find(entry.name, (table) => incumbents.has(qualifiedName(table)));
     for (const table of matches) claim(table, entry);
     if (matches.length > 0) continue;
     if (isWildcard(entry.name)) selection.warnings.push(`No table matches ${entry.name} yet.`);
     else selection.refused.push({ table: entry.name, error: notFound(entry.name) });
   }
-  const excluded = new Set(choice.excludeTables?.flatMap(find));
+  const isNamed = (table: Listed): boolean => entries.has(table) && !isWildcard(entries.get(table)!.name);
+  const excluded = new Set(
+    choice.excludeTables?.flatMap((pattern) => [
+      ...find(pattern, () => true),
+      ...find(`*.${pattern}`, () => isWildcard(pattern)).filter((table) => !isNamed(table)),
+    ]),
+  );
   for (const table of excluded) entries.delete(table);
   for (const [table, { objectName, schemaColumn }] of relatives(entries, listing)) {
     // A fixed object name belongs to the named table alone.
@@ -115,7 +123,6 @@ export function selectTables<Listed extends ListedTable>(
     );
     append(byObject, object.toLowerCase(), { listed, name: qualifiedName(listed), object, entry });
   }
-  const incumbents = new Map(published.map((table) => [table.name, table.object]));
   for (const rivals of byObject.values()) {
     const owner = rivals.find(({ name, object }) => incumbents.get(name) === object);
     for (const table of rivals) {
@@ -183,8 +190,11 @@ function isWildcard(pattern: string): boolean {
   return (pattern.match(NAME_PART) ?? []).some((part) => !part.startsWith('"') && part.includes('*'));
 }
 
-/** A pattern ignores case only when no table is spelled as it is. */
-function finder<Listed extends ListedTable>(listing: Listed[], searchPath: string[]): (pattern: string) => Listed[] {
+/** A pattern ignores case when no table is spelled as it is. A wildcard also does for tables that `anyCase` picks. */
+function finder<Listed extends ListedTable>(
+  listing: Listed[],
+  searchPath: string[],
+): (pattern: string, anyCase: (table: Listed) => boolean) => Listed[] {
   const byName = new Map<string, Listed[]>();
   for (const table of listing) append(byName, table.name.toLowerCase(), table);
 
@@ -202,9 +212,10 @@ function finder<Listed extends ListedTable>(listing: Listed[], searchPath: strin
     const reachable = searchPath.flatMap((path) => named.filter((table) => table.schema === path));
     return wildcard ? reachable : reachable.slice(0, 1);
   };
-  return (pattern) => {
-    const exact = match(pattern, 's');
-    return exact.length > 0 ? exact : match(pattern, 'si');
+  return (pattern, anyCase) => {
+    const exact = new Set(match(pattern, 's'));
+    if (exact.size > 0 && !isWildcard(pattern)) return [...exact];
+    return match(pattern, 'si').filter((table) => exact.size === 0 || exact.has(table) || anyCase(table));
   };
 }
 
