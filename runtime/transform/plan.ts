@@ -11,9 +11,13 @@ import { layoutOf } from './layout.js';
 export function transformsOf(object: string, transforms: Transform[]): Transform[] {
   return transforms.filter(
     ({ object: pattern }) =>
-      pattern === object || (object !== VOID_MARKER.object && picomatch.isMatch(object, pattern, { dot: true })),
+      pattern === object ||
+      (object !== VOID_MARKER.object && picomatch.isMatch(unlikeAPath(object), unlikeAPath(pattern), { dot: true })),
   );
 }
+
+/** A star would stop at a slash, which in a table's name is a character like any other. */
+const unlikeAPath = (name: string): string => name.replaceAll('/', '\uE000');
 
 export async function columnsReadBy(transforms: Transform[]): Promise<string[]> {
   const texts = transforms.flatMap(({ filter = [], calculatedFields = {} }) =>

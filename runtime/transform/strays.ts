@@ -26,6 +26,7 @@ export async function mentionsOf(spec: Spec, declaration: Declaration): Promise<
     const found = tables.length > 0;
     const mistake = found ? undefined : objectMistake(place, transform, spec, declaration);
     mentions.push({ id: `transform ${transform.object}`, found, mistake });
+    if (spec.source.database) mentions.push(...(await heirMentions(place, transform, declaration, found, mistake)));
     mentions.push(...(await columnMentions(place, transform, spec, tables)));
   }
   return mentions;
@@ -43,14 +44,45 @@ function objectMistake(
   if ([...(listed ?? []), ...withheld].some((object) => transformsOf(object, [transform]).length > 0)) return undefined;
 
   const message = `${place} names the object ${wanted}, which the flow does not have.`;
-  const meant = tables.find(({ name, object }) =>
-    [name, parseName(name).name, object].some((each) => areAlike(each, wanted.replaceAll('*', ''))),
+  const fitsTable = (name: string): boolean =>
+    transformsOf(wanted.includes('.') ? name : parseName(name).name, [transform]).length > 0;
+  const meant = tables.find(
+    ({ name, object }) =>
+      fitsTable(name) ||
+      [name, parseName(name).name, object].some((each) => areAlike(each, wanted.replaceAll('*', ''))),
   );
   if (meant) return new Stalled('UnknownObject', `${message} Write ${meant.object}.`);
   // A topic's objects turn up one by one, and a database may not have been read yet.
   if (picomatch.scan(wanted).isGlob || source.topic || (!listed && tables.length === 0)) return undefined;
   const later = listed ? '' : ` For a table that is yet to come, write ${wanted}*.`;
   return new Stalled('UnknownObject', `${message} Correct it, or remove it.${later}`);
+}
+
+/**
+ * An object that is gone may have been renamed. So another with the columns that were held back is taken for its heir,
+ * unless the two were once published side by side.
+ */
+async function heirMentions(
+  place: string,
+  transform: Transform,
+  { tables }: Declaration,
+  found: boolean,
+  mistake: Stalled | undefined,
+): Promise<Mention[]> {
+  const excluded = new Set(transform.excludeColumns?.map((name) => name.toLowerCase()));
+  const filtered = await columnsReadBy([{ object: transform.object, filter: transform.filter }]);
+  const isAlike = ({ columns }: SourceTable): boolean =>
+    columns.some(({ name }) => excluded.has(name.toLowerCase())) ||
+    (transform.filter !== undefined && filtered.every((wanted) => columns.some(({ name }) => name === wanted)));
+  return tables
+    .filter((table) => isAlike(table) && transformsOf(table.object, [transform]).length === 0)
+    .map(({ object }) => {
+      const message =
+        `${place} names the object ${transform.object}, which the flow does not have. ` +
+        `If it is now ${object}, write that. If not, remove the entry.`;
+      const id = `transform ${transform.object} beside ${object}`;
+      return { id, found, mistake: mistake && new Stalled('UnknownObject', message) };
+    });
 }
 
 function objectOf({ objectName = '{table}' }: TableEntry, table: string): string {
