@@ -63,6 +63,7 @@ export async function drift(
     identityDrift(before, table) ??
     partitionsLost(old, now) ??
     columnDrift(old, now, relation, table.key) ??
+    columnsAdmitted(before, table) ??
     (await partitionsGained(session, old, now));
   return finding && { ...finding, table: table.name, message: `${table.name}: ${finding.message}.` };
 }
@@ -109,6 +110,14 @@ function columnDrift(old: Memo, now: Memo, relation: Relation, key: string[]): F
   const names = changed.map(({ name }) => name);
   const gap = names.some((name) => key.includes(name));
   return { reason: 'ColumnChanged', message: `DDL changed the values of ${names.join(', ')}`, gap };
+}
+
+/** `excludeColumnTypes` tells apart types that hold the same values, such as text and varchar. */
+function columnsAdmitted(before: SourceTable, table: SourceTable): Finding | undefined {
+  const withheld = new Set(before.columns.filter(({ excluded }) => excluded).map(({ name }) => name));
+  const names = table.columns.filter(({ name, excluded }) => !excluded && withheld.has(name)).map(({ name }) => name);
+  if (names.length === 0) return undefined;
+  return { reason: 'ColumnChanged', message: `excludeColumnTypes no longer covers ${names.join(', ')}`, gap: false };
 }
 
 function redefined(was: ColumnMemo, now: ColumnMemo): boolean {

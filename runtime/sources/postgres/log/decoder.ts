@@ -3,6 +3,7 @@ import type { FlowContext } from '../../../context.js';
 import { planTable, transformsOf } from '../../../transform/plan.js';
 import type { SourceTable } from '../../source.js';
 import { withExclusions } from '../../tables.js';
+import type { Attribute } from '../catalog.js';
 import { describeTypes } from '../column-types.js';
 import type { Memo } from '../drift.js';
 import type { Surveyed } from '../survey.js';
@@ -150,6 +151,8 @@ export class Decoder {
     const sent = new Set(described.columns.map(({ name }) => name));
     if (relation.attributes.some(({ name, generated }) => generated && !sent.has(name))) return undefined;
     if (isCurrent(described, known)) return table;
+    // No reload follows if the column was also added since the catalog was last looked at.
+    if (mayBeAltered(described.columns, relation.attributes)) return undefined;
     const { flow, recordFields } = this.parts.context;
     // Transforms are written for today's columns: under its former name, an excluded column would get through.
     if (transformsOf(table.object, flow.spec.transforms).length > 0) return undefined;
@@ -175,6 +178,20 @@ function isCurrent({ columns }: pgoutput.RelationMessage, { relation }: Surveyed
       return column.name === name && column.typeOid === typeOid && column.typmod === typmod;
     })
   );
+}
+
+type Typed = Pick<Attribute, 'name' | 'typeOid'>;
+
+/** Whether a column is gone and another is in its place, as after a change of name or type. */
+function mayBeAltered(former: Typed[], present: Typed[]): boolean {
+  const id = ({ name, typeOid }: Typed): string => `${typeOid} ${name}`;
+  /** Of the columns that `others` lacks, each counted by the shared columns before it. */
+  const places = (columns: Typed[], others: Typed[]): number[] => {
+    const shared = new Set(others.map(id));
+    return columns.flatMap((column, at) => (shared.has(id(column)) ? [] : at)).map((at, unshared) => at - unshared);
+  };
+  const vacated = new Set(places(former, present));
+  return places(present, former).some((place) => vacated.has(place));
 }
 
 function keyCellsOf({ columns }: pgoutput.RelationMessage, { key }: SourceTable): number[] | undefined {
