@@ -2,24 +2,32 @@ import { parse, stringify } from 'lossless-json';
 import type { Capture } from '../engine/capture.js';
 import { schemaIdOf, stage, transform } from '../engine/staging.js';
 import { VOID_MARKER, type VoidMarker } from '../hub/void-marker.js';
+import { groupBy } from '../lists.js';
 import { Payload, pieceOf } from '../payload.js';
 import type { ObjectSchema } from '../schema.js';
 import type { Loader } from '../sources/source.js';
 import { slices } from '../store/rows.js';
+import type { Difference } from './comparison.js';
 import type { Subject } from './reading.js';
 
 // Everything here is published under a variation that was reserved before the source was read, so it can never
 // outrank a newer change.
 
-/** Keys are JSON arrays in the order of the object's key. */
+/**
+ * The deletes rank just below `variation` where that is enough. After a change of type, a reader may take the left-over
+ * key `"1"` and the present `1` for one, and must not find a delete and a row of equal rank.
+ */
 export async function publishDeletes(
   capture: Capture,
   { table, schema }: Subject,
-  keys: string[],
+  leftOver: Difference[],
   variation: number,
 ): Promise<void> {
-  const rows = keys.map((key) => (parse(key) as unknown[]).map((value, index): Field => [schema.key[index]!, value]));
-  await publish(capture, table.name, schema, rows, { variation, deleted: true });
+  const fieldsOf = ({ key }: Difference): Field[] =>
+    (parse(key) as unknown[]).map((value, index) => [schema.key[index]!, value]);
+  const rankOf = (row: Difference): number => (row.variation! < variation - 1 ? variation - 1 : variation);
+  for (const [rank, rows] of groupBy(leftOver, rankOf))
+    await publish(capture, table.name, schema, rows.map(fieldsOf), { variation: rank, deleted: true });
 }
 
 /** Reads the rows with these keys again, and publishes them as they are now. Returns how many fail their transforms. */
@@ -32,7 +40,9 @@ export async function publishRows(
   const { flow, lease, signal } = capture;
   const loader = (await flow.source()).loader as Required<Loader>;
   const values = keys.map((key) =>
-    (parse(key, undefined, (digits) => digits) as unknown[]).slice(table.constant ? 1 : 0).map(String),
+    (parse(key) as unknown[])
+      .slice(table.constant ? 1 : 0)
+      .map((value) => (typeof value === 'string' ? value : stringify(value)!)),
   );
   let failed = 0;
   for (const some of slices(values, 1000)) {

@@ -28,8 +28,7 @@ export interface Progress {
   estimatedRows?: number;
 }
 
-export async function subjectOf(flow: Flow, row: TableRow, slot: number): Promise<Subject> {
-  const table = definitionOf(row);
+export async function subjectOf(flow: Flow, row: TableRow, slot: number, table = definitionOf(row)): Promise<Subject> {
   return { row, table, slot, schema: (await flow.plan(table)).schema };
 }
 

@@ -51,13 +51,7 @@ export async function deleteLeftOvers(capture: Capture, readBack: ReadBack, subj
       for await (const page of comparison.differences(subject.slot, { above: variation - 1, upTo: Infinity })) {
         if (page.length === 0) continue;
         ours ??= await readBack.isOurs(schema, signal);
-        if (ours)
-          await publishDeletes(
-            capture,
-            subject,
-            page.map(({ key }) => key),
-            variation,
-          );
+        if (ours) await publishDeletes(capture, subject, page, variation);
         else left += page.length;
       }
       await finish(capture, subject, left);

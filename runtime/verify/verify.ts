@@ -2,9 +2,10 @@ import type { ReadBack } from '../destinations/destination.js';
 import { type Capture, flush } from '../engine/capture.js';
 import type { Flow } from '../engine/flow.js';
 import { type Problem, Stalled } from '../errors.js';
+import type { SourceTable } from '../sources/source.js';
 import { countUndelivered } from '../store/deliveries.js';
 import { parsed, type TableRow } from '../store/rows.js';
-import { closeGap, tablesNamed, tablesOf } from '../store/tables.js';
+import { closeGap, readTable, tablesNamed, tablesOf } from '../store/tables.js';
 import { Comparison, type Difference, type Newer } from './comparison.js';
 import { publishDeletes, publishRows } from './mending.js';
 import {
@@ -49,19 +50,24 @@ export interface Verifying extends VerifyOptions {
 export async function verify(verifying: Verifying): Promise<TableVerification[]> {
   const { flow, capture, signal } = verifying;
   const readBack = await readBackOf(flow);
+  // Catching up may bring DDL to light, so the tables are looked at only after it.
+  const variation = (await capture?.reserveForReading()) ?? Infinity;
   const rows = await chosenTables(flow, verifying.tables);
   const results = rows.map(blank);
+  const present = await unseenDefinitions(verifying);
   const subjects: Subject[] = [];
   for (const [slot, row] of rows.entries()) {
     // One row in Error keeps a table Delivering.
-    if (['Live', 'Sweeping', 'Delivering'].includes(row.phase)) subjects.push(await subjectOf(flow, row, slot));
-    else
-      results[slot]!.problem = parsed(row.problem) ?? {
-        reason: 'NotLoaded',
-        message: `${row.name} is not loaded yet.`,
-        stalled: false,
-      };
+    if (['Live', 'Sweeping', 'Delivering'].includes(row.phase)) {
+      await subjectOf(flow, row, slot, present.get(row.name)).then(
+        (subject) => subjects.push(subject),
+        (error: unknown) => (results[slot]!.problem = flow.problemOf(error)),
+      );
+    } else results[slot]!.problem = parsed(row.problem) ?? notLoaded(row);
+    present.delete(row.name);
   }
+  if (!verifying.tables?.length)
+    for (const table of present.values()) results.push({ ...blank(table), problem: notLoaded(table) });
   /** One table's fault leaves the others to be compared. */
   const attempt = (some: Subject[], work: () => Promise<unknown>): Promise<unknown> =>
     work().catch((error: unknown) => {
@@ -73,7 +79,6 @@ export async function verify(verifying: Verifying): Promise<TableVerification[]>
   const comparison = new Comparison();
   try {
     const reading = { flow, comparison, signal };
-    const variation = (await capture?.reserveForReading()) ?? Infinity;
     for (const subject of subjects) {
       await attempt([subject], async () => {
         results[subject.slot]!.rows = await readSource(reading, subject, (progress) => verifying.onProgress(progress));
@@ -86,6 +91,7 @@ export async function verify(verifying: Verifying): Promise<TableVerification[]>
     await awaitReadable(flow, readBack, signal);
     for (const sharing of byObject(sound())) await attempt(sharing, () => readDestination(reading, readBack, sharing));
     const newer = { above: variation, upTo: (await capture?.feed.reserve()) ?? Infinity };
+    for (const { row, slot } of sound()) results[slot]!.problem = await upheavalOf(flow, row);
     for (const subject of sound()) {
       const judging = { ...verifying, readBack, comparison, newer, undelivered: late.get(subject)! };
       await attempt([subject], () => judge(judging, subject, results[subject.slot]!));
@@ -126,9 +132,8 @@ async function repair(
   const outranked = page.filter(({ variation }) => (variation ?? 0) < newer.above);
   if (outranked.length < page.length)
     result.note = 'Some records have a variation from the future. Remove them in the destination.';
-  const keys = (leftOver: boolean): string[] =>
-    outranked.filter(({ kind }) => (kind === 'leftOver') === leftOver).map(({ key }) => key);
-  const [stale, leftOver] = [keys(false), keys(true)];
+  const stale = outranked.filter(({ kind }) => kind !== 'leftOver').map(({ key }) => key);
+  const leftOver = outranked.filter(({ kind }) => kind === 'leftOver');
   const failed = await publishRows(capture, subject, stale, newer.above);
   result.repaired += stale.length - failed;
   if (leftOver.length === 0 || undelivered > 0) return;
@@ -155,7 +160,25 @@ async function chosenTables(flow: Flow, names: string[] | undefined): Promise<Ta
   return names?.length ? tablesNamed(flow.name, all, names) : all;
 }
 
-function blank({ name }: TableRow): TableVerification {
+/** By name. Without a reader, the store knows nothing of the DDL since the last run. */
+async function unseenDefinitions({ flow, capture, signal }: Verifying): Promise<Map<string, SourceTable>> {
+  const declaration = capture ? undefined : await (await flow.source()).survey?.(signal);
+  return new Map(declaration?.tables.map((table) => [table.name, table]));
+}
+
+/** What was read of a table that has been swapped, truncated or dropped since is no ground for a delete. */
+async function upheavalOf(flow: Flow, { name, asked }: TableRow): Promise<Problem | undefined> {
+  const now = await readTable(flow.db, flow.name, name);
+  if (now?.asked === asked && now.phase !== 'Refused') return undefined;
+  const message = `${name} was changed as a whole while it was compared. Verify it again.`;
+  return parsed(now?.problem ?? null) ?? { reason: 'TableChanged', message, stalled: false };
+}
+
+function notLoaded({ name }: { name: string }): Problem {
+  return { reason: 'NotLoaded', message: `${name} is not loaded yet.`, stalled: false };
+}
+
+function blank({ name }: { name: string }): TableVerification {
   const samples = { missing: [], different: [], leftOver: [] };
   return { name, rows: 0, missing: 0, different: 0, leftOver: 0, repaired: 0, samples };
 }
