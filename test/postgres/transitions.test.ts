@@ -113,3 +113,13 @@ test.each([
   await database.query('DROP TABLE bill');
   await project.runOnce();
 });
+
+test('a filter sees a char(n) without its padding', async () => {
+  const database = await server.createDatabase(`
+    CREATE TABLE invoice (id int PRIMARY KEY, status char(8), note varchar(8));
+    INSERT INTO invoice VALUES (1, 'draft', 'a '), (2, 'open', 'a ')`);
+  const filter = "row.status != 'draft' && row.note == 'a '";
+  const project = publishing(database, { flow: { transforms: [{ object: 'invoice', filter }] } });
+  await project.runOnce();
+  expect(project.rows('invoice')).toMatchObject([{ id: '2', status: 'open    ' }]);
+});

@@ -38,10 +38,20 @@ export function columnTypeOf({ kind, item, digits }: Type): Omit<Column, 'name'>
   return { type: (Object.keys(KINDS) as ColumnType[]).find((type) => KINDS[type] === kind) ?? 'any' };
 }
 
-function decoderOf({ name, type, array }: Column): (json: string) => Value {
+/** PostgreSQL fills up a char(n) with blanks, which its own comparisons and functions pass over. */
+const isPadded = ({ native }: Column): boolean => native?.engine === 'postgres' && native.type.startsWith('character(');
+
+function unpadded(text: string): string {
+  let end = text.length;
+  while (text[end - 1] === ' ') end--;
+  return text.slice(0, end);
+}
+
+function decoderOf(column: Column): (json: string) => Value {
+  const { name, type, array } = column;
   const kind = KINDS[type];
   if (kind === 'dyn') return fromJson;
-  const parse = PARSERS[kind];
+  const parse = isPadded(column) ? unpadded : PARSERS[kind];
   const decode = (json: string): Value => {
     const value = parse(textOf(json));
     if (value === undefined) throw new Fault(`${name} holds a value that is no ordinary ${type}`);
