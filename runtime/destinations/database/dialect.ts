@@ -66,7 +66,7 @@ export interface Dialect {
   /** Equal for names that the database takes for the same. */
   fold(name: string, of: 'table' | 'column'): string;
   /** The rule that a name breaks. */
-  nameProblem(name: string): string | undefined;
+  nameProblem(name: string, of: 'table' | 'column'): string | undefined;
   /** A text expression that compares by its bytes. */
   exactly(expression: string): string;
   /** `key` holds the key's columns. */
@@ -89,7 +89,7 @@ export interface Dialect {
   widen(table: string, binding: Binding, key: Column[]): Promise<void>;
   /** Fills a new stage that has the types of the table. Gives its name for a FROM clause. */
   stage(table: string, bindings: Binding[], rows: Cell[][]): Promise<string>;
-  /** Where a column tells 7 from '7' and the source does not: gives staged keys the form that the table has them in. */
+  /** Where a column tells 7 from '7' or '7.0' and the source does not: gives staged keys the form that the table has them in. */
   alignKeys?(table: string, key: Binding[], stage: string): Promise<void>;
   /** A faster way in for rows whose keys are probably new. False, with nothing changed, if the table refuses any. */
   tryInsert?(table: string, bindings: Binding[], rows: Cell[][]): Promise<boolean>;

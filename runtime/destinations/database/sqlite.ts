@@ -37,6 +37,8 @@ import { jsonOfStored, misfit } from './values.js';
 
 type Value = string | number | bigint | Buffer | null;
 
+const DIGITS = `${OWN_PREFIX}digits`;
+
 /** INTEGER would make a key the rowid, which holds nothing else. */
 const TYPES: Partial<Record<ColumnType, string>> = {
   boolean: 'BOOLEAN',
@@ -53,6 +55,8 @@ const AFFINITIES: [RegExp, ColumnType][] = [
   [/BLOB|^$/i, 'any'],
   [/REAL|FLOA|DOUB/i, 'float'],
 ];
+
+const affinityOf = (sql: string): ColumnType => AFFINITIES.find(([pattern]) => pattern.test(sql))?.[1] ?? 'decimal';
 
 export function sqliteDatabase(spec: ConnectionSpec, resolver: Resolver, schema = 'main'): Database {
   if (schema !== 'main') throw new Stalled('InvalidName', "SQLite has no schemas. Remove the destination's schema.");
@@ -99,7 +103,8 @@ class Sqlite implements Dialect {
     return `'${text.replaceAll("'", "''")}'`;
   }
 
-  nameProblem(name: string): string | undefined {
+  nameProblem(name: string, of: 'table' | 'column'): string | undefined {
+    if (of === 'table' && /^sqlite_/i.test(name)) return 'keeps names that begin with sqlite_ for itself';
     return name.includes('\0') ? 'allows no NUL in names' : undefined;
   }
 
@@ -169,7 +174,7 @@ class Sqlite implements Dialect {
       columns: columns.map(([column, sql, generated, required, primary]) => ({
         name: column!,
         sql: sql!,
-        type: AFFINITIES.find(([pattern]) => pattern.test(sql!))?.[1] ?? 'decimal',
+        type: affinityOf(sql!),
         generated: generated === '1',
         required: required === '1' && !(primary === '1' && /^INTEGER$/i.test(sql!)),
       })),
@@ -183,8 +188,36 @@ class Sqlite implements Dialect {
     );
   }
 
-  /** A SQLite column holds values of any type. */
-  async widen(): Promise<void> {}
+  /** SQLite cannot change a column's type, so the table is made again, with its indexes and triggers. */
+  async widen(table: string, { column, stored }: Binding): Promise<void> {
+    if (holdsAll(stored.type, affinityOf(this.typeOf(column)))) return;
+    const name = this.literal(table);
+    // Dropping the table would delete the rows that refer to it.
+    const referrers = await this.query(`
+      SELECT 1 FROM sqlite_schema AS other, pragma_foreign_key_list(other.name) AS link
+      WHERE other.type = 'table' AND link."table" = ${name} COLLATE NOCASE`);
+    if (referrers.length > 0) return;
+    const [created, ...attached] = await this.query(
+      `SELECT sql FROM sqlite_schema WHERE tbl_name = ${name} COLLATE NOCASE AND sql NOTNULL ORDER BY type <> 'table'`,
+    );
+    const widened = quoteName(stored.name);
+    const definition = created![0]!.replaceAll(/("(?:[^"]|"")*")(?: \w+)?/g, (words, quoted) =>
+      words === `${widened} ${stored.sql}` ? `${quoted} TEXT` : words,
+    );
+    // A column that someone else added is theirs to change.
+    if (definition === created![0]) return;
+    const names = (await this.describe(table))!.columns.flatMap((each) => (each.generated ? [] : quoteName(each.name)));
+    const values = names.map((each) => (each === widened ? `${DIGITS}(${each})` : each));
+    const [target, copy] = [quoteName(table), `${OWN_PREFIX}widening`];
+    // SQLite's own conversion may drop the last digits of a float.
+    this.file.db.function(DIGITS, (value: Value) => (typeof value === 'number' ? String(value) : value));
+    await this.query(`CREATE TABLE ${copy} AS SELECT * FROM ${target}`);
+    await this.query(`DROP TABLE ${target}`);
+    await this.query(definition);
+    await this.query(`INSERT INTO ${target} (${names.join(', ')}) SELECT ${values.join(', ')} FROM ${copy}`);
+    await this.query(`DROP TABLE ${copy}`);
+    for (const [sql] of attached) await this.query(sql!);
+  }
 
   async stage(table: string, bindings: Binding[], rows: Cell[][]): Promise<string> {
     const stage = `temp.${STAGE}`;
@@ -200,6 +233,7 @@ class Sqlite implements Dialect {
   }
 
   async alignKeys(table: string, key: Binding[], stage: string): Promise<void> {
+    await this.#trimKeys(table, key, stage);
     const isLoose = ({ column, stored }: Binding): boolean => stored.type === 'any' && !column.native;
     if (!key.some(isLoose)) return;
     const nameOf = ({ stored }: Binding): string => quoteName(stored.name);
@@ -231,6 +265,21 @@ class Sqlite implements Dialect {
     this.file.close();
   }
 
+  /** As text, 1.5 and 1.50 would be two keys. A key that the table has with its zeros keeps them. */
+  async #trimKeys(table: string, key: Binding[], stage: string): Promise<void> {
+    const nameOf = ({ stored }: Binding): string => quoteName(stored.name);
+    const names = key.filter(({ column, stored }) => column.type === 'decimal' && stored.type === 'text').map(nameOf);
+    if (names.length === 0) return;
+    const trimmed = names.map(
+      (name) =>
+        `${name} = iif(${name} GLOB '*.*0' AND ${name} NOT GLOB '*[^0-9.-]*', rtrim(rtrim(${name}, '0'), '.'), ${name})`,
+    );
+    const same = key.map(nameOf).map((name) => `t.${name} = s.${name}`);
+    await this.query(`
+      UPDATE ${stage} AS s SET ${trimmed.join(', ')}
+      WHERE NOT EXISTS (SELECT 1 FROM ${quoteName(table)} AS t WHERE ${same.join(' AND ')})`);
+  }
+
   #run<T>(work: (db: SqliteFile['db']) => T): Promise<T> {
     return this.file.run(work, this.signal).catch((error: unknown) => {
       if (!(error instanceof SqliteRefusal)) throw error;
@@ -238,6 +287,12 @@ class Sqlite implements Dialect {
       throw new Rejected('RowRefused', `A row was refused: it breaks a constraint or a limit. ${error.message}`);
     });
   }
+}
+
+/** A numeric column alters text that looks like a number, and a float column also long integers. */
+function holdsAll(stored: ColumnType, wanted: ColumnType): boolean {
+  if (stored === 'text' || stored === 'any' || stored === wanted) return true;
+  return stored !== 'float' && wanted !== 'text' && wanted !== 'any';
 }
 
 function textsOf(row: Value[]): TextRow {

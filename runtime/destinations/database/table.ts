@@ -98,14 +98,14 @@ function assertNames(db: Dialect, schema: ObjectSchema): void {
   const { object } = schema;
   const problem = object.toLowerCase().startsWith(OWN_PREFIX)
     ? `keeps names that begin with ${OWN_PREFIX} for Sluice`
-    : db.nameProblem(object);
+    : db.nameProblem(object, 'table');
   if (problem)
     throw new Stalled(
       'InvalidName',
       `${db.engine} ${problem}, so no table can be called ${object}. Set another objectName.`,
     );
   for (const { name } of storedColumnsOf(schema)) {
-    const rule = db.nameProblem(name);
+    const rule = db.nameProblem(name, 'column');
     if (rule)
       throw new Stalled(
         'InvalidName',

@@ -1,4 +1,5 @@
 import { Rejected } from '../../errors.js';
+import type { ColumnType } from '../../schema.js';
 import { portableEncoder } from '../../transform/encode/portable.js';
 import { holdsJson, isBase64, jsonBy, looseJsonOf, looseTextOf, textOf } from '../cells.js';
 import { digitsOf } from '../numbers.js';
@@ -10,6 +11,14 @@ const FLAGS = new Map([
   ['true', '1'],
   ['false', '0'],
 ]);
+const MIDNIGHT = / 00:00:00(\.0+)?(\+00)?/;
+/** What a column of a wider type adds to a value, by the value's type and then the column's. */
+const PADDINGS: Partial<Record<ColumnType, Partial<Record<ColumnType, RegExp>>>> = {
+  boolean: { decimal: /\.0+$/ },
+  integer: { decimal: /\.0+$/ },
+  date: { timestamp: MIDNIGHT, instant: MIDNIGHT },
+  timestamp: { instant: /\+00/ },
+};
 
 export function misfit({ stored }: Binding): Rejected {
   return new Rejected(
@@ -85,7 +94,11 @@ export function jsonOfStored({ column, stored }: Binding): (text: string) => str
     const encoding = column.type === 'binary' ? 'base64' : 'utf8';
     return (hex) => JSON.stringify(Buffer.from(hex, 'hex').toString(encoding));
   }
-  if (!holdsJson(column)) return jsonBy(portableEncoder(column));
+  if (!holdsJson(column)) {
+    const json = jsonBy(portableEncoder(column));
+    const padding = PADDINGS[column.type]?.[stored.type];
+    return padding ? (text) => json(text.replace(padding, '')) : json;
+  }
   if (stored.type === 'text') return (text) => (digitsOf(text) && !/^-?0\d/.test(text) ? text : looseJsonOf(text));
   return jsonBy(portableEncoder({ name: stored.name, type: stored.type }));
 }

@@ -141,12 +141,11 @@ async function* linesOf(path: string, schema: ObjectSchema, duckdb: DuckDBConnec
   const shape = await duckdb.run(`FROM ${file} LIMIT 0`);
   const names = shape.columnNames();
   const known = new Map(columnsOf(schema).map((column) => [column.name, column]));
-  const toJson = names
-    .map((name) => known.get(name) ?? { name, type: 'text' as const })
-    .map((column) => (isUndeclared(column) ? looseJsonOf : jsonBy(portableEncoder(column))));
+  const columns = names.map((name): Column => known.get(name) ?? { name, type: 'text' });
+  const toJson = columns.map((column) => (isUndeclared(column) ? looseJsonOf : jsonBy(portableEncoder(column))));
   // The driver drops a byte order mark from the start of a string, so each gets a first character to spare.
   const texts = names.map(
-    (name, at) => `' ' || ` + textExpression(quotedIdentifier(name), String(shape.columnType(at))),
+    (name, at) => `' ' || ` + textExpression(quotedIdentifier(name), String(shape.columnType(at)), columns[at]!),
   );
   const lineOf = lineWriter(names);
   for await (const chunk of await duckdb.stream(`SELECT ${texts.join(', ')} FROM ${file}`)) {
@@ -156,7 +155,9 @@ async function* linesOf(path: string, schema: ObjectSchema, duckdb: DuckDBConnec
   }
 }
 
-function textExpression(column: string, type: string): string {
+function textExpression(column: string, type: string, now: Column): string {
+  // Readers that unite this file with later ones take its dates for midnight.
+  if (type === 'DATE' && (now.type === 'timestamp' || now.type === 'instant')) return `${column}::TIMESTAMP::VARCHAR`;
   if (type === 'BLOB') return `to_base64(${column})`;
   if (type === 'DOUBLE') return `if(isnan(${column}), 'NaN', replace(${column}::VARCHAR, 'inf', 'Infinity'))`;
   return `${column}::VARCHAR`;
