@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
+import { parseIonApi } from '../runtime/infor/ionapi.js';
 import { draft, type Choices } from '../runtime/plan/draft.js';
 import { BadInput } from './exit.js';
 import { count, print } from './format.js';
@@ -21,7 +22,7 @@ export async function init(url: string, options: InitOptions): Promise<void> {
     throw new BadInput(`${existing} exists. Choose another --dir, or replace it with --force.`);
 
   const database = databaseOf(url);
-  const ionApi = options.ionapi && (await readFile(options.ionapi, 'utf8').catch(refuseFile));
+  const ionApi = options.ionapi && (await readIonApi(options.ionapi).catch(refuseFile));
   const outputPath = resolve('lake-files');
   const { manifests, secret, capture, tables, refused, needs } = await draft({
     ...options,
@@ -69,6 +70,12 @@ function databaseOf(url: string): Choices['database'] {
     return { kind: 'sqlite', address: resolve(url.replace(/^\w+:(\/\/)?/, '')) };
   if (existsSync(url)) return { kind: 'sqlite', address: resolve(url) };
   throw new BadInput('The URL must start with postgres://, mysql:// or sqlite:, or be the path of a SQLite file.');
+}
+
+async function readIonApi(file: string): Promise<string> {
+  const content = await readFile(file, 'utf8');
+  parseIonApi(content, file);
+  return content;
 }
 
 async function ignoreInGit(directory: string, name: string): Promise<void> {

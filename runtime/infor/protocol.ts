@@ -33,6 +33,8 @@ export const CATALOG = {
   /** Assumed: this marks a schema as newline-delimited. */
   streamMarker: { 'x-stream': true },
   /** The length is assumed. */
+  /** `object/list` is no object. */
+  listing: /^list$/i,
   objectName: /^[\w.-]{1,100}$/,
   /** Others are stored, but Compass cannot query them. */
   queryableName: /^[\w. ]+$/,

@@ -5,6 +5,7 @@ import { API_VERSION } from '../../crds/index.js';
 import { misfits } from '../check.js';
 import type { FlowContext } from '../context.js';
 import { Stalled, problemOf, type Problem } from '../errors.js';
+import { CATALOG } from '../infor/protocol.js';
 import { openSource } from '../sources/open.js';
 import type { Source } from '../sources/source.js';
 import { parseName } from '../sources/tables.js';
@@ -78,6 +79,7 @@ export async function draft(choices: Choices): Promise<Draft> {
 function objectNameOf(table: string, isNamesake: boolean, { destination }: Choices): string | undefined {
   const { schema, name } = parseName(table);
   const object = isNamesake ? `${schema}_${name}` : name;
+  if ('ionApi' in destination && CATALOG.listing.test(object)) return `${object}_`;
   if (!('ionApi' in destination) || /^\w+$/.test(object)) return isNamesake ? '{schema}_{table}' : undefined;
   return object
     .normalize('NFKD')

@@ -54,6 +54,19 @@ export class Registrar {
         `The Data Catalog cannot hold an object named ${object}. Set objectName to at most 100 ASCII letters, digits and "_".`,
       );
     }
+    if (CATALOG.listing.test(object)) {
+      throw new Stalled(
+        'InvalidObjectName',
+        `The Data Catalog answers with its listing when asked for an object named ${object}. Set another objectName.`,
+      );
+    }
+    // JSON libraries drop it from a schema.
+    if (columns.some(({ name }) => name === '__proto__')) {
+      throw new Stalled(
+        'InvalidName',
+        `The column __proto__ of ${object} cannot be registered. Use rename in transforms.`,
+      );
+    }
     assertDistinct(object, [...columns.map(({ name }) => name), ...Object.values(recordFields)]);
     const odd = columns.map(({ name }) => name).filter((name) => !CATALOG.queryableName.test(name));
     if (odd.length === 0) return;
