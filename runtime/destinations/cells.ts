@@ -5,6 +5,7 @@ import { Cells, NULL_CELL } from '../transform/decode/cells.js';
 import { ObjectReader, skipSpace } from '../transform/decode/json-scan.js';
 import { quote } from '../transform/encode/json.js';
 import { type Encoder, inputOf, Output, roomFor } from '../transform/encode/output.js';
+import { portableEncoder } from '../transform/encode/portable.js';
 
 /** The JSON text of one value, so that no number passes through a double. Null for NULL and for an absent property. */
 export type Cell = string | null;
@@ -88,6 +89,13 @@ export function jsonBy(encoder: Encoder): (text: string) => string {
     encoder(out, inputOf(bytes), 0, bytes.length);
     return out.bytes.toString('utf8', 0, out.length);
   };
+}
+
+/** As `jsonBy`, for a column stored as text. `02`, from when it was text in the source too, is not the number 2. */
+export function jsonOfText(column: Column): (text: string) => string {
+  const json = jsonBy(portableEncoder(column));
+  if (holdsJson(column) || !['integer', 'decimal', 'float'].includes(column.type)) return json;
+  return (text) => (json(text) === text ? text : quote(text));
 }
 
 const scratch = new Output(2 ** 16);

@@ -39,6 +39,16 @@ describe.each([
     expect(await readBackState(destination, schema)).toEqual([{ id: '1', value: String(value) }]);
   });
 
+  test('a text key that became another number is left over, and can be deleted', async () => {
+    const { destination, query } = await opened(place());
+    await deliver(destination, schemaOf({ id: 'text' }), [{ id: '02' }]);
+    const schema = schemaOf({ id: 'integer' });
+    await deliver(destination, schema, [{ id: 2 }]);
+    expect(await readBackState(destination, schema)).toContainEqual({ id: '02' });
+    await deliver(destination, schema, [{ id: '02', _deleted: true }]);
+    expect(await query('SELECT id FROM invoice')).toEqual([{ id: '2' }]);
+  });
+
   test.each(['integer', decimal(2)] as const)('a key of %j that gains decimals stays one key', async (before) => {
     const { destination, query } = await opened(place());
     const keys = [0, 10, 20].map((id) => ({ id: new Digits(before === 'integer' ? `${id}` : `${id}.00`) }));
@@ -84,12 +94,17 @@ describe('SQLite', () => {
   });
 });
 
-test('Parquet reads a key that was a date as the timestamp that it has become', async () => {
+test.each([
+  ['date', '2026-01-01', 'timestamp', '2026-01-01T00:00:00', []],
+  ['instant', '2026-01-01T10:00:00Z', 'timestamp', '2026-01-01T10:00:00', []],
+  ['text', '02', 'integer', 2, ['02']],
+] as const)('Parquet reads the %s key %s beside a %s as DuckDB does', async (before, old, after, id, leftOver) => {
   const { open, stop } = await directoryPlace('Parquet');
   onTestFinished(stop);
   const destination = await open();
-  await deliver(destination, schemaOf({ id: 'date' }), [{ id: '2026-01-01' }]);
-  const schema = schemaOf({ id: 'timestamp' });
-  await deliver(destination, schema, [{ id: '2026-01-01T00:00:00', _variation: 2 }]);
-  expect(await readBackState(destination, schema)).toEqual([{ id: '2026-01-01T00:00:00' }]);
+  await deliver(destination, schemaOf({ id: before }), [{ id: old }]);
+  const schema = schemaOf({ id: after });
+  await deliver(destination, schema, [{ id, _variation: 2 }]);
+  const keys = (await readBackState(destination, schema)).map((row) => row.id);
+  expect(new Set(keys)).toEqual(new Set([...leftOver, String(id)]));
 });

@@ -1,7 +1,7 @@
 import { Rejected } from '../../errors.js';
 import type { ColumnType } from '../../schema.js';
 import { portableEncoder } from '../../transform/encode/portable.js';
-import { holdsJson, isBase64, jsonBy, looseJsonOf, looseTextOf, textOf } from '../cells.js';
+import { holdsJson, isBase64, jsonBy, jsonOfText, looseJsonOf, looseTextOf, textOf } from '../cells.js';
 import { digitsOf } from '../numbers.js';
 import type { Binding } from './dialect.js';
 
@@ -95,6 +95,7 @@ export function jsonOfStored({ column, stored }: Binding): (text: string) => str
     return (hex) => JSON.stringify(Buffer.from(hex, 'hex').toString(encoding));
   }
   if (!holdsJson(column)) {
+    if (stored.type === 'text') return jsonOfText(column);
     const json = jsonBy(portableEncoder(column));
     const padding = PADDINGS[column.type]?.[stored.type];
     return padding ? (text) => json(text.replace(padding, '')) : json;

@@ -14,6 +14,7 @@ import {
   holdsJson,
   isString,
   jsonBy,
+  jsonOfText,
   lineWriter,
   looseJsonOf,
   looseTextOf,
@@ -142,7 +143,10 @@ async function* linesOf(path: string, schema: ObjectSchema, duckdb: DuckDBConnec
   const names = shape.columnNames();
   const known = new Map(columnsOf(schema).map((column) => [column.name, column]));
   const columns = names.map((name): Column => known.get(name) ?? { name, type: 'text' });
-  const toJson = columns.map((column) => (isUndeclared(column) ? looseJsonOf : jsonBy(portableEncoder(column))));
+  const toJson = columns.map((column, at) => {
+    if (isUndeclared(column)) return looseJsonOf;
+    return String(shape.columnType(at)) === 'VARCHAR' ? jsonOfText(column) : jsonBy(portableEncoder(column));
+  });
   // The driver drops a byte order mark from the start of a string, so each gets a first character to spare.
   const texts = names.map(
     (name, at) => `' ' || ` + textExpression(quotedIdentifier(name), String(shape.columnType(at)), columns[at]!),
@@ -156,8 +160,9 @@ async function* linesOf(path: string, schema: ObjectSchema, duckdb: DuckDBConnec
 }
 
 function textExpression(column: string, type: string, now: Column): string {
-  // Readers that unite this file with later ones take its dates for midnight.
-  if (type === 'DATE' && (now.type === 'timestamp' || now.type === 'instant')) return `${column}::TIMESTAMP::VARCHAR`;
+  // Readers that unite this file with later ones take its dates for midnight, and its times for UTC.
+  const becomes = type === 'DATE' ? ['timestamp', 'instant'] : type === 'TIMESTAMP WITH TIME ZONE' ? ['timestamp'] : [];
+  if (becomes.includes(now.type)) return `${column}::TIMESTAMP::VARCHAR`;
   if (type === 'BLOB') return `to_base64(${column})`;
   if (type === 'DOUBLE') return `if(isnan(${column}), 'NaN', replace(${column}::VARCHAR, 'inf', 'Infinity'))`;
   return `${column}::VARCHAR`;
