@@ -48,18 +48,36 @@ test('an uneven row makes a file bad, and does not have it read with another del
   expect(code).toBe(1);
 });
 
+test('a header that may as well be a row or a title makes a file bad', async () => {
+  const files = {
+    amounts: 'amount\n1,5\n2,5\n3,5\n',
+    index: ',name\n0,a\n1,b\n',
+    labels: ',name\nx,a\ny,b\n',
+    people: 'name\nAcme\nSmith, J\nDoe, A\n',
+    title: 'Invoices, March 2026\nid,name\n1,a\n2,b\n',
+    unnamed: 'id,\n1,a\n2,b\n',
+  };
+  const { problems, rows } = await take(files);
+  expect(Object.values(rows).flat()).toEqual([]);
+  expect(problems).toEqual(Object.keys(files).map((name) => expect.stringMatching(`${name}.csv, line .: this may be`)));
+});
+
 test('no row is taken for the header, and no title for a row', async () => {
   const { code, rows } = await take({
     empty: 'Invoices\n\nid;total\n',
     lists: 'tags\na\nb;c\nd\ne;f\ng\n',
+    sep: 'sep=;\nid;total\n1;12,50\n',
     titles: 'Acme, Inc.\nMarch 1, 2026\nid;total\n1;12,50\n',
     trailing: 'id;total;\n1;12,50\n',
+    years: 'name,2026\nAcme,1\n',
   });
   expect(rows).toEqual({
     empty: [],
     lists: ['a', 'b;c', 'd', 'e;f', 'g'].map((tags) => ({ tags })),
+    sep: [{ id: '1', total: '12,50' }],
     titles: [{ id: '1', total: '12,50' }],
     trailing: [{ id: '1', total: '12,50' }],
+    years: [{ name: 'Acme', 2026: '1' }],
   });
   expect(code).toBe(0);
 });

@@ -17,6 +17,9 @@ export interface Header {
 
 interface Candidate extends Header {
   cells: string[];
+  /** The rows before and after it, blank ones too, but not Excel's `sep=` line. */
+  above: string[][];
+  below: string[][];
   /** The rows below have as many cells. */
   regular: boolean;
   /** For each line that is not blank, by its number from 0: whether the delimiter divides its row. */
@@ -24,6 +27,9 @@ interface Candidate extends Header {
 }
 
 export const isBlank = (cell: string): boolean => cell.trim() === '';
+const isFilled = (cells: string[]): boolean => !cells.every(isBlank);
+const isSpaced = (cells: string[]): boolean => cells.length > 1 && cells.slice(1).every((cell) => cell.startsWith(' '));
+const hasNumber = (cells: string[]): boolean => cells.some((cell) => /^\s*[-+]?\d[\d.,]*\s*$/.test(cell));
 
 function candidateOf(sample: string, delimiter: string, isHeader: (cells: string[]) => boolean): Candidate | undefined {
   const options = {
@@ -41,9 +47,11 @@ function candidateOf(sample: string, delimiter: string, isHeader: (cells: string
   const lines = rows.flatMap((row) => Array.from({ length: 1 + lineBreaksIn(row.join()) }, () => row));
   return {
     delimiter,
-    spaced: cells.length > 1 && cells.slice(1).every((cell) => cell.startsWith(' ')),
+    spaced: isSpaced(cells),
     linesAbove: lines.indexOf(cells),
     cells,
+    above: rows.slice(0, at).filter(([first]) => first !== 'sep='),
+    below: rows.slice(at + 1),
     regular: rows.slice(at).every((row) => row.length === cells.length || row.every(isBlank)),
     divided: new Map(lines.flatMap((row, line) => (row.every(isBlank) ? [] : [[line, row.length > 1]]))),
   };
@@ -73,13 +81,18 @@ function isOneColumn(list: Candidate, table: Candidate): boolean {
   return list.regular && list.linesAbove < table.linesAbove && 2 * lines.filter(Boolean).length <= lines.length;
 }
 
-/** Several lines above a header without rows may as well be one column, whose last value holds a delimiter. */
+/** With no names to look for, a wrong guess would drop rows as if they were a title, or take a title for the names. */
 function refuseDoubt(table: Candidate): void {
-  if (tableLines(table).length > 1 || table.divided.size <= 2) return;
-  throw new Flaw(
-    table.linesAbove + 1,
-    "this may be the header, or a value that holds a delimiter. Declare the object's columns",
-  );
+  const { cells, above, below, spaced, linesAbove, divided } = table;
+  const [before = [], after] = [above.at(-1), below.find(isFilled)];
+  const mayBeLastValue = tableLines(table).length === 1 && divided.size > 2;
+  // As under a header with an unnamed column, or in a single column of "Smith, J".
+  const mayBeSecondRow = cells.length === 2 && isFilled(before) && (spaced || before.length === 2);
+  const mayBeRow = mayBeLastValue || mayBeSecondRow || (above.some(isFilled) && hasNumber(cells));
+  const mayBeTitle = spaced && after?.length === cells.length && !isSpaced(after) && !hasNumber(after);
+  if (!mayBeRow && !mayBeTitle) return;
+  const other = mayBeRow ? 'a row of values' : 'a title';
+  throw new Flaw(linesAbove + 1, `this may be the header, or ${other}. Declare the object's key or columns`);
 }
 
 const namesIn = (cells: string[]): string[] => cells.map((cell) => foldName(cell.trim().replace(/^"(.*)"$/, '$1')));
@@ -95,8 +108,8 @@ export function findHeader(sample: string, expected: string[]): Header {
 
   const table = bestOf(sample, (cells) => filled(cells) > 1 && hasWanted(cells));
   const list = bestOf(sample, (cells) => filled(cells) > 0 && hasWanted(cells), [',']);
-  if (table && expected.length === 0) refuseDoubt(table);
   const header = list && (!table || isOneColumn(list, table)) ? list : table;
+  if (table && header === table && expected.length === 0) refuseDoubt(table);
   if (header) return header;
   // The file is empty, or has a flaw that reading it will name.
   if (expected.length === 0 || isBlank(sample)) return { delimiter: ',', spaced: false, linesAbove: 0 };
