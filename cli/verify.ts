@@ -38,7 +38,8 @@ export async function verify(
 
 function verdictOf({ rows, differences, repaired, queued, problem }: Verified, repair = false): string {
   if (problem) return `The comparison is incomplete: ${problem.message}`;
-  if (differences === 0) return `The destination equals the source in ${count(rows, 'row')}.`;
+  const equal = `The destination equals the source in ${count(rows, 'row')}.`;
+  if (differences === 0) return queued ? `${equal} The flow is not running; its next run closes the gap.` : equal;
   const found = `${count(differences, 'difference')} in ${count(rows, 'row')}.`;
   if (queued) return `${found} The flow is not running; its next run repairs them.`;
   return repair ? `${found} ${count(repaired)} repaired.` : `${found} Mend them with --repair.`;

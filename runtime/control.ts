@@ -175,7 +175,7 @@ export class Control {
       onProgress,
     });
     await this.write(flow, (tx) => updateFlow(tx, flow, { verification: summaryOf(result) }));
-    const queued = repair && result.differences > 0;
+    const queued = repair && (result.differences > 0 || reported.tables.some(({ gap }) => gap));
     if (queued) await ask();
     return { ...result, queued };
   }

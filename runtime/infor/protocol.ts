@@ -32,9 +32,9 @@ export const CATALOG = {
   onPremisesSuffix: '/document/json',
   /** Assumed: this marks a schema as newline-delimited. */
   streamMarker: { 'x-stream': true },
-  /** The length is assumed. */
   /** `object/list` is no object. */
   listing: /^list$/i,
+  /** The length is assumed. */
   objectName: /^[\w.-]{1,100}$/,
   /** Others are stored, but Compass cannot query them. */
   queryableName: /^[\w. ]+$/,

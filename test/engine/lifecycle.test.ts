@@ -116,3 +116,17 @@ test('a row whose expression fails is kept without its excluded columns, and a r
   await erp.runOnce();
   expect(readState(erp.out, 'invoice').map(({ share }) => share)).toEqual(['200', '100']);
 });
+
+test('a repair that finds no difference closes a gap, also when no publisher is running', async () => {
+  const transforms = [{ object: 'invoice', calculatedFields: { share: '600 / row.total' } }];
+  const erp = new Erp(`${invoiceTable()} INSERT INTO invoice VALUES (1, 'a', 0), (2, 'b', 6);`, {
+    flow: { transforms },
+  });
+  await erp.sluice('run', '--once');
+  const [{ id }] = await json(erp, 'errors', 'erp');
+  await erp.succeed('errors', 'erp', '--discard', id);
+  erp.exec('DELETE FROM invoice WHERE id = 1');
+  expect((await erp.sluice('run', '--once')).code).toBe(1);
+  expect((await erp.succeed('verify', 'erp', '--repair')).stdout).toContain('its next run closes the gap');
+  await erp.runOnce();
+});
