@@ -6,6 +6,7 @@ import { linesOf } from '../runtime/payload.js';
 import { inforConnection } from '../test/support/infor.js';
 import { lakeAt } from '../test/support/lake.js';
 import type { TestDatabase } from '../test/support/postgres.js';
+import { freePort } from '../test/support/programs.js';
 import { connection, databaseConnection, MAIN } from '../test/support/sluice.js';
 import { otherServer } from './data.js';
 import { newFolder, remove, type Running, start } from './process.js';
@@ -61,11 +62,13 @@ export class Lake implements Sink {
   readonly destination: object;
   private readonly data = newFolder();
   private readonly file = join(this.data, 'lake.ionapi');
+  /** The same each time, since a lake at another address would be loaded anew. */
+  private readonly port = freePort();
   private process?: Running;
 
   constructor(
     spec: object = {},
-    private readonly flags: string[] = ['--port', '0'],
+    private readonly flags: string[] = [],
   ) {
     this.destination = { infor: { connectionRef, ...spec } };
   }
@@ -75,7 +78,17 @@ export class Lake implements Sink {
   }
 
   async open() {
-    const args = [MAIN, 'lake', '--data', this.data, '--write-ionapi', this.file, ...this.flags];
+    const args = [
+      MAIN,
+      'lake',
+      '--data',
+      this.data,
+      '--port',
+      String(await this.port),
+      '--write-ionapi',
+      this.file,
+      ...this.flags,
+    ];
     this.process = start(process.execPath, args);
     await this.process.until(() => existsSync(this.file));
     return inforConnection('sink', this.ionapi);
