@@ -9,6 +9,7 @@ import { saveSchemas } from '../store/outbox.js';
 import type { Db, FlowRow } from '../store/rows.js';
 import { declareTables, requestReload } from '../store/tables.js';
 import type { TablePlan } from '../transform/job.js';
+import { stepsOf } from '../transform/plan.js';
 import { mentionsOf } from '../transform/strays.js';
 import type { Flow } from './flow.js';
 import { schemaIdOf } from './staging.js';
@@ -96,7 +97,7 @@ export function fingerprint(flow: Flow, { address }: Destination, { table, schem
   const { source, destination } = flow.manifest.spec;
   const shape = digest(
     [schema.object, schema.key, schema.recordFields, table.constant],
-    transforms.map(({ object: _, ...steps }) => steps),
+    stepsOf(transforms),
     source.database?.excludeColumnTypes.toSorted(),
     destination.files?.format,
   );

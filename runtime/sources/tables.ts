@@ -117,10 +117,7 @@ export function selectTables<Listed extends ListedTable>(
 
   const byObject = new Map<string, Selected<Listed>[]>();
   for (const [listed, entry] of entries) {
-    const template = entry.objectName ?? '{table}';
-    const object = template.replace(/\{(schema|table)\}/g, (_, part) =>
-      part === 'table' ? listed.name : listed.schema,
-    );
+    const object = objectOf(entry, listed);
     append(byObject, object.toLowerCase(), { listed, name: qualifiedName(listed), object, entry });
   }
   for (const rivals of byObject.values()) {
@@ -132,6 +129,10 @@ export function selectTables<Listed extends ListedTable>(
     }
   }
   return withinLimit(selection, incumbents);
+}
+
+export function objectOf({ objectName = '{table}' }: TableEntry, { schema, name }: TableName): string {
+  return objectName.replace(/\{(schema|table)\}/g, (_, part) => (part === 'table' ? name : schema));
 }
 
 /** Tables that are already published keep their places. */

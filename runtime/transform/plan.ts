@@ -7,13 +7,20 @@ import type { SourceTable } from '../sources/source.js';
 import type { TablePlan } from './job.js';
 import { layoutOf } from './layout.js';
 
-/** The transforms that apply to an object, in order. No pattern matches the void marker, which is not a row. */
+/** No pattern matches the void marker, which is not a row. */
+export function appliesTo({ object: pattern }: Transform, object: string): boolean {
+  if (pattern === object) return true;
+  return object !== VOID_MARKER.object && picomatch.isMatch(unlikeAPath(object), unlikeAPath(pattern), { dot: true });
+}
+
+/** The transforms that apply to an object, in order. */
 export function transformsOf(object: string, transforms: Transform[]): Transform[] {
-  return transforms.filter(
-    ({ object: pattern }) =>
-      pattern === object ||
-      (object !== VOID_MARKER.object && picomatch.isMatch(unlikeAPath(object), unlikeAPath(pattern), { dot: true })),
-  );
+  return transforms.filter((transform) => appliesTo(transform, object));
+}
+
+/** What transforms do, whichever way they name their objects. */
+export function stepsOf(transforms: Transform[]): Omit<Transform, 'object'>[] {
+  return transforms.map(({ object: _, ...steps }) => steps);
 }
 
 /** A star would stop at a slash, which in a table's name is a character like any other. */

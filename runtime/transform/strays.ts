@@ -3,8 +3,8 @@ import picomatch from 'picomatch';
 import type { PublicationFlow, Transform } from '../../crds/index.js';
 import { Stalled } from '../errors.js';
 import type { Declaration, SourceTable } from '../sources/source.js';
-import { parseName, type TableEntry } from '../sources/tables.js';
-import { columnsReadBy, transformsOf } from './plan.js';
+import { objectOf, parseName } from '../sources/tables.js';
+import { appliesTo, columnsReadBy } from './plan.js';
 
 // A misspelt name in a transform would publish what it was to hold back, or filter every row out.
 
@@ -22,7 +22,7 @@ export async function mentionsOf(spec: Spec, declaration: Declaration): Promise<
   const mentions: Mention[] = [];
   for (const [index, transform] of spec.transforms.entries()) {
     const place = `transforms[${index}]`;
-    const tables = declaration.tables.filter(({ object }) => transformsOf(object, [transform]).length > 0);
+    const tables = declaration.tables.filter(({ object }) => appliesTo(transform, object));
     const found = tables.length > 0;
     const mistake = found ? undefined : objectMistake(place, transform, spec, declaration);
     mentions.push({ id: `transform ${transform.object}`, found, mistake });
@@ -40,12 +40,13 @@ function objectMistake(
 ): Stalled | undefined {
   const wanted = transform.object;
   const listed = (source.files ?? source.rest ?? source.dataLake)?.objects.map(({ name }) => name);
-  const withheld = refused.flatMap(({ table }) => source.database?.tables.map((entry) => objectOf(entry, table)) ?? []);
-  if ([...(listed ?? []), ...withheld].some((object) => transformsOf(object, [transform]).length > 0)) return undefined;
+  const withheld = refused.flatMap(
+    ({ table }) => source.database?.tables.map((entry) => objectOf(entry, parseName(table))) ?? [],
+  );
+  if ([...(listed ?? []), ...withheld].some((object) => appliesTo(transform, object))) return undefined;
 
   const message = `${place} names the object ${wanted}, which the flow does not have.`;
-  const fitsTable = (name: string): boolean =>
-    transformsOf(wanted.includes('.') ? name : parseName(name).name, [transform]).length > 0;
+  const fitsTable = (name: string): boolean => appliesTo(transform, wanted.includes('.') ? name : parseName(name).name);
   const meant = tables.find(
     ({ name, object }) =>
       fitsTable(name) ||
@@ -75,7 +76,7 @@ async function heirMentions(
     columns.some(({ name }) => excluded.has(name.toLowerCase())) ||
     (transform.filter !== undefined && filtered.every((wanted) => columns.some(({ name }) => name === wanted)));
   return tables
-    .filter((table) => isAlike(table) && transformsOf(table.object, [transform]).length === 0)
+    .filter((table) => isAlike(table) && !appliesTo(transform, table.object))
     .map(({ object }) => {
       const message =
         `${place} names the object ${transform.object}, which the flow does not have. ` +
@@ -83,11 +84,6 @@ async function heirMentions(
       const id = `transform ${transform.object} beside ${object}`;
       return { id, found, mistake: mistake && new Stalled('UnknownObject', message) };
     });
-}
-
-function objectOf({ objectName = '{table}' }: TableEntry, table: string): string {
-  const { schema, name } = parseName(table);
-  return objectName.replaceAll('{table}', () => name).replaceAll('{schema}', () => schema);
 }
 
 /** A pattern passes over columns that a table lacks, and an open table may gain them, so only a near miss is refused. */

@@ -3,7 +3,7 @@ import type { FlowContext } from '../../context.js';
 import { digest } from '../../digest.js';
 import { Stalled } from '../../errors.js';
 import type { Column } from '../../schema.js';
-import { planTable, transformsOf } from '../../transform/plan.js';
+import { planTable, stepsOf, transformsOf } from '../../transform/plan.js';
 import type { Feed, Reader, SourceTable } from '../source.js';
 import { spelledAsExcluded, startingColumns, untypedColumns, type Cells, type FileObject } from './columns.js';
 import { Content } from './content.js';
@@ -95,11 +95,7 @@ export class FileReader implements Reader {
 
   /** Changes with whatever makes the same rows give other records. */
   private shapeOf({ name, key, columns }: FileObject): string {
-    return digest(
-      key,
-      columns,
-      transformsOf(name, this.context.flow.spec.transforms).map(({ object: _, ...steps }) => steps),
-    );
+    return digest(key, columns, stepsOf(transformsOf(name, this.context.flow.spec.transforms)));
   }
 
   private tableOf(object: FileObject, found: Column[]): SourceTable {
