@@ -9,6 +9,9 @@ const BUNDLED = [
   'croner',
   'damerau-levenshtein',
   'decimal.js',
+  'fzstd',
+  'hyparquet',
+  'hyparquet-writer',
   'kysely',
   'lossless-json',
   'lru-cache',
@@ -25,7 +28,13 @@ const BUNDLED = [
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 export const options = {
-  entryPoints: ['cli/main.ts', 'runtime/transform/worker.ts', 'runtime/connectors/kinesis/codec.ts'],
+  entryPoints: [
+    'cli/main.ts',
+    'runtime/transform/worker.ts',
+    'runtime/formats/parquet/worker.ts',
+    'runtime/connectors/iceberg/worker.ts',
+    'runtime/connectors/kinesis/codec.ts',
+  ],
   outdir: 'dist',
   chunkNames: 'chunks/[name]-[hash]',
   platform: 'node',

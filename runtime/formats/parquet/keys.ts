@@ -1,13 +1,13 @@
 import { Decimal } from 'decimal.js';
-import { Rejected } from '../../model/errors.js';
 import type { Column } from '../../model/schema.js';
 import { portableEncoder } from '../encode/portable.js';
-import { isString, jsonBy, textOf } from '../records/cells.js';
+import { isString, jsonBy } from '../records/cells.js';
 import { canonicalNumber, decimalShape, digitsOf } from '../records/numbers.js';
+import type { FieldType } from './fields.js';
 import { MAX_DECIMAL_DIGITS, parquetType, storedTypeOf } from './types.js';
 
-/** A prefix that tells DuckDB to keep a value as text. No value of a strict key's type begins with it. */
-export const AS_TEXT = '?';
+/** Marks a stored text that is no value of the key's type. */
+const AS_TEXT = '?';
 
 /**
  * A key column whose values DuckDB prints differently from records. When a reader combines files of different types,
@@ -17,8 +17,7 @@ export const AS_TEXT = '?';
 export class StrictKey {
   private readonly type;
   private readonly encode;
-  private shape;
-  private hasText = false;
+  private readonly shape;
 
   private constructor(private readonly column: Column) {
     this.type = parquetType(storedTypeOf(column, true));
@@ -30,28 +29,6 @@ export class StrictKey {
     const isLenient =
       ['integer', 'date', 'any'].includes(column.type) || column.array || storedTypeOf(column, true).type === 'text';
     return key.includes(column.name) && !isLenient ? new StrictKey(column) : undefined;
-  }
-
-  /** The text that DuckDB gets for a cell. Only a delete may have a key that does not fit. */
-  write(json: string, isDelete: boolean): string {
-    if (this.type.fits(json)) return textOf(json);
-    if (isDelete && json.startsWith('["')) {
-      this.hasText = true;
-      return AS_TEXT + (JSON.parse(json) as string[])[0]!;
-    }
-    if (isDelete && this.widen(json)) return json;
-    throw new Rejected(
-      'ValueRefused',
-      `A value of the key column ${this.column.name} does not fit Parquet's ${this.column.type} type.`,
-    );
-  }
-
-  /** The SQL that makes the file's column from the cells that `write` gave. */
-  cast(cell: string, as: (type: string) => string): string {
-    const typed = as(this.shape ? `DECIMAL(${this.shape.precision}, ${this.shape.scale})` : this.type.name);
-    return this.hasText
-      ? `CASE WHEN starts_with(${cell}, '${AS_TEXT}') THEN ${cell}[2:] ELSE ${typed}::VARCHAR END`
-      : typed;
   }
 
   /** The SQL that selects a column stored as text. A prefix on each value tells `read` whether it fits the type. */
@@ -66,12 +43,23 @@ export class StrictKey {
       return JSON.stringify([marked.slice(1)]);
     return this.shape && this.type.fits(json) ? new Decimal(json).toFixed(this.shape.scale) : canonicalNumber(json);
   }
+}
 
-  private widen(json: string): boolean {
-    const digits = digitsOf(json);
-    if (!this.shape || !digits) return false;
-    const scale = Math.max(this.shape.scale, digits.fraction);
-    this.shape = { scale, precision: Math.max(this.shape.precision - this.shape.scale, digits.whole) + scale };
-    return this.shape.precision <= MAX_DECIMAL_DIGITS;
-  }
+/** The type in which a file holds this value of a key column, and the value's JSON for it. Undefined if it is refused. */
+export function keyTypeFor(
+  column: Column,
+  json: string,
+  isDelete: boolean,
+): { type: FieldType; json: string } | undefined {
+  const type = storedTypeOf(column, true);
+  if (parquetType(type).fits(json)) return { type, json };
+  if (!StrictKey.of(column, [column.name])) return { type: { type: 'text' }, json };
+  // What remains is the delete of a key from before the column's type changed.
+  if (!isDelete) return undefined;
+  if (json.startsWith('["')) return { type: { type: 'text' }, json: json.slice(1, -1) };
+  const digits = digitsOf(json);
+  if (type.type !== 'decimal' || !digits) return undefined;
+  const scale = Math.max(type.scale!, digits.fraction);
+  const precision = Math.max(type.precision! - type.scale!, digits.whole) + scale;
+  return precision <= MAX_DECIMAL_DIGITS ? { type: { type: 'decimal', precision, scale }, json } : undefined;
 }

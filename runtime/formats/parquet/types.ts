@@ -2,8 +2,7 @@ import type { Column } from '../../model/schema.js';
 import { isCalendarDate } from '../encode/portable.js';
 import { isBase64 } from '../records/cells.js';
 import { decimalShape, digitsOf, isInt64, isUnsignedBigint } from '../records/numbers.js';
-import type { Capacity } from '../records/rescue.js';
-import type { StoredType } from '../writing/format.js';
+import type { FieldType } from './fields.js';
 
 export interface ParquetType {
   /** DuckDB's name for it. */
@@ -13,6 +12,7 @@ export interface ParquetType {
 }
 
 export const MAX_DECIMAL_DIGITS = 38;
+const UUID = /^"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"$/;
 const DATE = /^"(?!0000)\d{4}-\d\d-\d\d"$/;
 const TIMESTAMP = /^"(?!0000)\d{4}-\d\d-\d\dT([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,6})?"$/;
 const INSTANT = new RegExp(TIMESTAMP.source.replace('"$', 'Z"$'));
@@ -24,7 +24,7 @@ export const isUndeclared = ({ type, array, native }: Column): boolean => type =
 const OPEN_SCALE = 18;
 
 /** Format 1 has arrays as JSON, and decimals that may be too long as text. */
-export function storedTypeOf(column: Column, isFormat1: boolean): StoredType {
+export function storedTypeOf(column: Column, isFormat1: boolean): FieldType {
   const { type, array } = column;
   if (isUndeclared(column)) return { type: 'text' };
   if (type === 'any' || (array && isFormat1)) return { type: 'any' };
@@ -37,7 +37,10 @@ export function storedTypeOf(column: Column, isFormat1: boolean): StoredType {
   return isFormat1 ? { type: 'text' } : { type, array, precision: MAX_DECIMAL_DIGITS, scale };
 }
 
-export function parquetType(stored: Capacity): ParquetType {
+export function parquetType(stored: FieldType): ParquetType {
+  if (stored.form === 'uuid') return { name: 'UUID', fits: (json) => UUID.test(json) };
+  if (stored.form === 'int32')
+    return { name: 'INTEGER', fits: (json) => isInt64(json) && (Number(json) | 0) === Number(json) };
   switch (stored.type) {
     case 'any':
       return { name: 'JSON', fits: () => true };

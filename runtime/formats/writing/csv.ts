@@ -28,7 +28,7 @@ export const csv: Format = {
 
   async encode(message, { compressed, signal }) {
     const rows = Readable.from(csvOf(message), { objectMode: false, signal });
-    return { parts: [await buffer(compressed ? pipeline(rows, createGzip({ level: 1 }), () => {}) : rows)] };
+    return { files: [[await buffer(compressed ? pipeline(rows, createGzip({ level: 1 }), () => {}) : rows)]] };
   },
 
   decode: (file, schema) => buffersOf(linesOf(file, schema)),

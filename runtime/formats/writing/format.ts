@@ -18,6 +18,11 @@ export interface Writing {
   signal: AbortSignal;
 }
 
+/** A message as a file, or rarely as several. Each is in parts. */
+export interface Written extends Receipt {
+  files: Uint8Array[][];
+}
+
 export interface Format {
   /** Such as `.csv`, without that of the compression. */
   extension: string;
@@ -25,7 +30,7 @@ export interface Format {
   gzipped: boolean;
   /** Adds a schema's new columns. Throws `Stalled` for an object that the format cannot hold. */
   extend?: (schema: ObjectSchema, layout: Layout) => Layout;
-  encode(message: Message, writing: Writing): Promise<Receipt & { parts: Uint8Array[] }>;
+  encode(message: Pick<Message, 'schema' | 'payload'>, writing: Writing): Promise<Written>;
   /** From an uncompressed file to whole NDJSON lines. */
   decode(file: AsyncIterable<Buffer>, schema: ObjectSchema): AsyncIterable<Buffer>;
   /** From an uncompressed file to the same with its records edited. An edit may only remove records and properties. */

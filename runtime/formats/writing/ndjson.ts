@@ -6,10 +6,10 @@ export const ndjson: Format = {
   gzipped: true,
 
   async encode({ payload }, { compressed }) {
-    if (compressed) return { parts: payload.gzip() };
+    if (compressed) return { files: [payload.gzip()] };
     const parts = [];
     for await (const lines of payload.ndjson()) parts.push(lines);
-    return { parts };
+    return { files: [parts] };
   },
 
   async *decode(file) {

@@ -4,11 +4,20 @@ import { access, link, mkdir, open, opendir, readdir, rename, rm, stat, writeFil
 import { dirname, join, posix } from 'node:path';
 import { fileError } from '../../model/errors.js';
 import { slices } from '../../model/lists.js';
-import { type ObjectStore, OWN_FOLDER, type StoredFile } from './object-store.js';
+import {
+  cannotWin,
+  type Content,
+  FileMissing,
+  type ObjectStore,
+  OWN_FOLDER,
+  type Range,
+  type StoredFile,
+} from './object-store.js';
 
 const PARTIAL_FOLDER = `${OWN_FOLDER}/partial`;
 /** No write takes this long, so an older partial file was left by a crash. */
 const ABANDONED_AFTER_MS = 10 * 60_000;
+const NO_HARD_LINKS = ['EPERM', 'ENOTSUP', 'ENOSYS'];
 
 export class Directory implements ObjectStore {
   #cleanedAt = 0;
@@ -43,8 +52,32 @@ export class Directory implements ObjectStore {
     }
   }
 
-  write(key: string, parts: Uint8Array[], signal: AbortSignal): Promise<void> {
-    return this.#publish(key, parts, signal, rename);
+  async names(folder: string): Promise<string[]> {
+    const entries = await readdir(join(this.location, folder), { withFileTypes: true })
+      .catch(ignore('ENOENT'))
+      .catch(this.#fail);
+    return entries?.filter((entry) => entry.isFile()).map(({ name }) => name) ?? [];
+  }
+
+  async bytes(key: string, signal: AbortSignal, range?: Range): Promise<Buffer> {
+    signal.throwIfAborted();
+    const file = await open(join(this.location, key)).catch(ignore('ENOENT')).catch(this.#fail);
+    if (!file) throw new FileMissing(this.location, key);
+    try {
+      if (!range) return await file.readFile();
+      const { buffer, bytesRead } = await file.read(Buffer.allocUnsafeSlow(range[1] - range[0]), {
+        position: range[0],
+      });
+      return buffer.subarray(0, bytesRead);
+    } catch (error) {
+      return this.#fail(error);
+    } finally {
+      await file.close();
+    }
+  }
+
+  write(key: string, content: Content, signal: AbortSignal): Promise<void> {
+    return this.#publish(key, content, signal, rename);
   }
 
   create(key: string, parts: Uint8Array[], signal: AbortSignal): Promise<void> {
@@ -57,9 +90,29 @@ export class Directory implements ObjectStore {
     });
   }
 
+  async win(key: string, parts: Uint8Array[], signal: AbortSignal): Promise<boolean> {
+    let hasWon = true;
+    await this.#publish(key, parts, signal, (partial, path) =>
+      link(partial, path).catch((error: NodeJS.ErrnoException) => {
+        if (NO_HARD_LINKS.includes(error.code!)) throw cannotWin(this.location, 'hard links');
+        if (error.code !== 'EEXIST') throw error;
+        hasWon = false;
+      }),
+    );
+    return hasWon;
+  }
+
+  async remove(key: string): Promise<void> {
+    await rm(join(this.location, key), { force: true }).catch(this.#fail);
+  }
+
   close(): void {}
 
-  async #publish(key: string, parts: Uint8Array[], signal: AbortSignal, move: typeof rename): Promise<void> {
+  readonly #fail = (error: unknown): never => {
+    throw fileError(error, this.location);
+  };
+
+  async #publish(key: string, parts: Content, signal: AbortSignal, move: typeof rename): Promise<void> {
     const path = join(this.location, key);
     const partial = join(this.location, PARTIAL_FOLDER, randomUUID());
     try {
@@ -100,7 +153,7 @@ export async function checkFolder(path: string): Promise<void> {
   }
 }
 
-async function writeSynced(path: string, parts: Uint8Array[], signal: AbortSignal): Promise<void> {
+async function writeSynced(path: string, parts: Content, signal: AbortSignal): Promise<void> {
   const file = await open(path, 'wx');
   try {
     await writeFile(file, parts, { signal });

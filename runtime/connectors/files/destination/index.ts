@@ -5,13 +5,15 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import { editLines } from '../../../formats/records/properties.js';
 import { highestAmong } from '../../../formats/records/variations.js';
 import type { Format, Layout } from '../../../formats/writing/format.js';
+import { localCopyOf } from '../../../kit/object-stores/local-copy.js';
+import { segmentOf } from '../../../kit/object-stores/object-store.js';
 import { openObjectStore } from '../../../kit/object-stores/open.js';
 import type { FlowContext } from '../../../model/context.js';
 import type { Destination } from '../../../model/destination.js';
 import type { Erasure } from '../../../model/erasure.js';
 import { SluiceError, Stalled } from '../../../model/errors.js';
 import type { ObjectSchema } from '../../../model/schema.js';
-import { Marker, segmentOf } from './marker.js';
+import { Marker } from './marker.js';
 
 const FORMATS: Record<string, () => Promise<Format>> = {
   ndjson: async () => (await import('../../../formats/writing/ndjson.js')).ndjson,
@@ -91,9 +93,14 @@ export async function openFiles(context: FlowContext): Promise<Destination> {
     async send(message, signal) {
       const { object } = message.schema;
       const day = message.sealedAt.toISOString().slice(0, 10);
-      const { parts, rescued } = await format.encode(message, { compressed, layout: layouts.get(object), signal });
+      const { files, rescued } = await format.encode(message, { compressed, layout: layouts.get(object), signal });
       // After the store was restored, a message may come again with only its first records.
-      await store.create(`${segmentOf(object)}/${day}/${message.id}${extension}`, parts, signal);
+      for (const [at, parts] of files.entries())
+        await store.create(
+          `${segmentOf(object)}/${day}/${message.id}${at > 0 ? `-${at}` : ''}${extension}`,
+          parts,
+          signal,
+        );
       return { rescued };
     },
 
@@ -102,6 +109,16 @@ export async function openFiles(context: FlowContext): Promise<Destination> {
       records,
       highestVariation: (schema, signal, since) => highestAmong(records(schema, signal, since), schema),
       isOurs: (schema, signal) => new Marker(store, schema, context).isOurs(signal),
+    },
+
+    async currentRows(schema, scratch, signal) {
+      const { asParquet, currentRowsIn } = await import('./current-rows.js');
+      if (formatName !== 'parquet')
+        return currentRowsIn(await asParquet(records(schema, signal), schema, scratch, signal), schema);
+      const paths = [];
+      for await (const { key } of store.list(segmentOf(schema.object), signal))
+        if (formatOf(key) === formatName) paths.push(await localCopyOf(store, key, scratch, signal));
+      return currentRowsIn(paths, schema);
     },
 
     erase,

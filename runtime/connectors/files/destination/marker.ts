@@ -1,16 +1,11 @@
 import { text } from 'node:stream/consumers';
 import type { Format, Layout } from '../../../formats/writing/format.js';
-import { type ObjectStore, OWN_FOLDER } from '../../../kit/object-stores/object-store.js';
+import { type ObjectStore, OWN_FOLDER, segmentOf } from '../../../kit/object-stores/object-store.js';
 import { assertClaim, type Claim, claimOf, FORMAT_VERSION, parseClaim, type Place } from '../../../kit/ownership.js';
 import { admit, answersForAll, takenOverBy } from '../../../kit/writers.js';
 import type { FlowContext } from '../../../model/context.js';
 import type { Prepared, Writer } from '../../../model/destination.js';
 import type { ObjectSchema } from '../../../model/schema.js';
-
-/** Escapes a name into one path segment that is unique, is not hidden and cannot leave its parent. */
-export function segmentOf(name: string): string {
-  return name.replace(/^\.|[%/\\\p{Cc}]/gu, (character) => (character === '.' ? '%2E' : encodeURIComponent(character)));
-}
 
 type FileClaim = Claim & { layout?: Layout };
 

@@ -1,10 +1,47 @@
-import { type DuckDBConnection, quotedIdentifier, quotedString } from '@duckdb/node-api';
-import type { Column, ObjectSchema } from '../../model/schema.js';
-import { portableEncoder } from '../encode/portable.js';
-import { type Cell, columnsOf, jsonBy, jsonOfText, lineWriter, looseJsonOf } from '../records/cells.js';
-import { rescueColumnOf, restoreRescued } from '../records/rescue.js';
-import { StrictKey } from './keys.js';
-import { isUndeclared } from './types.js';
+import { type FileHandle, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { type DuckDBConnection, DuckDBInstance, quotedIdentifier, quotedString } from '@duckdb/node-api';
+import { fileError } from '../../../model/errors.js';
+import { openNameless } from '../../../model/nameless-file.js';
+import type { Column, ObjectSchema } from '../../../model/schema.js';
+import { portableEncoder } from '../../encode/portable.js';
+import { type Cell, columnsOf, jsonBy, jsonOfText, lineWriter, looseJsonOf } from '../../records/cells.js';
+import { rescueColumnOf, restoreRescued } from '../../records/rescue.js';
+import { StrictKey } from '../keys.js';
+import { isUndeclared } from '../types.js';
+
+export const OFFLINE = { autoinstall_known_extensions: 'false', autoload_known_extensions: 'false' };
+
+export interface Scratch {
+  duckdb: DuckDBConnection;
+  /** DuckDB reads and writes files only. Gives the path of a temporary one with this content. */
+  fileOf(content: Parameters<typeof writeFile>[1]): Promise<string>;
+}
+
+export async function* onDisk(
+  file: AsyncIterable<Buffer>,
+  use: (path: string, scratch: Scratch) => AsyncIterable<Buffer>,
+): AsyncGenerator<Buffer> {
+  const instance = await DuckDBInstance.create(':memory:', { ...OFFLINE, threads: '1', temp_directory: '' });
+  const duckdb = await instance.connect();
+  const handles: FileHandle[] = [];
+  const fileOf: Scratch['fileOf'] = async (content) => {
+    const handle = await openNameless();
+    handles.push(handle);
+    await writeFile(handle, content);
+    return `/dev/fd/${handle.fd}`;
+  };
+  try {
+    await duckdb.run("SET TimeZone = 'UTC'");
+    yield* use(await fileOf(file), { duckdb, fileOf });
+  } catch (error) {
+    throw fileError(error, tmpdir());
+  } finally {
+    duckdb.closeSync();
+    instance.closeSync();
+    await Promise.all(handles.map((handle) => handle.close()));
+  }
+}
 
 export const tableIn = (path: string): string => `read_parquet(${quotedString(path)}, hive_partitioning = false)`;
 

@@ -1,0 +1,195 @@
+import { gzipSync } from 'node:zlib';
+import { CompressionCodecs } from 'hyparquet/src/constants.js';
+import { ByteWriter } from 'hyparquet-writer/src/bytewriter.js';
+import { writePageHeader } from 'hyparquet-writer/src/datapage.js';
+import { release } from '../../../model/release.js';
+import { Output } from '../../encode/output.js';
+import { boundsOf, joinBounds, shortened } from '../bounds.js';
+import { type Bounds, type Chunk, type Field, type Physical, physicalOf, type Raw, type Value } from '../fields.js';
+import { putRaw } from './plain.js';
+
+const PAGE_BYTES = 2 ** 18;
+const GZIP = CompressionCodecs.indexOf('GZIP');
+const UNCOMPRESSED = CompressionCodecs.indexOf('UNCOMPRESSED');
+
+/** Definition levels of a list. */
+const [NO_LIST, EMPTY_LIST, NO_ELEMENT, ELEMENT] = [0, 1, 2, 3];
+
+/** Small numbers as runs, in Parquet's RLE encoding. */
+class Runs {
+  private readonly out = new Output(32);
+  private value = 0;
+  private count = 0;
+
+  add(value: number, count = 1): void {
+    if (value !== this.value) this.endRun();
+    this.value = value;
+    this.count += count;
+  }
+
+  /** The runs so far, valid until the next is added. */
+  take(): Buffer {
+    this.endRun();
+    const runs = this.out.bytes.subarray(0, this.out.length);
+    this.out.length = 0;
+    return runs;
+  }
+
+  private endRun(): void {
+    const { out } = this;
+    if (this.count === 0) return;
+    out.reserve(6);
+    let header = this.count * 2;
+    for (; header > 0x7f; header >>>= 7) out.bytes[out.length++] = header | 0x80;
+    out.bytes[out.length++] = header;
+    out.bytes[out.length++] = this.value;
+    this.count = 0;
+  }
+}
+
+/** Writes one field of a row group. */
+export class ChunkWriter {
+  /** The values of the open page. Call `added` after appending one. */
+  readonly values = new Output(256);
+  private readonly physical: Physical;
+  private readonly definitions = new Runs();
+  private readonly repetitions?: Runs;
+  private readonly pages: Uint8Array[] = [];
+  private inPage = 0;
+  private readonly counts = { values: 0, nulls: 0, nans: 0, uncompressedBytes: 0 };
+  private bounds?: Bounds;
+
+  constructor(
+    private readonly field: Field,
+    private readonly compressed: boolean,
+  ) {
+    this.physical = physicalOf(field.type);
+    if (field.type.array) this.repetitions = new Runs();
+  }
+
+  added(): void {
+    this.definitions.add(1);
+    this.inPage++;
+    if (this.values.length >= PAGE_BYTES) this.endPage();
+  }
+
+  add(value: Value): void {
+    if (this.repetitions) return this.addList(value as (Raw | null)[] | null, this.repetitions);
+    if (value === null) return this.addNull(0);
+    putRaw(this.values, value as Raw, this.physical);
+    this.added();
+  }
+
+  finish(): Chunk {
+    if (this.inPage > 0) this.endPage();
+    const codec = this.compressed ? GZIP : UNCOMPRESSED;
+    return { ...this.counts, codec, bounds: this.bounds && shortened(this.bounds), bytes: Buffer.concat(this.pages) };
+  }
+
+  private addNull(level: number): void {
+    this.definitions.add(level);
+    this.inPage++;
+    this.counts.nulls++;
+  }
+
+  private addList(items: (Raw | null)[] | null, repetitions: Runs): void {
+    repetitions.add(0);
+    if (!items?.length) return this.addNull(items ? EMPTY_LIST : NO_LIST);
+    repetitions.add(1, items.length - 1);
+    for (const item of items) {
+      if (item === null) {
+        this.addNull(NO_ELEMENT);
+        continue;
+      }
+      putRaw(this.values, item, this.physical);
+      this.definitions.add(ELEMENT);
+      this.inPage++;
+    }
+    if (this.values.length >= PAGE_BYTES) this.endPage();
+  }
+
+  private endPage(): void {
+    const { values, physical, counts } = this;
+    const { bounds, nans } = boundsOf(values, values.length, physical);
+    const plain = values.bytes.subarray(0, values.length);
+    const definitions = this.definitions.take();
+    const levels = [this.repetitions?.take() ?? [], this.field.required ? [] : definitions].flat();
+    const page = Buffer.concat([...levels.flatMap(withLength), physical.type === 'BOOLEAN' ? packed(plain) : plain]);
+    const stored = this.compressed ? gzipped(page) : page;
+    const header = dataPageHeader(page.length, stored.length, this.inPage, 'PLAIN');
+    this.pages.push(header, stored);
+    this.bounds = joinBounds(this.bounds, bounds, physical);
+    counts.values += this.inPage;
+    counts.nans += nans;
+    counts.uncompressedBytes += header.length + page.length;
+    this.inPage = values.length = 0;
+    if (this.compressed && page.length > Buffer.poolSize) release(page);
+  }
+}
+
+/** A required text field with one value in every row, as a dictionary of that value. */
+export function constantChunk(text: string, rows: number): Chunk {
+  const value = new Uint8Array(Buffer.from(text));
+  const dictionary = Buffer.concat(withLength(value));
+  const dictionaryHeader = pageHeader({
+    type: 'DICTIONARY_PAGE',
+    uncompressed_page_size: dictionary.length,
+    compressed_page_size: dictionary.length,
+    dictionary_page_header: { num_values: 1, encoding: 'PLAIN' },
+  });
+  const indexes = new Runs();
+  indexes.add(0, rows);
+  const bitWidth = Buffer.of(1);
+  const page = Buffer.concat([bitWidth, indexes.take()]);
+  const header = dataPageHeader(page.length, page.length, rows, 'RLE_DICTIONARY');
+  const bytes = Buffer.concat([dictionaryHeader, dictionary, header, page]);
+  return {
+    bytes,
+    codec: UNCOMPRESSED,
+    values: rows,
+    nulls: 0,
+    uncompressedBytes: bytes.length,
+    dictionaryBytes: dictionaryHeader.length + dictionary.length,
+    bounds: { min: value, max: value, isExact: true },
+  };
+}
+
+function withLength(bytes: Uint8Array): Uint8Array[] {
+  const length = Buffer.allocUnsafe(4);
+  length.writeUInt32LE(bytes.length);
+  return [length, bytes];
+}
+
+function packed(booleans: Buffer): Buffer {
+  const bits = Buffer.alloc(Math.ceil(booleans.length / 8));
+  for (let at = 0; at < booleans.length; at++) bits[at >> 3]! |= booleans[at]! << (at & 7);
+  return bits;
+}
+
+function gzipped(page: Buffer): Uint8Array {
+  const roomy = gzipSync(page, { level: 1, chunkSize: page.length + Buffer.poolSize });
+  const exact = new Uint8Array(roomy);
+  release(roomy);
+  return exact;
+}
+
+function dataPageHeader(
+  size: number,
+  stored: number,
+  values: number,
+  encoding: 'PLAIN' | 'RLE_DICTIONARY',
+): Uint8Array {
+  const levels = { definition_level_encoding: 'RLE', repetition_level_encoding: 'RLE' } as const;
+  return pageHeader({
+    type: 'DATA_PAGE',
+    uncompressed_page_size: size,
+    compressed_page_size: stored,
+    data_page_header: { num_values: values, encoding, ...levels },
+  });
+}
+
+function pageHeader(header: Parameters<typeof writePageHeader>[1]): Uint8Array {
+  const writer = new ByteWriter(64);
+  writePageHeader(writer, header);
+  return writer.getBytes();
+}
