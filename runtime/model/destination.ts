@@ -1,6 +1,6 @@
 import type { Erasure } from './erasure.js';
 import type { Payload } from './payload.js';
-import type { ObjectSchema } from './schema.js';
+import type { Column, ObjectSchema } from './schema.js';
 
 /** Sizes are in bytes before compression. A single record that is larger travels alone. */
 export interface Limits {
@@ -22,6 +22,8 @@ export interface Message {
   /** For a load: its id, this message's place in it from 1, and on the last message their number. */
   batch?: { id: string; sequence: number; size?: number };
   payload: Payload;
+  /** For a destination with `endLoad`: a table of the object is being loaded, and that call is still to come. */
+  duringLoad?: boolean;
 }
 
 export interface Prepared {
@@ -66,9 +68,28 @@ export interface Writer {
   mayTakeOver?: boolean;
   /** Columns that it has published to the object, and that it no longer fills. */
   retired?: string[];
+  /** For a destination that follows renames and retypes. Unset if the flow no longer has the table. */
+  present?(): Promise<Present>;
   /** For records that keep their source's variations: what shapes them, and how often that has changed. */
   shape: string;
   revision: number;
+}
+
+/** An object as the flow publishes it now. A message may be older. */
+export interface Present {
+  columns: Column[];
+  /** For each column, something that stays the same when it is renamed. */
+  identities: (string | undefined)[];
+  /** The name of that record field. */
+  timestamp: string;
+  /** The object should hold rows already. */
+  wasDelivered: boolean;
+}
+
+/** A DuckDB query for an object's current rows, and the local files that it reads. */
+export interface CurrentRows {
+  select: string;
+  paths: string[];
 }
 
 /** From NDJSON lines to the same records, in the same order, with their values as the destination would give them back. */
@@ -114,7 +135,15 @@ export interface Destination {
   prepare?(schema: ObjectSchema, signal: AbortSignal, writer?: Writer): Promise<Prepared | void>;
   /** Resolves only once the destination has promised to keep every record. Absent for a topic or queue in the store. */
   send?(message: Message, signal: AbortSignal): Promise<Receipt | void>;
+  /** Like `send`, for changes of one schema that are waiting together. Together they stay within the limit of one. */
+  commit?(messages: Message[], signal: AbortSignal): Promise<Receipt | void>;
+  /** Shows readers what it held back `duringLoad`, all at once. `readBack` and `erase` reach those records before that. */
+  endLoad?(schema: ObjectSchema, signal: AbortSignal): Promise<void>;
+  /** Upkeep that may take long, while deliveries go on. Called by the lease holder, for an object that is not being loaded. */
+  tend?(schema: ObjectSchema, signal: AbortSignal): Promise<void>;
   readBack?: ReadBack;
+  /** For `sluice query`. It may put files into the folder `scratch`. Undefined if nothing has been delivered. */
+  currentRows?(schema: ObjectSchema, scratch: string, signal: AbortSignal): Promise<CurrentRows | undefined>;
   /** For a database: the highest value in any table's column. Null if the table is empty, and undefined if it lacks the column. */
   highestIn?(table: string, column: string, signal: AbortSignal): Promise<string | null | undefined>;
   /** Tells a subscriber of the newest event that it has yet to fetch. */

@@ -36,6 +36,8 @@ export interface DestinationTraits {
   readsBack?: boolean;
   /** It keeps rows and no versions, so a row that it gives back is there whatever delete ranks above it. */
   updatesInPlace?: boolean;
+  /** It does, but readers can still reach its earlier states. */
+  keepsSnapshots?: boolean;
   /** Set if the destination is a topic: its name. */
   topic?: string;
   /** A subscriber fetches its records from a queue in the store, and may want to hear of new ones. */

@@ -41,6 +41,29 @@ export async function dueMessages(db: Db, member: string, busy: string[]): Promi
   return (await flows.orderBy('id').execute()).flatMap(({ id, ...flow }) => (id ? { ...flow, id } : []));
 }
 
+/** The other changes of a message's table and schema that this member could deliver now, oldest first. */
+export function dueBeside(
+  db: Db,
+  message: MessageRow,
+  member: string,
+  most: number,
+): Promise<Pick<MessageRow, 'id' | 'bytes'>[]> {
+  return db
+    .selectFrom('messages')
+    .select(['id', 'bytes'])
+    .where('state', '=', 'Pending')
+    .where('flow', '=', message.flow)
+    .where('table', '=', message.table)
+    .where('schemaId', '=', message.schemaId)
+    .where('kind', '=', 'changes')
+    .where('id', '!=', message.id)
+    .where(isDue())
+    .where(freeFor(member, 'claimedBy'))
+    .orderBy('id')
+    .limit(most)
+    .execute();
+}
+
 export function claimMessage(store: Store, id: string, member: string): Promise<MessageRow | undefined> {
   // With one member there is nobody to keep off, and a write would cost a sync.
   if (!store.shared) return store.db.selectFrom('messages').selectAll().where('id', '=', id).executeTakeFirst();
@@ -80,6 +103,24 @@ export async function sweepFirstLoad(tx: Db, { flow, table, variation }: Message
 export async function hasPendingBefore(db: Db, message: MessageRow): Promise<boolean> {
   const earlier = ofLoad(db, message).where('state', '=', 'Pending').where('sequence', '<', message.sequence);
   return (await earlier.limit(1).execute()).length > 0;
+}
+
+/** Whether all else of the message's load has been read and delivered. */
+export async function endsLoad(db: Db, message: MessageRow): Promise<boolean> {
+  const table = await readTable(db, message.flow, message.table);
+  if (message.kind !== 'load' || table?.phase !== 'Delivering' || table.load !== message.variation) return false;
+  return (await ofLoad(db, message).limit(2).execute()).length === 1;
+}
+
+/** Whether the destination should hold rows of the table, from its last load on. */
+export async function wasDelivered(
+  db: Db,
+  { flow, name, phase, load, loadMessages, lastPublishedAt }: TableRow,
+): Promise<boolean> {
+  if (phase === 'Live' || phase === 'Sweeping') return lastPublishedAt !== null;
+  if (phase !== 'Loading' && phase !== 'Delivering') return false;
+  const waiting = db.selectFrom('messages').select('id').where('flow', '=', flow).where('table', '=', name);
+  return (await waiting.where('kind', '=', 'load').where('variation', '=', load).execute()).length < loadMessages;
 }
 
 function ofLoad(db: Db, { flow, table, variation }: MessageRow): SelectQueryBuilder<Tables, 'messages', MessageRow> {

@@ -276,3 +276,7 @@ async function abandonLoad(tx: Db, flow: string, table: string): Promise<void> {
   await dropBookmarks(tx, flow, table);
   await sealOpen(tx, flow, 'Flush', { kind: 'load', table });
 }
+
+export async function tablesFilling(db: Db, flow: string, object: string): Promise<TableRow[]> {
+  return (await tablesOf(db, flow)).filter((row) => row.definition !== null && definitionOf(row).object === object);
+}

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { editPayload } from '../../formats/records/properties.js';
-import type { Prepared, Receipt } from '../../model/destination.js';
+import type { Message, Prepared, Receipt } from '../../model/destination.js';
 import { digest } from '../../model/digest.js';
 import { Rejected, Throttled } from '../../model/errors.js';
 import { linesOf, type Payload, type Piece, pieceOf } from '../../model/payload.js';
@@ -10,6 +10,7 @@ import { VOID_MARKER } from '../../model/void-marker.js';
 import { abortable, backoff } from '../../model/waiting.js';
 import {
   countErrors,
+  endsLoad,
   hasPendingBefore,
   LONGEST_PAUSE_MS,
   markDelivered,
@@ -32,6 +33,7 @@ import { checkRank } from '../ranking.js';
 import { writerOf } from '../sharing.js';
 import { schemaIdOf } from '../staging.js';
 import { type Concealment, concealmentOf } from './concealing.js';
+import { loadingWith, presentOf } from './object.js';
 
 /** With the backoff between them, these span about 8 s. */
 const QUICK_ATTEMPTS = 6;
@@ -42,6 +44,13 @@ const MOST_ISOLATED = 1000;
 const LAST_MESSAGE_WAIT_MS = 200;
 
 type Ready = Pick<Prepared, 'inherited'> & Concealment;
+
+interface Parcel {
+  message: MessageRow;
+  payload: Payload;
+  /** The payload as it is sent, without what the flow now holds back. */
+  records: Payload;
+}
 
 /** Delivers one flow's messages, one attempt at a time. */
 export class Courier {
@@ -56,50 +65,103 @@ export class Courier {
     private readonly signal: AbortSignal,
   ) {}
 
-  async deliver(message: MessageRow): Promise<void> {
+  /** `gather` claims further messages that can go in one commit with this one, up to so many bytes. */
+  async deliver(message: MessageRow, gather?: (bytes: number) => Promise<MessageRow[]>): Promise<void> {
     const { flow, signal } = this;
-    const payload = await readPayload(flow.db, message.id);
-    // Another pod has delivered it since it was claimed here.
-    if (payload.records !== message.records) return;
+    const parcels = await this.parcelsOf([message]);
+    if (parcels.length === 0) return;
     let ready: Ready | undefined;
-    let records = payload;
     try {
       if (await this.mustGoLast(message)) return;
       ready = await this.prepare(message);
-      if (ready.edit) records = (await editPayload(payload, ready.edit)).payload;
-      if (message.records > 0 && !this.unmarked.has(message.id))
-        this.unmarked.set(message.id, (await this.send(message, ready.schema, records)) ?? {});
+      const { commit, limits } = await flow.destination();
+      if (commit && gather && message.kind === 'changes')
+        parcels.push(...(await this.parcelsOf(await gather(limits.changeMessageBytes - message.bytes))));
+      await this.send(parcels, ready);
     } catch (error) {
       if (signal.aborted) return;
-      return this.fail(message, error, ready && payload);
+      // A rejection does not say which message is at fault, so each is tried alone.
+      const isUnclear = error instanceof Rejected && parcels.length > 1;
+      for (const each of parcels)
+        await (isUnclear ? this.deliver(each.message) : this.fail(each.message, error, ready && each.payload));
+      return;
     }
-    const { schema, inherited } = ready;
-    await flow.write(async (tx) => {
-      if (inherited && message.kind === 'load' && schema.key.length > 0)
-        await sweepFirstLoad(tx, message, schema.object);
-      const delivered = await markDelivered(tx, message.id, this.unmarked.get(message.id)?.rescued);
-      // The message was sealed before the flow's destination became a topic, so its records go there now.
-      if (delivered && message.records > 0 && topicOf(flow.traits)) {
-        const schemaId = schemaIdOf(schema);
-        await saveSchemas(tx, new Map([[schemaId, schema]]));
-        const outputs = [{ ...message, schema, schemaId, pieces: records.pieces }];
-        await record(tx, flow.traits, [{ outputs, last: true }]);
-      }
-    });
-    payload.release();
-    this.unmarked.delete(message.id);
-    if (message.records > 0) count(message);
-    if (message.kind === 'load') flow.work.wake();
+    if (
+      (await this.mark(parcels, ready, !(await flow.destination()).endLoad)) ||
+      (await this.endLoad(parcels[0]!, ready))
+    )
+      this.release(parcels);
   }
 
-  private async send(message: MessageRow, schema: ObjectSchema, payload: Payload): Promise<Receipt | void> {
-    const { id, variation, sequence, batchSize } = message;
-    const batch = sequence === null ? undefined : { id: String(variation), sequence, size: batchSize ?? undefined };
-    const kind = message.kind === 'load' ? 'load' : 'changes';
-    const sealedAt = new Date(message.sealedAt as number);
-    const destination = await this.flow.destination();
-    if (!destination.send) return;
-    return abortable(destination.send({ id, kind, schema, sealedAt, batch, payload }, this.signal), this.signal);
+  private async parcelsOf(messages: MessageRow[]): Promise<Parcel[]> {
+    const parcels: Parcel[] = [];
+    for (const message of messages) {
+      const payload = await readPayload(this.flow.db, message.id);
+      // If they differ, another pod has delivered it since it was claimed here.
+      if (payload.records === message.records) parcels.push({ message, payload, records: payload });
+    }
+    return parcels;
+  }
+
+  private async send(parcels: Parcel[], { schema, edit }: Ready): Promise<void> {
+    const { flow, signal } = this;
+    for (const parcel of edit ? parcels : []) parcel.records = (await editPayload(parcel.payload, edit!)).payload;
+    const unsent = parcels.filter(({ message }) => message.records > 0 && !this.unmarked.has(message.id));
+    const destination = await flow.destination();
+    if (unsent.length === 0 || !destination.send) return;
+    const row = destination.endLoad && (await readTable(flow.db, flow.name, unsent[0]!.message.table));
+    const duringLoad = row && (await loadingWith(flow, row)).length > 0;
+    const messages = unsent.map(({ message, records }) => ({ ...messageOf(message, schema, records), duringLoad }));
+    const sending =
+      messages.length > 1 ? destination.commit!(messages, signal) : destination.send(messages[0]!, signal);
+    const receipt = await abortable(sending, signal);
+    for (const [at, { id }] of messages.entries()) this.unmarked.set(id, (at === 0 && receipt) || {});
+  }
+
+  /** Marks the messages as delivered. False, with nothing marked, for one that ends its load, unless it may. */
+  private mark(parcels: Parcel[], { schema, inherited }: Ready, mayEndLoad: boolean): Promise<boolean> {
+    const { flow } = this;
+    return flow.write(async (tx) => {
+      for (const { message, records } of parcels) {
+        if (!mayEndLoad && message.kind === 'load' && (await endsLoad(tx, message))) return false;
+        if (inherited && message.kind === 'load' && schema.key.length > 0)
+          await sweepFirstLoad(tx, message, schema.object);
+        const delivered = await markDelivered(tx, message.id, this.unmarked.get(message.id)?.rescued);
+        // The message was sealed before the flow's destination became a topic, so its records go there now.
+        if (delivered && message.records > 0 && topicOf(flow.traits)) {
+          const schemaId = schemaIdOf(schema);
+          await saveSchemas(tx, new Map([[schemaId, schema]]));
+          const outputs = [{ ...message, schema, schemaId, pieces: records.pieces }];
+          await record(tx, flow.traits, [{ outputs, last: true }]);
+        }
+      }
+      return true;
+    });
+  }
+
+  /** A load's last message stays in the outbox until the destination has ended the load, so that a kill cannot skip that. */
+  private async endLoad(parcel: Parcel, ready: Ready): Promise<boolean> {
+    const { flow, signal } = this;
+    const { message } = parcel;
+    try {
+      const loading = await loadingWith(flow, await readTable(flow.db, flow.name, message.table));
+      const destination = await flow.destination();
+      if (loading.every((name) => name === message.table))
+        await abortable(destination.endLoad!(ready.schema, signal), signal);
+    } catch (error) {
+      if (!signal.aborted) await this.fail(message, error, undefined);
+      return false;
+    }
+    return this.mark([parcel], ready, true);
+  }
+
+  private release(parcels: Parcel[]): void {
+    for (const { message, payload } of parcels) {
+      payload.release();
+      this.unmarked.delete(message.id);
+      if (message.records > 0) count(message);
+      if (message.kind === 'load') this.flow.work.wake();
+    }
   }
 
   private async prepare(message: MessageRow): Promise<Ready> {
@@ -115,7 +177,8 @@ export class Courier {
         isOwn ? { ...sealed, origin: table.origin } : sealed,
         flow.context.shaping(),
       );
-      const writer = { ...baseWriter, mayTakeOver: isOwn };
+      const isFilled = table?.object === sealed.object && row!.phase !== 'Refused';
+      const writer = { ...baseWriter, mayTakeOver: isOwn, present: isFilled ? () => presentOf(flow, row!) : undefined };
       const isShared = schema.origin === VOID_MARKER.origin;
       const destination = await flow.destination();
       const preparing = destination.prepare?.(schema, signal, isShared ? undefined : writer);
@@ -178,6 +241,13 @@ export class Courier {
     flow.log.debug(facts, problem.message);
     setTimeout(() => flow.pod.sealed.wake(), retryInMs + 5).unref();
   }
+}
+
+function messageOf(message: MessageRow, schema: ObjectSchema, payload: Payload): Message {
+  const { id, variation, sequence, batchSize } = message;
+  const batch = sequence === null ? undefined : { id: String(variation), sequence, size: batchSize ?? undefined };
+  const kind = message.kind === 'load' ? 'load' : 'changes';
+  return { id, kind, schema, sealedAt: new Date(message.sealedAt as number), batch, payload };
 }
 
 /** Reloads the tables of an object that was emptied. A table is skipped if this message begins its load. */

@@ -1,12 +1,16 @@
-import { claimMessage, type Due, dueMessages } from '../../store/deliveries.js';
+import { claimMessage, type Due, dueBeside, dueMessages } from '../../store/deliveries.js';
+import type { MessageRow } from '../../store/rows.js';
 import type { Pod } from '../flow.js';
 import type { Courier } from './delivery.js';
 
 /** After this long, a delivery no longer blocks a flow that has no delivery under way. */
 const STUCK_MS = 5000;
+const MOST_IN_COMMIT = 1000;
 
 interface Delivery {
   courier: Courier;
+  /** The ids of the messages that have joined the first. */
+  joined: string[];
   startedAt: number;
   done: Promise<void>;
 }
@@ -22,7 +26,7 @@ export class Dispatcher {
   async dispatch(): Promise<void> {
     const { store, member } = this.pod;
     while (this.hasRoomFor(0)) {
-      const due = await dueMessages(store.db, member, [...this.inFlight.keys()]);
+      const due = await dueMessages(store.db, member, this.busy());
       const [next] = due
         .filter((message) => this.courierFor(message))
         .map((message) => ({ ...message, busy: this.of(message.flow).length }))
@@ -31,16 +35,19 @@ export class Dispatcher {
       const message = await claimMessage(store, next.id, member);
       const courier = this.courierFor(next);
       if (!message || !courier) return this.pod.sealed.wake();
-      const done = courier.deliver(message).then(
-        () => this.end(message.id, courier),
-        (error: unknown) => {
-          // The message stays Pending. A store that cannot be written must not turn that into a busy loop.
-          courier.pausedUntil = performance.now() + 2000;
-          courier.flow.log.warn(courier.flow.problemOf(error).message);
-          this.end(message.id, courier);
-        },
-      );
-      this.inFlight.set(message.id, { courier, startedAt: performance.now(), done });
+      const joined: string[] = [];
+      const done = courier
+        .deliver(message, (bytes) => this.gather(message, bytes, joined))
+        .then(
+          () => this.end(message.id, courier),
+          (error: unknown) => {
+            // The message stays Pending. A store that cannot be written must not turn that into a busy loop.
+            courier.pausedUntil = performance.now() + 2000;
+            courier.flow.log.warn(courier.flow.problemOf(error).message);
+            this.end(message.id, courier);
+          },
+        );
+      this.inFlight.set(message.id, { courier, joined, startedAt: performance.now(), done });
     }
   }
 
@@ -48,6 +55,21 @@ export class Dispatcher {
   async retire(courier: Courier): Promise<void> {
     if (this.couriers.get(courier.flow.name) === courier) this.couriers.delete(courier.flow.name);
     await Promise.all(this.of(courier.flow.name).map(({ done }) => done));
+  }
+
+  private async gather(first: MessageRow, bytes: number, joined: string[]): Promise<MessageRow[]> {
+    const { store, member } = this.pod;
+    const due = await dueBeside(store.db, first, member, MOST_IN_COMMIT);
+    const busy = new Set(this.busy());
+    let room = bytes;
+    joined.push(...due.flatMap((each) => (!busy.has(each.id) && (room -= each.bytes) >= 0 ? each.id : [])));
+    const claimed: MessageRow[] = [];
+    for (const id of joined) claimed.push(...[(await claimMessage(store, id, member)) ?? []].flat());
+    return claimed;
+  }
+
+  private busy(): string[] {
+    return [...this.inFlight].flatMap(([id, { joined }]) => [id, ...joined]);
   }
 
   private courierFor({ flow, edition }: Due): Courier | undefined {

@@ -7,8 +7,8 @@ import type { Loader } from '../../model/source.js';
 import { sleep } from '../../model/waiting.js';
 import { type Observation, readFlow } from '../../store/flows.js';
 import { readRemains } from '../../store/remains.js';
-import { type Db, definitionOf, parsed, type TableRow } from '../../store/rows.js';
-import { tablesOf } from '../../store/tables.js';
+import { definitionOf, parsed, type TableRow } from '../../store/rows.js';
+import { tablesFilling } from '../../store/tables.js';
 import type { TablePlan } from '../../transform/job.js';
 import { layoutOf } from '../../transform/layout.js';
 import { Flow } from '../flow.js';
@@ -23,10 +23,6 @@ export interface Target {
   /** What those tables publish under the manifest as it is now. */
   published: Column[];
   renamed: Renames;
-}
-
-export async function tablesFilling(db: Db, flow: string, object: string): Promise<TableRow[]> {
-  return (await tablesOf(db, flow)).filter((row) => row.definition !== null && definitionOf(row).object === object);
 }
 
 export async function targetOf(flow: Flow, object: string): Promise<Target> {

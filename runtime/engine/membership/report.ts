@@ -115,7 +115,9 @@ function reportFlow(
   const { notifyFailure, ...observation } = parsed<Observation>(row?.observation) ?? { phase: 'Starting' };
   const traits = traitsOf(plan, flow);
   const inHistory = new Map(
-    traits.destination.updatesInPlace ? [] : stored.remains.map(({ object, columns }) => [object, columns]),
+    traits.destination.updatesInPlace && !traits.destination.keepsSnapshots
+      ? []
+      : stored.remains.map(({ object, columns }) => [object, columns]),
   );
   const tables = stored.tables.map((table) => reportTable(table, inHistory));
   const abandoned = stored.remains

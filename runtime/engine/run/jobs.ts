@@ -4,6 +4,7 @@ import type { TableRow } from '../../store/rows.js';
 import { tablesOf } from '../../store/tables.js';
 import type { Capture } from '../capture/capture.js';
 import { pruneDestination } from '../deliver/pruning.js';
+import { tendDestination } from '../deliver/tending.js';
 import { hasChunks } from '../load/chunks.js';
 import { retryFailedRows, watchFailedRows } from '../load/failed-rows.js';
 import { beginLoads, TableRetries } from '../load/loads.js';
@@ -47,7 +48,21 @@ export function keepUp(capture: Capture, pollIntervalMs: number | undefined): Pr
     flow.work.repeat(work, signal, WHEN_WOKEN);
   const failedRows = (signal: AbortSignal): Promise<void> => watchFailedRows(capture, signal);
   const selfCheck = (signal: AbortSignal): Promise<never> => verifyOnSchedule(capture, retries, signal);
-  const jobs = [poll, failedRows, selfCheck, whenWoken(loads), whenWoken(() => publishNow(capture)), whenWoken(audits)];
+  const tend = async (signal: AbortSignal): Promise<never> => {
+    for (;;) {
+      await sleep(WHEN_WOKEN / 2, signal);
+      await tendDestination(flow, signal);
+    }
+  };
+  const jobs = [
+    poll,
+    tend,
+    failedRows,
+    selfCheck,
+    whenWoken(loads),
+    whenWoken(() => publishNow(capture)),
+    whenWoken(audits),
+  ];
   return together(capture.signal, jobs.map(job));
 }
 

@@ -7,6 +7,7 @@ import type { FlowRow } from '../../store/rows.js';
 import { tablesOf } from '../../store/tables.js';
 import { flush } from '../capture/capture.js';
 import { pruneDestination } from '../deliver/pruning.js';
+import { tendDestination } from '../deliver/tending.js';
 import type { Flow } from '../flow.js';
 import type { Holding } from '../observer.js';
 import { policyOf } from '../policy.js';
@@ -38,6 +39,7 @@ export async function run(holding: Holding, trigger: Trigger): Promise<void> {
     delivered = await flush(flow, signal);
   }
   await pruneDestination(flow, lease, signal);
+  await tendDestination(flow, signal);
   const unfinished = (await tablesOf(flow.db, flow.name)).some(({ phase }) => phase !== 'Live');
   const outcome = wasRead && delivered && !unfinished ? 'Complete' : 'Error';
   await flow.write(async (tx) => {
