@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { mysqlDatabase, postgresDatabase } from './database.js';
 import { duration, httpUrl, logicalId, secretRef, text, webSocketUrl } from './fields.js';
+import { atMostOne, httpAuthentication, httpTransport } from './http.js';
 import { oneOf, withRules, type Rule } from './rules.js';
 
 const aws = {
@@ -105,6 +106,25 @@ const infor = withRules(
   },
 );
 
+const sigv4 = z.strictObject({
+  service: text.default('glue').describe('The service to sign for: `glue`, `s3tables` or `s3`.'),
+  region: aws.region,
+  accessKeyIdSecretRef: aws.accessKeyIdSecretRef,
+  secretAccessKeySecretRef: aws.secretAccessKeySecretRef,
+});
+
+const icebergCatalog = withRules(
+  z.strictObject({
+    url: httpUrl.describe('The URL of the catalog, without `/v1`.'),
+    warehouse: text.optional().describe('The warehouse to ask it for, if it has several.'),
+    tokenSecretRef: httpAuthentication.tokenSecretRef,
+    oauth2: httpAuthentication.oauth2,
+    sigv4: withRules(sigv4, bothAwsKeys).optional().describe("Sign requests with AWS's Signature Version 4."),
+    ...httpTransport,
+  }),
+  atMostOne(['tokenSecretRef', 'oauth2', 'sigv4']),
+);
+
 export const connectionSpec = oneOf({
   postgres: postgresDatabase.describe('A PostgreSQL database.'),
   mysql: mysqlDatabase.describe('A MySQL or MariaDB database.'),
@@ -122,6 +142,7 @@ export const connectionSpec = oneOf({
     }),
     bothAwsKeys,
   ).describe('Amazon S3 or compatible storage.'),
+  icebergCatalog: icebergCatalog.describe('An Apache Iceberg REST catalog.'),
   kinesis: withRules(
     z.strictObject({ stream: text.describe('The name of the stream.'), ...aws }),
     bothAwsKeys,

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { connectionRef, httpUrl, identifier, logicalId, quantity, secretRef, topicRef } from './fields.js';
+import { connectionRef, duration, httpUrl, identifier, logicalId, quantity, secretRef, topicRef } from './fields.js';
 import { oneOf, withRules } from './rules.js';
 
 const method = z.enum(['DataLakeIngestion', 'IonMessaging']).default('DataLakeIngestion');
@@ -40,6 +40,28 @@ const files = z.strictObject({
   compression: z.enum(['Gzip', 'None']).default('Gzip').describe('How the files are compressed.'),
 });
 
+const iceberg = withRules(
+  z.strictObject({
+    connectionRef: connectionRef.describe('A `files` or `s3` connection, which holds the tables.'),
+    catalogRef: connectionRef.optional().describe('An `icebergCatalog` connection. Without it, a table is its folder.'),
+    namespace: identifier
+      .optional()
+      .describe("The tables' namespace in the catalog, with dots between its levels. By default, `default`."),
+    deletes: z
+      .enum(['Position', 'Rewrite'])
+      .default('Position')
+      .describe(
+        'Position writes delete files. Rewrite replaces data files instead, for readers that apply no deletes.',
+      ),
+    snapshotRetention: duration.default('7d').describe('How far back in time a table can be read.'),
+  }),
+  {
+    rule: 'has(self.catalogRef) || !has(self.__namespace__)',
+    message: 'namespace needs a catalogRef',
+    fieldPath: '.namespace',
+  },
+);
+
 const database = z.strictObject({
   connectionRef: connectionRef.describe('A `postgres`, `mysql` or `sqlite` connection.'),
   schema: identifier.optional().describe("The schema of the tables. By default, the connection's."),
@@ -55,6 +77,7 @@ export const destination = oneOf({
   infor: infor.describe('An Infor Data Lake.'),
   kinesis: kinesis.describe('ION documents in a Kinesis data stream.'),
   files: files.describe('A file for each message, in a directory or a bucket.'),
+  iceberg: iceberg.describe('An Apache Iceberg table for each object, holding its current state.'),
   database: database.describe('A table for each object, holding its current state.'),
   topic: topicRef.describe('A publication to a topic.'),
   rest: rest.describe('Rows fetched with `POST /v1/subscriptions/{flow}/data`.'),

@@ -64,6 +64,14 @@ function checkSides({ spec }: PublicationFlow, find: Find, blame: Blame): void {
     blame(path, `IngestionConnection ${name} is ${kind}; name one that is ${wanted.join(' or ')}`);
     return undefined;
   });
+  const catalogPath = ['destination', 'iceberg', 'catalogRef'];
+  const catalogRef = spec.destination.iceberg?.catalogRef;
+  const catalog = catalogRef && find('IngestionConnection', catalogRef.name, catalogPath);
+  if (catalog && !catalog.spec.icebergCatalog)
+    blame(
+      catalogPath,
+      `IngestionConnection ${catalogRef.name} is ${kindOf(catalog.spec)}; name one that is icebergCatalog`,
+    );
   const publisher = find('DataPublisher', spec.publisherRef.name, ['publisherRef']);
   for (const [at, [side, type]] of Object.entries(sides).entries()) {
     const { topic } = type.traits;

@@ -1,0 +1,132 @@
+import { randomUUID } from 'node:crypto';
+import type { Field, RowGroup } from '../../../formats/parquet/fields.js';
+import { FileWriter } from '../../../formats/parquet/write/file.js';
+import type { Content, ObjectStore, Range } from '../../../kit/object-stores/object-store.js';
+import { SluiceError, Stalled } from '../../../model/errors.js';
+import type { Version } from '../catalogs/catalog.js';
+import { pathBelow } from '../catalogs/locations.js';
+import type { Metrics } from '../format/manifests.js';
+import { metricsOf } from '../format/metrics.js';
+
+/** A Parquet file of a table. */
+export interface TableFile {
+  path: string;
+  rows: number;
+  size: number;
+  /** The highest variation in it, where its statistics tell. */
+  highest?: number;
+  /** The sequence number from which on it is in the table. Unset until it is committed. */
+  sequence?: number;
+}
+
+export interface NewFile extends TableFile {
+  metrics: Metrics;
+}
+
+/** Other engines' clean-up leaves a folder alone if its name begins with an underscore. */
+const PLACES = {
+  data: ['data', '.parquet'],
+  deletes: ['data', '-deletes.parquet'],
+  ledger: ['_sluice', '.parquet'],
+  manifest: ['metadata/manifests', '.avro'],
+} as const;
+
+export type Kind = keyof typeof PLACES;
+
+export function highestIn({ upper_bounds }: Metrics, fieldId: number): number | undefined {
+  const bound = upper_bounds?.find(({ key }) => key === fieldId)?.value;
+  return bound && Number(bound.readBigInt64LE());
+}
+
+/** The files of one table, by the paths that its metadata has for them. */
+export class Folder {
+  private readonly store: ObjectStore;
+
+  constructor(
+    private readonly version: Version,
+    /** The files that Sluice writes are named after the table's epoch. */
+    private readonly epoch: number,
+    private readonly variationId: number,
+    readonly signal: AbortSignal,
+  ) {
+    this.store = version.store;
+  }
+
+  bytes(path: string, range?: Range): Promise<Buffer> {
+    return this.store.bytes(this.keyOf(path), this.signal, range);
+  }
+
+  async write(kind: Kind, content: Content): Promise<string> {
+    const [folder, ending] = PLACES[kind];
+    const path = this.pathOf(`${folder}/sluice-${this.epoch}-${randomUUID()}${ending}`);
+    await this.store.write(this.keyOf(path), content, this.signal);
+    return path;
+  }
+
+  /** Gives no file if there are no rows. */
+  async writeParquet(kind: Kind, fields: Field[], groups: RowGroup[] | AsyncIterable<RowGroup>): Promise<NewFile[]> {
+    if (Array.isArray(groups) && groups.every(({ rows }) => rows === 0)) return [];
+    const file = new FileWriter(fields);
+    async function* streamed(): AsyncGenerator<Uint8Array> {
+      yield* file.start();
+      for await (const group of groups) yield* file.add(group);
+      yield* file.end();
+    }
+    const path = await this.write(
+      kind,
+      Array.isArray(groups)
+        ? [...file.start(), ...groups.flatMap((group) => file.add(group)), ...file.end()]
+        : streamed(),
+    );
+    const rows = file.groups.reduce((sum, group) => sum + group.rows, 0);
+    if (rows === 0) return this.remove(path).then(() => []);
+    const metrics = metricsOf(file);
+    return [{ path, rows, size: file.size, metrics, highest: highestIn(metrics, this.variationId) }];
+  }
+
+  remove(path: string): Promise<void> {
+    return this.store.remove(this.keyOf(path), this.signal);
+  }
+
+  /** The files that Sluice wrote in earlier epochs, whether or not the table has them. */
+  async ofEarlierEpochs(): Promise<string[]> {
+    const paths: string[] = [];
+    for (const folder of new Set(Object.values(PLACES).map(([name]) => name))) {
+      for (const name of await this.store.names(this.keyOf(this.pathOf(folder)), this.signal))
+        if (Number(/^sluice-(\d+)-/.exec(name)?.[1]) < this.epoch) paths.push(this.pathOf(`${folder}/${name}`));
+    }
+    return paths;
+  }
+
+  holds(path: string): boolean {
+    return pathBelow(this.version.metadata.location, path) !== undefined;
+  }
+
+  keyOf(path: string): string {
+    const { folder, metadata } = this.version;
+    const below = pathBelow(metadata.location, path);
+    if (below !== undefined) return folder ? `${folder}/${below}` : below;
+    throw foreignChange(metadata.location, `the file ${path}, which lies outside its folder`);
+  }
+
+  /** Reports a failure to make sense of a file's bytes as damage to it. */
+  async decoding<T>(path: string, work: () => T | Promise<T>): Promise<T> {
+    try {
+      return await work();
+    } catch (error) {
+      if (this.signal.aborted || (error instanceof SluiceError && error.reason !== 'InternalError')) throw error;
+      throw new Stalled('FileDamaged', `${path} is damaged. Restore it, or remove the table to have it loaded again.`);
+    }
+  }
+
+  private pathOf(below: string): string {
+    return `${this.version.metadata.location.replace(/\/+$/, '')}/${below}`;
+  }
+}
+
+export function foreignChange(location: string, change: string): Stalled {
+  return new Stalled(
+    'UnsupportedTable',
+    `Another engine gave the table at ${location} ${change}. Undo that, or remove the table to have it loaded again.`,
+  );
+}
