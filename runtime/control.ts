@@ -7,6 +7,7 @@ import type { Flow } from './engine/flow.js';
 import { dropFormerSource, dropSource } from './engine/footprint/former-source.js';
 import { discardFormerQueues, formerFlowProblem, ofFlowOrFormer } from './engine/former-flows.js';
 import { reportStore } from './engine/membership/publisher.js';
+import type { Answer, Question } from './engine/query.js';
 import type { Progress } from './engine/verify/reading.js';
 import { summaryOf, type Verification, verificationOf } from './engine/verify/result.js';
 import type { VerifyOptions } from './engine/verify/verify.js';
@@ -27,7 +28,7 @@ import { releaseObjects } from './store/origins.js';
 import { readPayload } from './store/outbox.js';
 import { type Db, type MessageRow, parsed } from './store/rows.js';
 import type { Store } from './store/store.js';
-import { dismissGaps, isNameOf, tablesNamed, tablesOf } from './store/tables.js';
+import { dismissGaps, isNameOf, tablesFilling, tablesNamed, tablesOf } from './store/tables.js';
 
 export type { Verification };
 
@@ -124,7 +125,6 @@ export class Control {
 
   /** Whether the flow has a table for the object, and is not suspended. */
   async fills(flow: string, object: string): Promise<boolean> {
-    const { tablesFilling } = await import('./engine/erase/target.js');
     if ((await tablesFilling(this.store.db, flow, object)).length === 0) return false;
     return !this.manifestOf(flow).spec.suspend && !(await readFlow(this.store.db, flow)).suspended;
   }
@@ -133,6 +133,11 @@ export class Control {
   async erase(flow: string, request: EraseRequest, options: ActionOptions): Promise<EraseReport> {
     const { erase } = await import('./engine/erase/erase.js');
     return this.alone(flow, options, (own) => erase(own, request, { ...options, isRunning: () => this.isRunning() }));
+  }
+
+  async query(flow: string, question: Question, options: ActionOptions): Promise<Answer> {
+    const { query } = await import('./engine/query.js');
+    return this.alone(flow, options, (own) => query(own, question, options.signal));
   }
 
   /** Returns how many messages went back to Pending. */

@@ -12,10 +12,20 @@ import type { Source } from './model/source.js';
 import { parseName } from './model/table-names.js';
 import { planOfValues } from './plan/plan.js';
 
+export interface DatabaseChoice {
+  kind: 'postgres' | 'mysql' | 'sqlite';
+  /** A URL, or for SQLite a path. */
+  address: string;
+}
+
+export interface FilesChoice {
+  format: 'Iceberg' | 'Parquet' | 'Csv' | 'Ndjson';
+  place: { files: { path: string } } | { s3: { bucket: string; prefix?: string } };
+}
+
 export interface Choices {
-  /** The address is a URL, or for SQLite a path. */
-  database: { kind: 'postgres' | 'mysql' | 'sqlite'; address: string };
-  destination: { ionApi: string } | { path: string };
+  database: DatabaseChoice;
+  destination: { ionApi: string } | DatabaseChoice | FilesChoice;
   /** Names or patterns. By default, every table. */
   tables?: string[];
   name?: string;
@@ -169,27 +179,33 @@ function resourcesOf(choices: Choices, tables: TableEntry[]): { resources: objec
     stringData[key] = value;
     return { name, key };
   };
-  const from =
-    database.kind === 'sqlite' ? { path: database.address } : { urlSecretRef: hide('url', database.address) };
-  const [toKind, to] =
-    'ionApi' in destination
-      ? [
-          'infor',
-          {
-            ionApiSecretRef: hide('ionapi', destination.ionApi.trim()),
-            logicalId: choices.logicalId ?? `lid://sluice.${name}.main`,
-          },
-        ]
-      : ['files', destination];
+  const connectionTo = ({ kind, address }: DatabaseChoice, key: string): object => ({
+    [kind]: kind === 'sqlite' ? { path: address } : { urlSecretRef: hide(key, address) },
+  });
+  const connectionRef = { name: `${name}-${'kind' in destination ? 'copy' : 'lake'}` };
+  const out = (): [connection: object, destination: object] => {
+    if ('kind' in destination) return [connectionTo(destination, 'copy-url'), { database: { connectionRef } }];
+    if ('format' in destination) {
+      const { format, place } = destination;
+      return [place, format === 'Iceberg' ? { iceberg: { connectionRef } } : { files: { connectionRef, format } }];
+    }
+    const logicalId = choices.logicalId ?? `lid://sluice.${name}.main`;
+    return [
+      { infor: { ionApiSecretRef: hide('ionapi', destination.ionApi.trim()), logicalId } },
+      { infor: { connectionRef } },
+    ];
+  };
+  const from = connectionTo(database, 'url');
+  const [to, written] = out();
 
   const resources = [
     resource('DataPublisher', name, { microBatching: { maxDelay: '10m', minMessageSize: '5M' } }),
-    resource('IngestionConnection', name, { [database.kind]: from }),
-    resource('IngestionConnection', `${name}-lake`, { [toKind]: to }),
+    resource('IngestionConnection', name, from),
+    resource('IngestionConnection', connectionRef.name, to),
     resource('PublicationFlow', name, {
       publisherRef: { name },
       source: { database: { connectionRef: { name }, capture: captureOf(choices), tables } },
-      destination: { [toKind]: { connectionRef: { name: `${name}-lake` } } },
+      destination: written,
     }),
   ];
   const metadata = { name, namespace, labels: { 'sluice.dev/use': 'true' } };

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { basename, join, resolve } from 'node:path';
 import { parseIonApi } from '../../runtime/connectors/infor/client/ionapi.js';
-import { type Choices, draft } from '../../runtime/draft.js';
+import { type Choices, type DatabaseChoice, draft, type FilesChoice } from '../../runtime/draft.js';
 import { BadInput } from '../terminal/exit.js';
 import { count, print } from '../terminal/format.js';
 import type { OutputOptions } from '../terminal/options.js';
@@ -11,6 +11,7 @@ interface InitOptions extends OutputOptions, Pick<Choices, 'name' | 'namespace' 
   dir: string;
   table?: string[];
   ionapi?: string;
+  to?: string;
   force?: boolean;
 }
 
@@ -22,13 +23,14 @@ export async function init(url: string, options: InitOptions): Promise<void> {
     throw new BadInput(`${existing} exists. Choose another --dir, or replace it with --force.`);
 
   const database = databaseOf(url);
-  const ionApi = options.ionapi && (await readIonApi(options.ionapi).catch(refuseFile));
-  const outputPath = resolve('lake-files');
+  const destination = options.ionapi
+    ? { ionApi: await readIonApi(options.ionapi).catch(refuseFile) }
+    : destinationOf(options.to ?? 'ndjson');
   const { manifests, secret, capture, tables, refused, needs, warnings } = await draft({
     ...options,
     database,
     tables: options.table,
-    destination: ionApi === undefined ? { path: outputPath } : { ionApi },
+    destination,
   });
 
   const files = [manifestFile];
@@ -48,9 +50,10 @@ export async function init(url: string, options: InitOptions): Promise<void> {
 
   const paragraphs = [
     [
-      `Wrote ${manifestFile}, which publishes ${count(tables.length, 'table')} to ${ionApi ? 'the Data Lake' : outputPath}.`,
+      `Wrote ${manifestFile}, which publishes ${count(tables.length, 'table')} to ${placeOf(destination)}.`,
       secret && `Wrote ${secretFile}, which holds the credentials. Keep it out of version control.`,
-      !ionApi && 'For a Data Lake, run init with --ionapi FILE. On a cluster, files need a volume in spec.pod.',
+      !options.ionapi && !options.to && 'For another destination, run init with --to or --ionapi.',
+      'place' in destination && 'files' in destination.place && 'On a cluster, files need a volume in spec.pod.',
       capture === 'Triggers' &&
         'The first run adds triggers and a change log to the database. sluice drop removes them.',
     ],
@@ -63,7 +66,26 @@ export async function init(url: string, options: InitOptions): Promise<void> {
   print(options, { files, tables, refused, needs, warnings }, text);
 }
 
-function databaseOf(url: string): Choices['database'] {
+const FORMATS = ['Iceberg', 'Parquet', 'Csv', 'Ndjson'] as const;
+
+function destinationOf(to: string): DatabaseChoice | FilesChoice {
+  const [, name = '', where = 'lake-files'] = /^(\w+)(?::(.+))?$/s.exec(to) ?? [];
+  const format = FORMATS.find((each) => each.toLowerCase() === name.toLowerCase());
+  const [, bucket, prefix] = /^s3:\/\/([^/]+)\/?(.+)?$/s.exec(where) ?? [];
+  if (format) return { format, place: bucket ? { s3: { bucket, prefix } } : { files: { path: resolve(where) } } };
+  if (/^(postgres|postgresql|mysql|mariadb|sqlite):./i.test(to)) return databaseOf(to);
+  throw new BadInput(
+    '--to must be iceberg, parquet, csv or ndjson, each with an optional :DIRECTORY or :s3://BUCKET/PREFIX, or the URL of a database.',
+  );
+}
+
+function placeOf(destination: Choices['destination']): string {
+  if ('ionApi' in destination) return 'the Data Lake';
+  if ('kind' in destination) return `a ${destination.kind} database`;
+  return 'files' in destination.place ? destination.place.files.path : `the bucket ${destination.place.s3.bucket}`;
+}
+
+function databaseOf(url: string): DatabaseChoice {
   const scheme = /^([a-z][a-z0-9+]+):/i.exec(url)?.[1]?.toLowerCase();
   if (scheme === 'postgres' || scheme === 'postgresql') return { kind: 'postgres', address: url };
   if (scheme === 'mysql' || scheme === 'mariadb') return { kind: 'mysql', address: url };

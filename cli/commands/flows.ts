@@ -55,6 +55,17 @@ export function addInspectCommands(program: Command): void {
   withTargetOptions(verify).action(async (flow, options) =>
     (await import('../actions/verify.js')).verify(flow, options),
   );
+
+  const query = addCommand(
+    program,
+    'query <flow> <sql>',
+    'run a SELECT on the current rows of an Iceberg or files destination',
+    'query erp "SELECT count(*) FROM invoice" -f manifests --state state',
+    'query erp "SHOW TABLES" -n sales',
+  ).option('--limit <rows>', 'the most rows to show', positiveInteger, 1000);
+  withTargetOptions(query).action(async (flow, sql, options) =>
+    (await import('../actions/query.js')).query(flow, sql, options),
+  );
 }
 
 export function addActionCommands(program: Command): void {

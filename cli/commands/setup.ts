@@ -15,10 +15,14 @@ export function addSetupCommands(program: Command): void {
     'read a database and write the manifests that publish it',
     'init postgres://sluice:secret@localhost/erp --ionapi lake.ionapi',
     "init mysql://sluice:secret@localhost/erp --table 'invoice*'",
-    'init sqlite:erp.db',
+    'init sqlite:erp.db --to iceberg:lake',
   )
     .argument('[database-url]', 'by default $DATABASE_URL, which keeps the password out of the process list')
-    .option('--ionapi <file>', 'publish to the Data Lake of this .ionapi file; without it, to files')
+    .option(
+      '--to <where>',
+      'iceberg, parquet, csv or ndjson, with an optional :DIRECTORY or :s3://BUCKET/PREFIX; or a database URL',
+    )
+    .addOption(new Option('--ionapi <file>', 'publish to the Data Lake of this .ionapi file').conflicts('to'))
     .option('--logical-id <id>', 'the logical ID that data is sent from')
     .option('--table <pattern>', 'publish only these tables; repeatable', repeated)
     .addOption(

@@ -7,6 +7,7 @@ import { type Findings, type Unclaimed, without } from '../../runtime/cleanup.js
 import { connectors } from '../../runtime/connectors/index.js';
 import type { Discarding, MessageInError, Run } from '../../runtime/control.js';
 import type { EraseReport, EraseRequest } from '../../runtime/engine/erase/erase.js';
+import type { Answer, Question } from '../../runtime/engine/query.js';
 import type { VerifyOptions } from '../../runtime/engine/verify/verify.js';
 import { type Problem, SluiceError, Stalled } from '../../runtime/model/errors.js';
 import type { Action } from '../../runtime/model/status.js';
@@ -115,6 +116,11 @@ export class ClusterTarget implements Target {
   async erase(flow: string, { object, keys, columns, confirmed }: EraseRequest): Promise<EraseReport> {
     const what = [...keys.map((key) => `--key=${key}`), ...columns.map((column) => `--column=${column}`)];
     return (await this.podOf(flow)).ask('erase', flow, object, ...what, ...(confirmed ? ['--yes'] : []));
+  }
+
+  async query(flow: string, { sql, limit }: Question): Promise<Answer> {
+    // The space keeps a query that begins with a comment from being taken for an option.
+    return (await this.podOf(flow)).ask('query', flow, ` ${sql}`, `--limit=${limit}`);
   }
 
   publish(flows: string[], wait: boolean): Promise<Result[]> {

@@ -14,6 +14,7 @@ import {
 } from '../../runtime/control.js';
 import { flowContext } from '../../runtime/engine/context.js';
 import type { EraseReport, EraseRequest } from '../../runtime/engine/erase/erase.js';
+import type { Answer, Question } from '../../runtime/engine/query.js';
 import type { VerifyOptions } from '../../runtime/engine/verify/verify.js';
 import type { Plan } from '../../runtime/model/plan.js';
 import { ofKind, readManifests } from '../../runtime/plan/manifests.js';
@@ -81,6 +82,10 @@ export class LocalTarget implements Target {
       if (request.confirmed && (await control.fills(flow, request.object))) await this.publish([flow], true);
       return control.erase(flow, request, this.actionOptions);
     });
+  }
+
+  query(flow: string, question: Question): Promise<Answer> {
+    return this.look((control) => control.query(flow, question, this.actionOptions));
   }
 
   async publish(flows: string[], wait: boolean): Promise<Result[]> {

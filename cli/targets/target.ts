@@ -2,6 +2,7 @@ import type { CheckReport } from '../../runtime/check.js';
 import type { Findings, Unclaimed } from '../../runtime/cleanup.js';
 import type { Discarding, MessageInError, Run, Verification } from '../../runtime/control.js';
 import type { EraseReport, EraseRequest } from '../../runtime/engine/erase/erase.js';
+import type { Answer, Question } from '../../runtime/engine/query.js';
 import type { VerifyOptions } from '../../runtime/engine/verify/verify.js';
 import type { FlowReport, OrphanReport, TableReport } from '../../runtime/model/status.js';
 import { BadInput } from '../terminal/exit.js';
@@ -45,6 +46,7 @@ export interface Target {
   printPayload(flow: string, id: string): Promise<void>;
   discard(flow: string, which: Discarding): Promise<Result>;
   erase(flow: string, request: EraseRequest): Promise<EraseReport>;
+  query(flow: string, question: Question): Promise<Answer>;
   publish(flows: string[], wait: boolean): Promise<Result[]>;
   reload(flow: string, tables?: string[]): Promise<Result>;
   reset(flow: string): Promise<Result>;

@@ -15,6 +15,7 @@ export class BadInput extends SluiceError {
 const MISTAKES = new Set([
   'BadInput',
   'BadManifests',
+  'InvalidQuery',
   'UnknownFlow',
   'UnknownTable',
   'UnknownMessage',
