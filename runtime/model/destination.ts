@@ -29,6 +29,8 @@ export interface Prepared {
   emptied?: boolean;
   /** Another flow, or this one with another store, wrote to the object first. */
   inherited?: boolean;
+  /** The last other store with which the object was filled. */
+  predecessor?: string;
   /** The lowest revision whose records outrank those that the object holds. */
   revision?: number;
   /** Columns that it keeps under another name, since it cannot change their type. */
@@ -64,6 +66,8 @@ export interface Writer {
   replaces: string[];
   /** The flow will reload and sweep the object, so it may take it over from an origin that it had before. */
   mayTakeOver?: boolean;
+  /** It has claimed the object since it was last reloaded, so it must not take it back from another store. */
+  hasClaimed?: boolean;
   /** Columns that it has published to the object, and that it no longer fills. */
   retired?: string[];
   /** For records that keep their source's variations: what shapes them, and how often that has changed. */

@@ -34,6 +34,8 @@ export interface SourceTable {
   captureOnly?: boolean;
   /** Its rows come with their variations. The engine raises them by one each time the records' shape changes. */
   bringsVariations?: boolean;
+  /** The column that tells when each row reached the source. */
+  arrivalColumn?: string;
   /** A digest of the settings by which the source turns what it reads into rows, such as declared types. */
   settings?: string;
   /** What the source wants to know again when it next starts or loads: OIDs, partitions, column defaults. */

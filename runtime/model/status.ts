@@ -10,6 +10,8 @@ export interface PublisherReport {
   store: 'embedded' | 'postgres';
   /** The `sluice.dev/plan` annotation of the DataPublisher in the plan that this pod last applied. */
   plan?: string;
+  /** The newest mark that this pod has seen in the store. A store that lacks it later was lost or restored. */
+  storeMark?: string;
   /** Live pods on this store. Each of them reports every flow. */
   members: string[];
   flows: FlowReport[];
