@@ -5,6 +5,7 @@ import { slices } from '../model/lists.js';
 import type { Json } from '../model/schema.js';
 import type { Action, FlowReport } from '../model/status.js';
 import { nextId } from './ids.js';
+import { flowGaps, forgetClaims } from './notes.js';
 import { acknowledgeDepartures, noteRemains } from './remains.js';
 import type { Db, FlowRow, RequestRow, Tables } from './rows.js';
 import { FLOW_AFTER } from './states.js';
@@ -61,7 +62,9 @@ export async function reloadFlow(tx: Db, flow: string, names: string[] = []): Pr
   for (const { name } of tables) {
     await requestReload(tx, flow, { table: name, reason: 'Requested', message: 'A reload was asked for.', gap: false });
   }
-  if (names.length === 0) await updateFlow(tx, flow, FLOW_AFTER.ReloadAsked);
+  if (names.length > 0) return;
+  await updateFlow(tx, flow, FLOW_AFTER.ReloadAsked);
+  await forgetClaims(tx, flow);
 }
 
 /** Gives up the flow's position. Its reader loses the lease, and the next one reads everything again. */
@@ -86,6 +89,7 @@ export async function forgetFlow(tx: Db, flow: string): Promise<void> {
   for (const table of tables) await forgetTable(tx, table);
   await noteRemains(tx, flow, tables, []);
   await acknowledgeDepartures(tx, flow);
+  await flowGaps.delete(tx, flow);
   await tx.deleteFrom('requests').where('flow', '=', flow).execute();
 }
 

@@ -4,6 +4,7 @@ import { type Problem, Stalled } from '../model/errors.js';
 import { keyColumnsOf, type ObjectSchema } from '../model/schema.js';
 import type { Reload, SourceTable } from '../model/source.js';
 import { dropBookmarks } from './bookmarks.js';
+import { flowGaps } from './notes.js';
 import { readSchema, sealOpen } from './outbox.js';
 import { acknowledgeDepartures, noteRemains, remainsOf, retiredIn } from './remains.js';
 import { type Db, definitionOf, type FlowRow, parsed, type TableRow, type Tables } from './rows.js';
@@ -245,13 +246,14 @@ export async function countPublished(tx: Db, flow: string, table: string, record
 }
 
 /** Gaps that no reload can mend, since only the owner can remove or judge the rows. */
-const DISMISSIBLE = ['RowsRepeated', 'RowsInDoubt', 'RowCutShort', 'KeysChanged'];
+const DISMISSIBLE = ['RowsRepeated', 'RowsInDoubt', 'RowCutShort', 'KeysChanged', 'Adopted'];
 
 const isDismissible = (row?: TableRow): boolean => DISMISSIBLE.includes(parsed<Cause>(row?.gap)?.reason ?? '');
 
 /** Closes the gaps that only the owner can judge. Call it only for a reset that the owner asked for. */
 export async function dismissGaps(tx: Db, flow: string): Promise<void> {
   await acknowledgeDepartures(tx, flow);
+  await flowGaps.delete(tx, flow);
   for (const { name } of (await tablesOf(tx, flow)).filter(isDismissible))
     await changeTable(tx, flow, name, { gap: null });
 }
