@@ -33,6 +33,7 @@ export const publisherStatus = z.object({
   readyReplicas: count('The number of pods that are ready.'),
   selector: note('The label selector of the pods.'),
   store: note('Embedded or Postgres.'),
+  storeMark: note('The last mark seen in the store. Pods that do not find it there know that it was lost or restored.'),
   flows: count('The number of flows that it runs.'),
   service: note('The Service of the REST API, on port 8080.'),
   orphans: z

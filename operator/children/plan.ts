@@ -1,7 +1,7 @@
 import type { DataPublisher } from '../../crds/index.js';
 import { type Problem, Stalled } from '../../runtime/model/errors.js';
 import { typeOf } from '../kube/kinds.js';
-import { digest, PLAN_ANNOTATION } from '../kube/names.js';
+import { digest, PLAN_ANNOTATION, STORE_MARK_ANNOTATION } from '../kube/names.js';
 import type { Secret, Stored } from '../kube/objects.js';
 import { check, isHeld, manifestOf } from '../kube/resources.js';
 import { References, type Shelf } from './references.js';
@@ -20,6 +20,8 @@ export interface PlanInput {
   suspendOthers?: boolean;
   /** What the outbox must fit in. */
   stateSize: string;
+  /** What the pods last reported of their store. */
+  storeMark?: string;
   live: Shelf;
   kept: Shelf;
 }
@@ -33,7 +35,7 @@ export interface RenderedPlan {
 }
 
 export function renderPlan(input: PlanInput): RenderedPlan {
-  const { publisher, flows, onlyChecked, ofOrphans = [], suspendOthers, stateSize, live, kept } = input;
+  const { publisher, flows, onlyChecked, ofOrphans = [], suspendOthers, stateSize, storeMark, live, kept } = input;
   const { name, namespace, uid, deletionTimestamp } = publisher.metadata;
   const {
     pod: _pod,
@@ -61,7 +63,8 @@ export function renderPlan(input: PlanInput): RenderedPlan {
   const id = digest([spec, runnable, [...references.connections.values()], versions]);
   const head = {
     ...typeOf('DataPublisher'),
-    metadata: { name, namespace, uid, annotations: { [PLAN_ANNOTATION]: id } },
+    // The mark is no part of the id: only a pod that starts needs it, so those that run are not nudged.
+    metadata: { name, namespace, uid, annotations: { [PLAN_ANNOTATION]: id, [STORE_MARK_ANNOTATION]: storeMark } },
     spec,
   };
 

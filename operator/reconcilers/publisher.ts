@@ -100,6 +100,7 @@ function planFor(scope: Scope, publisher: DataPublisher, storage: Storage): Rend
     ofOrphans: connectionsOfOrphans(scope, namespace, name),
     suspendOthers: publisher.spec.replicas === 0 && hasPod,
     stateSize: storage.usable,
+    storeMark: scope.caches.DataPublisher.get(namespace, name)?.status?.storeMark,
     live: liveShelf(scope.caches, namespace),
     kept: keptShelf(scope, namespace),
   });

@@ -77,6 +77,7 @@ export function publisherFields(
     readyReplicas: workload?.status?.readyReplicas ?? 0,
     selector: `${PUBLISHER_LABEL}=${shortName(metadata.name)}`,
     store: storage.mountsClaim ? 'Embedded' : 'Postgres',
+    storeMark: report?.storeMark ?? before?.storeMark,
     service: childName(metadata.name),
     flows: flows.length,
     lag: roundLag(Math.max(0, ...flows.map(({ lagSeconds }) => lagSeconds))),

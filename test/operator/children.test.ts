@@ -6,6 +6,7 @@ import { renderPlan } from '../../operator/children/plan.js';
 import { CARRIED_OVER, storageOf } from '../../operator/children/storage.js';
 import { statefulSet } from '../../operator/children/workload.js';
 import { childName, FINALIZER } from '../../operator/kube/names.js';
+import { publisherFields } from '../../operator/status/publisher.js';
 import { loadPlan } from '../../runtime/plan/plan.js';
 import { connection, flow, publisher, scratchDirectory } from '../support/sluice.js';
 
@@ -120,6 +121,18 @@ describe('the plan', () => {
     expect(plan.flows[0].metadata.annotations).toEqual({ 'sluice.dev/reload': annotations['sluice.dev/reload'] });
     expect(plan.flows[0].metadata.generation).toBe(4);
     expect(plan.publisher.metadata.annotations).toEqual({ 'sluice.dev/plan': rendered.id });
+  });
+
+  test('hands the last mark of the store to pods that start, and is no new plan for those that run', async () => {
+    const observed = (answers: object[]): any => ({ storage: {}, answers });
+    const reported = publisherFields(parsed(), observed([{ report: { flows: [], storeMark: 'pod.7' } }]));
+    const { storeMark } = publisherFields(parsed(), observed([]), reported);
+    const input = { publisher: parsed(), flows: [], onlyChecked: [], stateSize: '1Gi', live: EMPTY, kept: EMPTY };
+    const marked = renderPlan({ ...input, storeMark });
+    expect((await read(marked)).publisher.metadata).toMatchObject({
+      uid: 'one',
+      annotations: { 'sluice.dev/plan': renderPlan(input).id, 'sluice.dev/store-mark': 'pod.7' },
+    });
   });
 
   test('leaves out a flow that is invalid or has no finalizer yet, and runs the others', async () => {

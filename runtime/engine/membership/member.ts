@@ -20,6 +20,7 @@ import { tendOrphans } from '../footprint/orphans.js';
 import { separateNamesakes } from '../former-flows.js';
 import { deepDigest } from '../settings.js';
 import { isPublisherAwaited } from '../verify/co-publishers.js';
+import type { Witnesses } from './witnesses.js';
 import { FlowWorker } from './worker.js';
 
 /** How soon a pod notices what a command or another pod wrote to the store. */
@@ -43,7 +44,10 @@ export class Member {
   private registered?: Plan;
   private furtherRounds = 0;
 
-  constructor(readonly pod: Pod) {
+  constructor(
+    readonly pod: Pod,
+    readonly witnesses: Witnesses,
+  ) {
     this.dispatcher = new Dispatcher(pod);
   }
 
@@ -79,6 +83,7 @@ export class Member {
         every(pod.sealed, TICK_MS, () => this.dispatcher.dispatch()),
         every(pod.opened, () => Math.min(deadline - Date.now(), TICK_MS), watchDeadlines),
         every(new Wakeup(), TICK_MS / 2, () => keepTopics(pod)),
+        every(new Wakeup(), TICK_MS, () => this.witnesses.keep()),
         every(new Wakeup(), TIDY_MS, () => forgetOldEvents(pod).then(() => pod.store.shrink())),
         every(new Wakeup(), SCHEMAS_MS, () => pruneSchemas(pod.store)),
         ...(pod.once ? [] : [every(new Wakeup(), ORPHANS_MS, (stop) => tendOrphans(pod, stop))]),
@@ -86,6 +91,7 @@ export class Member {
       ]);
     } finally {
       await Promise.all([...this.changing.values(), ...[...this.workers.values()].map(({ worker }) => worker.stop())]);
+      await this.witnesses.keep().catch((error: unknown) => this.warn(error));
     }
   }
 

@@ -15,6 +15,7 @@ import { deepDigest } from '../settings.js';
 import { Member } from './member.js';
 import { ConnectionMonitor } from './monitor.js';
 import { reportFlows, reportOrphans } from './report.js';
+import { Witnesses } from './witnesses.js';
 
 export interface PublisherSettings extends Pick<Pod, 'once' | 'only' | 'allowedPaths' | 'log'> {
   stateDir: string;
@@ -78,6 +79,7 @@ export class Publisher {
     return {
       ...report,
       plan: plan.publisher.metadata.annotations?.[`${GROUP}/plan`],
+      storeMark: member.witnesses.mark,
       connections: this.connections.report(),
     };
   }
@@ -91,19 +93,14 @@ export class Publisher {
     try {
       store = await abortable(openStore(this.plan, stateDir), signal);
       const id = await join(store, this.name, once);
-      this.member = new Member({
-        store,
-        member: id,
-        plan: this.plan,
-        transformers,
-        once,
-        only,
-        allowedPaths,
-        log,
-        ...newWakeups(),
-      });
-      log.info({ member: this.name, store: state.postgres ? 'postgres' : 'embedded' }, 'Publisher started');
+      const pod = { store, member: id, plan: this.plan, transformers, once, only, allowedPaths, log, ...newWakeups() };
+      const witnesses = new Witnesses(pod, stateDir);
       try {
+        await abortable(witnesses.consult(), signal);
+        this.member = new Member(pod, witnesses);
+        // The plan may have changed meanwhile.
+        this.member.apply(this.plan);
+        log.info({ member: this.name, store: state.postgres ? 'postgres' : 'embedded' }, 'Publisher started');
         await this.member.run(signal);
         return await this.report();
       } finally {

@@ -7,6 +7,7 @@ import type { SourceTable } from '../../model/source.js';
 import type { FlowReport, OrphanReport, TableReport } from '../../model/status.js';
 import type { Observation } from '../../store/flows.js';
 import { iso, unfinishedErasures } from '../../store/history.js';
+import { flowGaps } from '../../store/notes.js';
 import { orphansOf } from '../../store/orphans.js';
 import { isQueue, queueOf, topicOf } from '../../store/queues.js';
 import type { Remains } from '../../store/remains.js';
@@ -32,6 +33,8 @@ interface Stored {
   remains: Remains[];
   /** New tables in the flow's database that no flow publishes. */
   unlisted: string[];
+  /** A gap of all its tables. */
+  gap?: TableReport['gap'];
   warnings: string[];
   holder?: string;
   lastRun?: FlowReport['lastRun'];
@@ -72,6 +75,7 @@ export async function reportFlows(db: Db, plan: Plan, members: { id: string; nam
 
   const remains = byFlow(await db.selectFrom('remains').selectAll().orderBy('object').execute());
   const erasures = byFlow(await unfinishedErasures(db));
+  const gapsOfFlows = await flowGaps.all(db);
   const published = new Set([...tables.values()].flat().map(({ name }) => name));
   const waiting = topics.filter(({ waitingSince }) => waitingSince !== null);
 
@@ -89,6 +93,7 @@ export async function reportFlows(db: Db, plan: Plan, members: { id: string; nam
       topic: topics.find((topic) => topic.name === ownTopic),
       remains: (remains.get(name) ?? []).map(({ body }) => parsed<Remains>(body)!),
       unlisted: parsed<Census>(rows.get(name)?.census)?.unlisted.filter((table) => !published.has(table)) ?? [],
+      gap: gapsOfFlows.get(name),
       warnings: [
         ...(hasFormer ? [formerFlowProblem(name).message] : []),
         ...(erasures.get(name) ?? []).map(
@@ -117,7 +122,7 @@ function reportFlow(
   const inHistory = new Map(
     traits.destination.updatesInPlace ? [] : stored.remains.map(({ object, columns }) => [object, columns]),
   );
-  const tables = stored.tables.map((table) => reportTable(table, inHistory));
+  const tables = stored.tables.map((table) => reportTable(table, inHistory, stored.gap));
   const abandoned = stored.remains
     .filter(({ departed }) => departed && !departed.acknowledged)
     .map(({ object }) => object);
@@ -213,7 +218,8 @@ function reportOutbox(
   };
 }
 
-function reportTable(row: TableRow, inHistory: Map<string, Column[]>): TableReport {
+function reportTable(row: TableRow, inHistory: Map<string, Column[]>, flowGap: TableReport['gap']): TableReport {
+  const gap = parsed<TableReport['gap']>(row.gap);
   const definition = parsed<SourceTable>(row.definition);
   const excluded = definition?.columns.filter((column) => column.excluded).map(({ name }) => name);
   const reading = row.phase === 'Loading' || row.phase === 'Delivering';
@@ -222,7 +228,8 @@ function reportTable(row: TableRow, inHistory: Map<string, Column[]>): TableRepo
     object: definition?.object,
     phase: row.phase,
     load: reading ? { rows: row.loadRows, estimatedRows: row.loadEstimate ?? undefined } : undefined,
-    gap: parsed(row.gap),
+    // One reset may dismiss both, so neither may hide the other.
+    gap: gap && flowGap ? { ...gap, message: `${flowGap.message}. Also: ${gap.message}` } : (gap ?? flowGap),
     problem: parsed(row.problem),
     excludedColumns: ifAny(excluded),
     historyColumns: ifAny(definition && inHistory.get(definition.object)?.map(({ name }) => name)),
