@@ -1,14 +1,19 @@
-import type { PublicationFlow } from '../../crds/index.js';
-import type { Writer } from '../model/destination.js';
+import { millis, type PublicationFlow } from '../../crds/index.js';
+import type { Prepared, Writer } from '../model/destination.js';
 import { digest } from '../model/digest.js';
 import { Stalled } from '../model/errors.js';
+import type { ObjectSchema } from '../model/schema.js';
 import type { SourceTable } from '../model/source.js';
 import { transformsOf } from '../model/transforms.js';
+import { abortable } from '../model/waiting.js';
+import { recall, remember } from '../store/flows.js';
+import { claimKey } from '../store/notes.js';
 import { claimObjects, type OriginRow, writersOf } from '../store/origins.js';
 import { readRemains } from '../store/remains.js';
 import { type Db, parsed, type TableRow } from '../store/rows.js';
 import { shapeOf } from '../store/tables.js';
 import type { Flow } from './flow.js';
+import { showSuccession } from './store-loss.js';
 
 /** Another flow whose rows are in the same object. */
 export interface CoWriter {
@@ -17,6 +22,9 @@ export interface CoWriter {
   /** It no longer writes to the object. */
   gone: boolean;
 }
+
+/** How long a flow writes before it looks at a claim again, unless `periodicReset` is shorter. */
+const CLAIM_MS = 30_000;
 
 const LOCAL_SERVER = /^(\/|localhost:|127\.0\.0\.1:)/;
 
@@ -94,6 +102,34 @@ export async function writerOf(flow: Flow, row: TableRow | undefined): Promise<W
     retired: remains?.columns.map(({ name }) => name),
     ...(table?.bringsVariations ? { shape: shapeOf(row!), revision: row!.revision } : { shape: '', revision: 0 }),
   };
+}
+
+export function claimLifetimeMs({ pod }: Flow): number {
+  return Math.min(CLAIM_MS, millis(pod.plan.publisher.spec.periodicReset));
+}
+
+/** Prepares an object in the destination, and remembers that the flow has claimed it. */
+export async function claimObject(
+  flow: Flow,
+  schema: ObjectSchema,
+  writer: Writer | undefined,
+  signal: AbortSignal,
+): Promise<Prepared> {
+  const destination = await flow.destination();
+  const { object } = schema;
+  const hasClaimed = (await recall(flow.db, flow.name, [claimKey(object)])).size > 0;
+  const preparing = destination.prepare?.(schema, signal, writer && { ...writer, hasClaimed });
+  const answer = await (preparing && abortable(preparing, signal));
+  const prepared = answer ?? {};
+  if (hasClaimed || !writer) return prepared;
+  // A destination without `send` lies in the store, where no other publisher can write.
+  if (!answer && destination.send)
+    flow.log.info({ object }, 'This destination holds no claim. Make sure that no other publisher fills the object');
+  await flow.write(async (tx) => {
+    await remember(tx, flow.name, new Map([[claimKey(object), true]]));
+    if (prepared.predecessor) await showSuccession(tx, flow, object, prepared.predecessor);
+  });
+  return prepared;
 }
 
 /** Names the server that holds a table's rows, in a way that every publisher reads alike. */

@@ -12,7 +12,7 @@ export interface Writers {
   instance?: string;
   /** The flow and store that made the claim. */
   founder?: string;
-  /** The flows that have written rows from `server`. */
+  /** The flows that have written rows from `server`. The last one's store holds the object. */
   known: Pick<Writer, 'flow' | 'store' | 'shape' | 'instance'>[];
   /** Flows whose rows another has taken over. */
   replaced: string[];
@@ -20,7 +20,7 @@ export interface Writers {
   revision: number;
 }
 
-export interface Admission extends Pick<Prepared, 'inherited' | 'revision'> {
+export interface Admission extends Pick<Prepared, 'inherited' | 'predecessor' | 'revision'> {
   writers?: Writers;
 }
 
@@ -28,7 +28,7 @@ const idOf = ({ flow, store }: Pick<Writer, 'flow' | 'store'>): string => `${sto
 
 const differ = (a?: string, b?: string): boolean => a !== undefined && b !== undefined && a !== b;
 
-/** Adds a writer to the claim on the object `what`, or to a new one. Throws `Stalled` if it reads another server. */
+/** Adds a writer to the claim on the object `what`, or to a new one. Throws `Stalled` if the object is another's. */
 export function admit(claim: { writers?: Writers } | undefined, writer: Writer | undefined, what: string): Admission {
   if (!writer) return { writers: claim?.writers };
   const { flow, store, shape } = writer;
@@ -36,12 +36,13 @@ export function admit(claim: { writers?: Writers } | undefined, writer: Writer |
   const own = found.known.find((known) => idOf(known) === idOf(writer));
   const server = writer.server ?? found.server;
   const isNamesake = assertSameServer(found, writer, what);
+  const keepsPlace = isStillHolder(found, writer, what);
   const others = found.known.filter((known) => known !== own);
   // Flows that read the former server must not take the object back.
   const ousted = isNamesake || differ(found.server, server) ? others : [];
   const replaced = [...found.replaced, ...writer.replaces, ...ousted.map((known) => known.flow)];
   const entry = { flow, store, shape, instance: writer.instance ?? own?.instance };
-  const lastShape = (own ?? others.at(-1))?.shape ?? shape;
+  const lastShape = (keepsPlace ? own : others.at(-1))?.shape ?? shape;
   const revision = Math.max(writer.revision, found.revision + Number(lastShape !== shape));
   return {
     writers: {
@@ -49,15 +50,32 @@ export function admit(claim: { writers?: Writers } | undefined, writer: Writer |
       instance: writer.instance ?? (server === found.server ? found.instance : undefined),
       founder: found.founder,
       known: found.known
-        .filter((known) => !ousted.includes(known))
+        .filter((known) => !ousted.includes(known) && (keepsPlace || known !== own))
         .map((known) => (known === own ? entry : known))
-        .concat(own ? [] : entry),
+        .concat(keepsPlace ? [] : entry),
       replaced: [...new Set(replaced)].filter((name) => name !== flow),
       revision,
     },
     inherited: found.founder !== idOf(writer),
+    predecessor: others.findLast((known) => known.store !== store)?.store,
     revision,
   };
+}
+
+/**
+ * Whether the writer is known, and its store holds the object. A store that was lost writes no more, so one that writes
+ * after its successor shows that two publishers are alive. That throws `Stalled`, unless it has been reloaded.
+ */
+function isStillHolder({ known }: Writers, writer: Writer, what: string): boolean {
+  if (!known.some((each) => idOf(each) === idOf(writer))) return false;
+  if (known.at(-1)!.store === writer.store) return true;
+  if (!writer.hasClaimed) return false;
+  throw new Stalled(
+    'ObjectConflict',
+    `${what} has been taken over by another publisher whose source looks the same, as a copy of a server does. ` +
+      `Stop one of the two or give it another objectName, and reload the one that keeps the object. ` +
+      `To keep it here, run: sluice reload ${writer.flow.split('/').at(-1)}`,
+  );
 }
 
 /**
