@@ -29,7 +29,7 @@ import { readTable, requestReload, tablesOf, updateTable } from '../../store/tab
 import type { Flow } from '../flow.js';
 import * as metrics from '../metrics.js';
 import { checkRank } from '../ranking.js';
-import { writerOf } from '../sharing.js';
+import { claimLifetimeMs, claimObject, writerOf } from '../sharing.js';
 import { schemaIdOf } from '../staging.js';
 import { type Concealment, concealmentOf } from './concealing.js';
 
@@ -47,7 +47,7 @@ type Ready = Pick<Prepared, 'inherited'> & Concealment;
 export class Courier {
   /** On the monotonic clock. */
   pausedUntil = 0;
-  private readonly prepared = new Map<string, { id: string; ready: Promise<Ready> }>();
+  private readonly prepared = new Map<string, { id: string; until: number; ready: Promise<Ready> }>();
   /** Messages that were sent but not yet marked delivered, so that a failing store does not make them go twice. */
   private readonly unmarked = new Map<string, Receipt>();
 
@@ -107,7 +107,7 @@ export class Courier {
     const row = await readTable(flow.db, flow.name, message.table);
     const table = parsed<SourceTable>(row?.definition);
     const baseWriter = await writerOf(flow, row);
-    const prepare = async (): Promise<Ready> => {
+    const prepare = async (isRenewal: boolean): Promise<Ready> => {
       const sealed = await readSchema(flow.db, message.schemaId);
       // The object may have passed to another origin since the message was sealed.
       const isOwn = table?.object === sealed.object && row!.loadable === 1;
@@ -117,18 +117,21 @@ export class Courier {
       );
       const writer = { ...baseWriter, mayTakeOver: isOwn };
       const isShared = schema.origin === VOID_MARKER.origin;
-      const destination = await flow.destination();
-      const preparing = destination.prepare?.(schema, signal, isShared ? undefined : writer);
-      const prepared = (await (preparing && abortable(preparing, signal))) ?? {};
+      const prepared = await claimObject(flow, schema, isShared ? undefined : writer, signal);
       if (prepared.emptied) await flow.write((tx) => refill(tx, message, schema.object));
-      if (row) await checkRank(flow, { table: row, message, schema }, signal);
+      if (row && !isRenewal) await checkRank(flow, { table: row, message, schema }, signal);
       const { revision = 0 } = prepared;
       if (writer.shape && revision > writer.revision) await flow.write((tx) => outrank(tx, message, revision));
       if (prepared.moved && message.schemaId === row?.schemaId) await this.noteMoves(schema.object, prepared.moved);
       return { schema, edit, inherited: prepared.inherited };
     };
     const id = digest(baseWriter, table?.origin);
-    if (this.prepared.get(message.schemaId)?.id !== id) this.prepared.set(message.schemaId, { id, ready: prepare() });
+    const last = this.prepared.get(message.schemaId);
+    // Another publisher may take the object over at any time, so the claim is looked at again and again.
+    if (last?.id !== id || performance.now() > last.until) {
+      const ready = last?.id === id ? last.ready.then(() => prepare(true)) : prepare(false);
+      this.prepared.set(message.schemaId, { id, until: performance.now() + claimLifetimeMs(flow), ready });
+    }
     return this.prepared.get(message.schemaId)!.ready;
   }
 
