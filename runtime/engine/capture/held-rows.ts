@@ -14,6 +14,8 @@ type Records = { pieces: Piece[]; schema: ObjectSchema };
 interface Matching {
   /** An equal row must have the same variation too. */
   exactly: boolean;
+  /** The records come from a topic, so each may be held under its own variation. */
+  isPassedOn: boolean;
   /** When the records' file was last written. Rows that were published since are matched first. */
   writtenAt?: number;
 }
@@ -26,8 +28,11 @@ export class HeldRows {
   private readonly db = new Sqlite('');
   private readonly columns = new Map<string, Column>();
   private readonly match: Sqlite.Statement;
-  /** `predated` counts the records left out for a row that is older than their file, and so may be another file's. */
-  readonly counts = { leftOut: 0, added: 0, predated: 0 };
+  /**
+   * Of those left out, `lookalikes` share only their values with the row that they were taken for. `predated` were
+   * taken for a row that is older than their file.
+   */
+  readonly counts = { leftOut: 0, added: 0, lookalikes: 0, predated: 0 };
   private hasAdded = false;
   /** Some rows that were read together were held, and others not. */
   private hasMixed = false;
@@ -55,11 +60,7 @@ export class HeldRows {
   }
 
   /** The records that are not held. */
-  async without(
-    { pieces, schema }: Records,
-    { exactly, writtenAt = 0 }: Matching,
-    signal: AbortSignal,
-  ): Promise<Piece[]> {
+  async without({ pieces, schema }: Records, matching: Matching, signal: AbortSignal): Promise<Piece[]> {
     const further = schema.columns.filter(({ name }) => !this.columns.has(name));
     for (const column of further) this.columns.set(column.name, column);
     if (further.length > 0) await this.read({ ...schema, columns: [...this.columns.values()] }, signal);
@@ -68,20 +69,13 @@ export class HeldRows {
     const kept: Piece[] = [];
     for await (const ndjson of all.ndjson()) {
       const lines = [...linesOf(ndjson)].filter((line) => {
-        const record = recordOf(line);
-        const [lowest, highest] = exactly ? [variationOf(record, schema), variationOf(record, schema)] : [0, Infinity];
-        const hashed = this.hashOf(record);
-        const since = Math.max(lowest, writtenAt * 1000);
-        let variation = this.match.get(hashed, since, highest);
-        if (variation === undefined && since > lowest) {
-          variation = this.match.get(hashed, lowest, highest);
-          if (variation) this.counts.predated++;
-        }
+        const variation = this.take(recordOf(line), schema, matching);
         if (variation !== undefined) note.run(variation);
         return variation === undefined;
       });
       if (lines.length > 0) kept.push(pieceOf(Buffer.concat(lines), lines.length));
     }
+    const { exactly } = matching;
     const { records: added } = new Payload(kept);
     this.counts.added += added;
     this.counts.leftOut += all.records - added;
@@ -91,10 +85,10 @@ export class HeldRows {
   }
 
   /**
-   * Whether a row may have been matched wrongly. None was if every held row found its record, or if the source has
-   * merely dropped its oldest rows and gained new ones.
+   * Whether a row that was added may be held in another form. None is if every held row found its record, or if the
+   * source has merely dropped its oldest rows and gained new ones.
    */
-  isInDoubt(isReshaped: boolean): boolean {
+  mayHaveDoubled(isReshaped: boolean): boolean {
     const highest = this.db.prepare('select max(variation) from held where variation = 0 or variation not in matched');
     const newestUnmatched = highest.pluck().get() as number | null;
     const oldestMatched = this.db.prepare('select min(variation) from matched').pluck().get() as number | null;
@@ -104,6 +98,22 @@ export class HeldRows {
 
   close(): void {
     this.db.close();
+  }
+
+  /** Uses up the row that stands for a record, and returns its variation. */
+  private take(
+    record: Record<string, unknown>,
+    schema: ObjectSchema,
+    { exactly, isPassedOn, writtenAt = 0 }: Matching,
+  ): unknown {
+    const [hashed, own] = [this.hashOf(record), variationOf(record, schema)];
+    const same = isPassedOn ? this.match.get(hashed, own, own) : undefined;
+    if (same !== undefined || exactly) return same;
+    const later = this.match.get(hashed, writtenAt * 1000, Infinity);
+    const earlier = later === undefined && writtenAt > 0 ? this.match.get(hashed, 0, Infinity) : undefined;
+    if (earlier) this.counts.predated++;
+    if ((later ?? earlier) !== undefined) this.counts.lookalikes++;
+    return later ?? earlier;
   }
 
   /** A database gives back only the columns that it is asked for, so each further one needs another reading. */
