@@ -1,4 +1,4 @@
-import { appendFileSync, cpSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
+import { appendFileSync, cpSync, mkdirSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import Sqlite from 'better-sqlite3';
@@ -61,6 +61,12 @@ class Visits extends Project {
     expect(await this.sluice('run', '--once')).toMatchObject({ code: 1, stderr: expect.stringContaining(text) });
   }
 
+  /** Runs, and accepts that rows were taken for equal ones in the destination. */
+  async expectLeftOut(rows: number, name = 'inbox') {
+    await this.expectGap(`${rows} rows were left out`);
+    await this.succeed('reset', name);
+  }
+
   async expectStoppedUntilReload(name: string) {
     expect(await this.sluice('run', '--once')).toMatchObject({
       code: 1,
@@ -87,13 +93,13 @@ test.for(['files', 'database'])(
     visits.put('3.csv', 'page\na\nd\n');
     await visits.expectStoppedUntilReload('inbox');
     expect(visits.pages(kind)).toBe('aaabc');
-    await visits.runOnce();
+    await visits.expectLeftOut(5);
     expect(visits.pages(kind)).toBe('aaaabcd');
 
     rmSync(visits.state, { recursive: true });
     rmSync(join(visits.inbox, '1.csv'));
     await visits.expectStoppedUntilReload('inbox');
-    await visits.runOnce();
+    await visits.expectLeftOut(4);
     visits.put('4.csv', 'page\nb\n');
     await visits.runOnce();
     expect(visits.pages(kind)).toBe('aaaabbcd');
@@ -110,7 +116,7 @@ test('rows that a reload cannot tell from those in the destination show as a gap
   await visits.runOnce();
   visits.run(inbox([{ object: 'visit', calculatedFields: { loud: 'upper(row.page)' } }]));
   await visits.succeed('reload', 'inbox');
-  await visits.runOnce();
+  await visits.expectLeftOut(1);
   expect(visits.pages()).toBe('a');
 
   visits.run(inbox([{ object: 'visit', rename: { who: 'visitor' } }]));
@@ -131,8 +137,7 @@ test('a reload that was interrupted begins again, and a file that has grown goes
   inStore(visits, 'delete from ledger');
   inStore(visits, "insert into ledger values ('inbox', 'repeating', 'true')");
   visits.put('2.csv', 'page\na\n');
-  // 1.csv was written after its first row was published, so it could as well be a new file.
-  expect((await visits.sluice('run', '--once')).stderr).toContain('1 rows were left out');
+  await visits.expectGap('2 rows were left out');
   expect(visits.pages()).toBe('aab');
 });
 
@@ -160,7 +165,8 @@ test("a restored subscriber doubles neither a file's rows nor a caller's, and dr
   restore();
   await post('b');
   await visits.expectStoppedUntilReload('reader');
-  await visits.runOnce();
+  // Only the file's row is in doubt, since it has come to the topic under a new variation.
+  await visits.expectGap('1 rows were left out');
   expect(visits.pages('database')).toBe('abbc');
 });
 
@@ -201,14 +207,13 @@ test('a lost store doubles no row that was read from a lake, or written to one',
     flow('inbox', { source: visits.files, destination: { infor: { connectionRef } }, onGap: 'Reload' }),
     flow('pull', { source, destination: WAREHOUSE, onGap: 'Reload' }),
   ]);
-  const publish = async () => {
-    for (const name of ['inbox', 'pull']) await visits.succeed('publish', name);
-  };
   visits.put('1.csv', 'page\na\na\n');
-  await publish();
+  for (const name of ['inbox', 'pull']) await visits.succeed('publish', name);
   rmSync(visits.state, { recursive: true });
   visits.put('2.csv', 'page\na\nb\n');
-  await publish();
+  expect((await visits.sluice('publish', 'inbox')).stdout).toContain('2 rows were left out');
+  // A row from the lake tells when it arrived there, so it is in no doubt.
+  await visits.succeed('publish', 'pull');
   expect(visits.pages('database')).toBe('aaab');
 });
 
@@ -244,13 +249,24 @@ test('a reload shows a gap for a new file that equals one that is gone, and for 
   visits.put('2.csv', 'page\na\n');
   await visits.succeed('reload', 'inbox');
   await visits.succeed('reload', 'blind');
-  await visits.expectGap('deliver it again under another name');
+  await visits.expectGap('For 1, the file was written after');
   await visits.succeed('reset', 'inbox');
   await visits.expectGap('sluice reset blind');
   await visits.succeed('reset', 'blind');
   visits.put('3.csv', 'page\na\n');
   await visits.runOnce();
   expect(visits.pages()).toBe('aa');
+});
+
+test('after a lost store, a new row that equals one that is gone shows a gap, however old its file looks', async () => {
+  const visits = new Visits();
+  visits.run([flow('inbox', { source: visits.files, destination: filesAt('out'), onGap: 'Reload' })]);
+  visits.put('1.csv', 'page\na\n');
+  await visits.runOnce();
+  for (const path of [visits.state, join(visits.inbox, '1.csv')]) rmSync(path, { recursive: true });
+  visits.put('2.csv', 'page\na\n');
+  utimesSync(join(visits.inbox, '2.csv'), 1000, 1000);
+  await visits.expectGap('1 rows were left out');
 });
 
 test('a row that was taken cut short shows as a gap, unless the whole row replaces it', async () => {

@@ -48,6 +48,8 @@ export async function wasRepeating(db: Db, flow: string): Promise<boolean> {
 export class Appending {
   private readonly checked = new Set<string>();
   private readonly held = new Map<string, HeldRows>();
+  /** The tables whose records tell when they reached the source, so that a new one never equals an old one. */
+  private readonly dated = new Set<string>();
   /** The tables that the source reads again until it has caught up. */
   private repeated: Set<string> | 'all';
   private isRepeatStored = false;
@@ -84,6 +86,8 @@ export class Appending {
       const highest = await readBack.highestVariation(schema, reader.signal);
       reader.rankAbove(highest);
       const calculated = plan.transforms.flatMap(({ calculatedFields = {} }) => Object.keys(calculatedFields));
+      const dating = schema.columns.find(({ name }) => name === table.arrivalColumn);
+      if (dating && !calculated.includes(dating.name)) this.dated.add(table.name);
       const { HeldRows } = await import('./held-rows.js');
       this.held.set(table.name, new HeldRows(readBack, highest, calculated));
       return;
@@ -107,11 +111,12 @@ export class Appending {
   /** Leaves out the records that the destination holds. Call it in the order read. */
   async withoutHeld(outputs: Transformed[], { consumed, writtenAt }: Provenance): Promise<Transformed[]> {
     if (this.held.size === 0) return outputs;
-    const exactly = consumed !== undefined && (await this.keepsVariations(consumed.event));
+    const isPassedOn = consumed !== undefined;
+    const matching = { isPassedOn, exactly: isPassedOn && (await this.keepsVariations(consumed.event)), writtenAt };
     const kept: Transformed[] = [];
     for (const output of outputs) {
       const held = output.kind === 'failed' ? undefined : this.held.get(output.table);
-      const pieces = (await held?.without(output, { exactly, writtenAt }, this.reader.signal)) ?? output.pieces;
+      const pieces = (await held?.without(output, matching, this.reader.signal)) ?? output.pieces;
       if (pieces.length > 0) kept.push({ ...output, pieces });
     }
     return kept;
@@ -162,6 +167,7 @@ export class Appending {
   close(): void {
     for (const held of this.held.values()) held.close();
     this.held.clear();
+    this.dated.clear();
   }
 
   private async showRepeat(table: string): Promise<void> {
@@ -173,20 +179,27 @@ export class Appending {
     await flow.write((tx) => openGap(tx, flow.name, table, { reason: 'RowsRepeated', message }), reader.lease);
   }
 
-  /** Logs the result of a second reading, and opens a gap if rows may have been matched wrongly. */
+  /** Logs the result of a second reading, and opens a gap unless every row is proven to have been matched rightly. */
   private async conclude(tx: Db, table: string, held: HeldRows): Promise<void> {
     const { name, log } = this.flow;
-    const { leftOut, added, predated } = held.counts;
+    const { leftOut, added, lookalikes, predated } = held.counts;
     log.info({ table, leftOut, added }, 'Read again, and left out the rows that the destination holds');
-    const isInDoubt = held.isInDoubt((await readTable(tx, name, table))!.revision > 0);
-    if (!isInDoubt && predated === 0) return;
-    const message = !isInDoubt
-      ? `It has no key. ${predated} rows were left out because equal ones were published before their file was last ` +
-        `written. If that file was new, and not just copied or extended, deliver it again under another name. ` +
-        `Then run: sluice reset ${name}`
-      : `It has no key, and holds rows that the source no longer gives. So of the ${added} rows added, some may be there ` +
-        `in another form, and of the ${leftOut} left out, some may be new. Check the object, or remove it to have it ` +
-        `filled anew. Then run: sluice reload ${name}`;
+    const doubts: string[] = [];
+    if (held.mayHaveDoubled((await readTable(tx, name, table))!.revision > 0)) {
+      doubts.push(
+        `It holds rows that the source no longer gives, so of the ${added} rows added, some may be there in another ` +
+          `form. Check the object, or remove it and reload to have it filled anew.`,
+      );
+    }
+    if (lookalikes > 0 && !this.dated.has(table)) {
+      const hint = predated > 0 ? ` For ${predated}, the file was written after the equal row was published.` : '';
+      doubts.push(
+        `${lookalikes} rows were left out because the destination holds equal ones. That is right unless the source ` +
+          `has lost those and these are new.${hint} Give new ones to the source again, a file under another name.`,
+      );
+    }
+    if (doubts.length === 0) return;
+    const message = `It has no key. ${doubts.join(' ')} Then run: sluice reset ${name}`;
     await openGap(tx, name, table, { reason: 'RowsInDoubt', message });
   }
 
