@@ -55,7 +55,11 @@ export class Payloads implements Input {
     const columns = spec.function === 'queryAll' ? [...shape.columns, DOCUMENT_DATE] : shape.columns;
     const unlisted = shape.key.map((name): Column => ({ name, type: 'text' }));
     const bringsVariations = incoming?.variation !== undefined;
-    const table = widened({ ...tableOf(this.setting, { ...shape, columns }), bringsVariations }, unlisted);
+    const arrivalColumn = spec.function === 'queryAll' ? DOCUMENT_DATE.name : undefined;
+    const table = widened(
+      { ...tableOf(this.setting, { ...shape, columns }), bringsVariations, arrivalColumn },
+      unlisted,
+    );
     if (spec.function !== 'queryAllCsv') return table;
     // Headers may have named further columns.
     const wider = widened(table, last?.columns ?? []);
@@ -122,7 +126,13 @@ export class Payloads implements Input {
       );
     }
     const start = micros === undefined ? 0 : Number(micros / 1000n) + 1;
-    await pass.stage(table, { remember: { [key]: start } });
+    const flow = this.setting.context.flow.metadata.name;
+    const message =
+      'The adopted rows have no variation, so an older version that reaches the lake late would replace them. ' +
+      `To rule that out, run: sluice reload ${flow}. To accept it, run: sluice reset ${flow}`;
+    const reloads =
+      start > 0 && table.key.length > 0 ? [{ table: this.name, reason: 'Adopted', message, gap: true }] : [];
+    await pass.stage(table, { remember: { [key]: start }, reloads });
     return start;
   }
 

@@ -105,6 +105,11 @@ describe('queryAll', () => {
     const target = new Sqlite(path);
     target.exec(`CREATE TABLE item (id INTEGER PRIMARY KEY, note TEXT, dlDocumentDate TEXT);
       INSERT INTO item VALUES (1, 'theirs', '2026-01-01 00:00:00'), (2, 'theirs', '2026-01-02 00:00:00')`);
+    expect(await project.sluice('run', '--once')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('The adopted rows have no variation'),
+    });
+    await project.succeed('reset', 'pull');
     await project.runOnce();
     expect(gateway.requests(FETCH)).toHaveLength(1);
     expect(target.prepare('SELECT id, note FROM item ORDER BY id').raw().all()).toEqual([
