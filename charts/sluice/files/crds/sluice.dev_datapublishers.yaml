@@ -559,6 +559,9 @@ spec:
                 store:
                   description: Embedded or Postgres.
                   type: string
+                storeMark:
+                  description: The last mark seen in the store. Pods that do not find it there know that it was lost or restored.
+                  type: string
                 flows:
                   description: The number of flows that it runs.
                   type: integer
