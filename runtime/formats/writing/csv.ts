@@ -38,7 +38,7 @@ export const csv: Format = {
 
 const quoted = (text: string): string => `"${text.replaceAll('"', '""')}"`;
 
-async function* csvOf({ schema, payload }: Message): AsyncGenerator<string> {
+async function* csvOf({ schema, payload }: Pick<Message, 'schema' | 'payload'>): AsyncGenerator<string> {
   const columns = columnsOf(schema);
   yield `${columns.map(({ name }) => quoted(name)).join(',')}\n`;
   for await (const lines of payload.ndjson()) {
