@@ -11,6 +11,7 @@ import { Flow } from './flow.js';
 /** The source's loader. A chunk may hold a key, so chunks are encrypted for tables whose key is hashed. */
 export async function loaderOf(flow: Flow): Promise<Loader> {
   const loader = (await flow.source()).loader as Loader;
+  if (flow.traits.source.compares) return (await import('./snapshots/loader.js')).inspecting(flow, loader);
   const sealerOf = async (table: SourceTable): Promise<Pseudonyms | undefined> => {
     const { schema, hashKey } = await flow.plan(table);
     return hasHashedKey(schema) ? new Pseudonyms(hashKey!) : undefined;
@@ -31,6 +32,9 @@ export async function loaderOf(flow: Flow): Promise<Loader> {
     },
   };
 }
+
+/** How many keys to give `Loader.fetch`. For a compared table each call is a whole read. */
+export const keysAtOnce = ({ traits }: Flow): number => (traits.source.compares ? 100_000 : 1000);
 
 /** Decrypts a record's sealed values into a JSON object. Undefined if the flow now has another hash key. */
 export function unsealed({ hashKey }: TablePlan, sealed: string): string | undefined {

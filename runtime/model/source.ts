@@ -32,6 +32,13 @@ export interface SourceTable {
   open?: boolean;
   /** Capture brings all its rows, though the source has a `Loader` for other tables. */
   captureOnly?: boolean;
+  /**
+   * Its source can only show its whole state, which `Feed.compare` holds against a snapshot. `Pages` may shift while they
+   * are read: a key may then come twice, and is deleted only if two reads in a row lack it.
+   */
+  compared?: 'AtOnce' | 'Pages';
+  /** For a compared table of `CopyRows` or `ValueRows`: its first column is the key `_key`, which its rows come without. */
+  derivesKey?: boolean;
   /** Its rows come with their variations. The engine raises them by one each time the records' shape changes. */
   bringsVariations?: boolean;
   /** A digest of the settings by which the source turns what it reads into rows, such as declared types. */
@@ -110,6 +117,16 @@ export interface JsonRows extends RowsOf {
   checked?: boolean;
 }
 
+export type SnapshotRows = CopyRows | ValueRows | JsonRows;
+
+/** The ways to read a compared table. Each ends only at the true end of the read, and throws otherwise. */
+export interface SnapshotRead {
+  /** All its rows. Their `table` may have more columns than the one that is compared. */
+  whole(): AsyncIterable<SnapshotRows>;
+  /** At least the rows that have changed since the last comparison. It is used in place of `whole` where that is safe. */
+  changes?(): AsyncIterable<SnapshotRows>;
+}
+
 /** Why a table must be read again. */
 export interface Reload {
   table: string;
@@ -175,6 +192,12 @@ export interface Feed {
    * confirmed. To keep the transformers busy, await `ready()` between batches rather than this.
    */
   stage(batch: Batch): Promise<void>;
+  /**
+   * Reads a declared, compared table, and stages the rows that differ from its snapshot. After a whole read, it also stages
+   * deletes of the keys that were missing. Resolves to true once that is stored, and to false if the table is refused or
+   * being loaded. If the read fails, it deletes nothing: a table with a `Loader` shows the problem, and any other throws it.
+   */
+  compare(table: SourceTable, read: SnapshotRead): Promise<boolean>;
   /** Facts for status and metrics. */
   report(facts: SourceFacts): void;
   /** Ends this reader for a fault found in the background. The engine starts another after a pause. */
@@ -208,7 +231,10 @@ export interface LoadStep {
   rest?: Json;
 }
 
-/** Reads tables as they are now, with no lock and no long snapshot. Any pod may call it, with or without a reader. */
+/**
+ * Reads tables as they are now, with no lock and no long snapshot. Any pod may call it, with or without a reader.
+ * A compared table is the exception: it is one chunk, `{}`, read in one go, and the engine supplies `fetch`.
+ */
 export interface Loader {
   /** Cuts a table into at most a few hundred chunks that can be read independently. */
   split(table: SourceTable, signal: AbortSignal): Promise<{ chunks: Json[]; estimatedRows?: number }>;

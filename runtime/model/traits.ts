@@ -14,6 +14,8 @@ export interface SourceTraits {
   kind: string;
   /** How its rows are read again: by a `Loader`, by the source itself after a change, only on a reload, or never. */
   replay: 'Loader' | 'Itself' | 'OnReload' | 'Never';
+  /** Its `Loader` reads compared tables. */
+  compares?: boolean;
   /** Its objects, where the manifest lists them all. */
   objects?: string[];
   /** Where the manifest chooses among a database's tables. */

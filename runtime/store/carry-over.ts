@@ -13,6 +13,7 @@ const PAGE_ROWS: Record<Carried, number> = {
   remains: 32,
   bookmarks: 32,
   fingerprints: 32,
+  snapshots: 8,
   schemas: 500,
   origins: 500,
   chunks: 500,

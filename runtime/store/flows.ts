@@ -7,6 +7,7 @@ import type { Action, FlowReport } from '../model/status.js';
 import { nextId } from './ids.js';
 import { acknowledgeDepartures, noteRemains } from './remains.js';
 import type { Db, FlowRow, RequestRow, Tables } from './rows.js';
+import { outdateSnapshots } from './snapshots.js';
 import { FLOW_AFTER } from './states.js';
 import { forgetTable, requestReload, tablesNamed, tablesOf } from './tables.js';
 
@@ -73,6 +74,7 @@ export async function startAfresh(tx: Db, flow: string): Promise<void> {
 /** As `startAfresh`, for a holder that has stopped its reader and keeps the lease. */
 export async function giveUpPosition(tx: Db, flow: string): Promise<void> {
   await forgetPosition(tx, flow, FLOW_AFTER.PositionGivenUp);
+  await outdateSnapshots(tx, flow);
   await tx.updateTable('tables').set({ gap: null }).where('flow', '=', flow).where('loadable', '=', 0).execute();
   for (const { name } of await tablesOf(tx, flow)) {
     await requestReload(tx, flow, { table: name, reason: 'Afresh', message: 'The flow starts afresh.', gap: false });

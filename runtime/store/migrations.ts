@@ -106,6 +106,11 @@ const MIGRATIONS: ((uncompressed: Uncompressed) => string)[] = [
       select flow, 'appended:' || name, '{"at":0,"variation":' || (select max(variation) from flows) || '}' from tables
       where loadable = 0 and definition like '%"key":[]%' and flow in (select name from flows where checkpoint is not null);
   `,
+  (uncompressed) => `
+    create table snapshots (
+      flow text not null, "table" text not null, block bigint not null, keying text not null, basis text not null,
+      entries bigint not null, data bytea not null, primary key (flow, "table", block));
+    ${uncompressed('snapshots', 'data')}`,
 ];
 
 /** Runs inside a transaction that excludes every other. */

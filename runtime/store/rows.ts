@@ -16,6 +16,7 @@ export interface Tables {
   remains: { flow: string; object: string; body: JsonText };
   bookmarks: { flow: string; table: string; place: JsonText };
   fingerprints: { flow: string; table: string; block: number; data: Uint8Array };
+  snapshots: SnapshotBlock;
   schemas: { id: string; body: JsonText };
   origins: { address: string; object: string; flow: string; origin: string; former: Flag };
   chunks: ChunksTable;
@@ -106,6 +107,19 @@ interface TablesTable extends TableState {
   differences: Count;
   /** Due: the scheduled verification under way has yet to compare it. Unknown: the last one came to no result. */
   verdict: 'Due' | 'Unknown' | null;
+}
+
+/** Part of the log of what was published of a compared table. */
+export interface SnapshotBlock {
+  flow: string;
+  table: string;
+  block: number;
+  /** A digest of what its keys mean. */
+  keying: string;
+  /** A digest of the load, or of the recipe, under which its rows were published. */
+  basis: string;
+  entries: number;
+  data: Uint8Array;
 }
 
 /** What is handed out to one member at a time, and tried again after a failure. */

@@ -7,6 +7,7 @@ import { dropBookmarks } from './bookmarks.js';
 import { readSchema, sealOpen } from './outbox.js';
 import { acknowledgeDepartures, noteRemains, remainsOf, retiredIn } from './remains.js';
 import { type Db, definitionOf, type FlowRow, parsed, type TableRow, type Tables } from './rows.js';
+import { dropSnapshot } from './snapshots.js';
 import { FLOW_AFTER, TABLE_AFTER } from './states.js';
 
 /** Digests of where a table's records go, and of all else that shapes them. */
@@ -178,6 +179,7 @@ async function accept(
       .execute();
     return;
   }
+  if (!table.compared && parsed<SourceTable>(stored.definition)?.compared) await dropSnapshot(tx, stored);
   if (stored.phase === 'Refused') {
     await changeTable(tx, flow.name, name, { ...facts, ...start, ...TABLE_AFTER.Added(flow) });
     if (loadable && stored.definition !== null) {
@@ -220,6 +222,7 @@ async function showUnmendable(tx: Db, stored: TableRow, { address }: Recipe, sch
 /** Removes a table from the store. Its messages stay until they are delivered. */
 export async function forgetTable(tx: Db, { flow, name, definition }: TableRow): Promise<void> {
   await abandonLoad(tx, flow, name);
+  await dropSnapshot(tx, { flow, name });
   await tx.deleteFrom('tables').where('flow', '=', flow).where('name', '=', name).execute();
   if (definition !== null)
     await tx.updateTable('flows').set(FLOW_AFTER.TableForgotten).where('name', '=', flow).execute();

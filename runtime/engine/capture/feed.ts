@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
-import { Stalled } from '../../model/errors.js';
+import { Stalled, Transient } from '../../model/errors.js';
 import type { Json } from '../../model/schema.js';
-import type { Batch, Declaration, Feed, Reload, Rows, SourceFacts, SourceTable } from '../../model/source.js';
+import type { Batch, Declaration, Feed, Reload, Rows, SnapshotRead, SourceFacts, SourceTable } from '../../model/source.js';
 import type { TopicReader } from '../../model/topics.js';
 import { isUnranked } from '../../model/traits.js';
 import { addRequest, recall, remember, updateFlow } from '../../store/flows.js';
@@ -10,10 +10,12 @@ import { type Db, type FlowRow, parsed } from '../../store/rows.js';
 import { FLOW_AFTER } from '../../store/states.js';
 import { requestReload, revisionsOf } from '../../store/tables.js';
 import { topicReader } from '../../store/topics.js';
+import type { TablePlan } from '../../transform/job.js';
 import { withLineage } from '../../transform/lineage.js';
 import type { Flow } from '../flow.js';
 import { Pipeline } from '../pipeline.js';
 import { type Anchor, highestHeld } from '../ranking.js';
+import type { Outlet } from '../snapshots/compare.js';
 import { bytesInFlight, stage, type Stamped, transform, type Transformed, weightOf } from '../staging.js';
 import { Appending } from './appending.js';
 import { judge } from './declaration.js';
@@ -21,7 +23,7 @@ import { Variations } from './variations.js';
 
 interface Step extends Pick<Batch, 'checkpoint' | 'remember' | 'consumed' | 'writtenAt'> {
   outputs: Transformed[];
-  /** A change to the flow's tables. */
+  /** A change to the flow's tables, or to a snapshot. */
   store?: (tx: Db, row: FlowRow) => Promise<void>;
 }
 
@@ -105,6 +107,28 @@ export class FlowFeed implements Feed {
       .then((stamped) => transform(this.flow, 'changes', stamped))
       .then((outputs) => ({ ...position, outputs, store: reloads.length + voids.length > 0 ? store : undefined }));
     return this.pipeline.push(step, weightOf(rows));
+  }
+
+  async compare(table: SourceTable, read: SnapshotRead): Promise<boolean> {
+    const { flow, signal, pipeline } = this;
+    const planOf = (shape: SourceTable): Promise<TablePlan> => {
+      const verdict = this.verdicts.get(shape) ?? shape;
+      return verdict instanceof Stalled ? Promise.reject(verdict) : flow.plan(verdict);
+    };
+    const queue: Outlet['queue'] = (rows, store, variation) => {
+      const outputs = this.inTurn(() => this.stamp(rows, [])).then(async (stamped): Promise<Transformed[]> => {
+        // The rows of a refused table are dropped, and its snapshot must not count them as published.
+        if (stamped.length < rows.length) throw new Transient('TableChanged', `${table.name} was refused while it was read.`);
+        if (variation === undefined) return transform(flow, 'changes', stamped);
+        const alike = await transform(flow, 'load', stamped.map((part) => ({ ...part, variation })));
+        return alike.map((output) => ({ ...output, kind: 'changes' }));
+      });
+      void pipeline.push(outputs.then((outputs) => ({ outputs, store })), weightOf(rows));
+      return pipeline.ready();
+    };
+    const [reserve, drained] = [(): Promise<number> => this.reserve(), (): Promise<void> => pipeline.drained()];
+    const { compare } = await import('../snapshots/compare.js');
+    return compare({ flow, lease: this.options.lease, signal, planOf, reserve, queue, drained }, table, read);
   }
 
   /** The first of `count` variations that rank above all rows given so far and below all later ones. */

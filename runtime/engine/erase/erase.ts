@@ -62,6 +62,8 @@ export async function erase(flow: Flow, request: EraseRequest, surroundings: Sur
   const { unread, ...records } = await eraser.run(passes, !confirmed);
   if (entry !== undefined) {
     await forgetComparisons(flow, target);
+    for (const row of target.rows.filter((each) => definitionOf(each).compared))
+      await (await import('../snapshots/snapshot.js')).compactSnapshot(flow, row, surroundings.signal);
     store.compact();
     await store.write({ flow: flow.name }, async (tx) => {
       const remains = await readRemains(tx, flow.name, object);

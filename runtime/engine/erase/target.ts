@@ -12,6 +12,7 @@ import { tablesOf } from '../../store/tables.js';
 import type { TablePlan } from '../../transform/job.js';
 import { layoutOf } from '../../transform/layout.js';
 import { Flow } from '../flow.js';
+import { loaderOf } from '../sealed-keys.js';
 import { isHeldUp } from '../verify/audits.js';
 
 const LOOK_MS = 200;
@@ -92,7 +93,7 @@ export async function countInSource(
   keys: string[][],
   signal: AbortSignal,
 ): Promise<number> {
-  const loader = (await flow.source()).loader as Required<Loader>;
+  const loader = (await loaderOf(flow)) as Required<Loader>;
   let count = 0;
   for (const table of rows.map(definitionOf)) {
     const { constant } = table;

@@ -1,12 +1,12 @@
 import { sql } from 'kysely';
 import { Stalled } from '../../model/errors.js';
 import type { Json } from '../../model/schema.js';
-import { ChunksVoid } from '../../model/source.js';
+import { ChunksVoid, type LoadStep } from '../../model/source.js';
 import { abortable, backoff, scoped } from '../../model/waiting.js';
 import { isDue } from '../../store/deliveries.js';
 import { advanceChunk, CHUNK_ATTEMPTS, type ChunkProgress, failChunk } from '../../store/loads.js';
 import { freeFor } from '../../store/members.js';
-import { type ChunkRow, type Db, definitionOf } from '../../store/rows.js';
+import { type ChunkRow, type Db, definitionOf, type TableRow } from '../../store/rows.js';
 import { isSameRecipe, readTable, requestReload } from '../../store/tables.js';
 import { recipeOf } from '../capture/declaration.js';
 import type { Flow } from '../flow.js';
@@ -17,6 +17,7 @@ import { bytesInFlight, stage, transform, type Transformed, weightOf } from '../
 interface Step extends ChunkProgress {
   chunk: ChunkRow;
   outputs: Transformed[];
+  store?: (tx: Db) => Promise<void>;
   /** The chunk could not be read past the steps before this one. */
   failure?: { error: unknown };
 }
@@ -85,13 +86,11 @@ export class ChunkReader {
     try {
       const table = await readTable(flow.db, flow.name, chunk.table);
       if (!table) return;
-      const loader = await loaderOf(flow);
-      const batches = loader.read(definitionOf(table), JSON.parse(chunk.rest) as Json, scope.signal);
-      for await (const { rows, rest } of batches) {
+      for await (const { rows, rest, store } of await this.stepsOf(table, chunk)) {
         const batch = rows?.count ? [{ rows, plan: await flow.plan(rows.table), variation: chunk.load }] : [];
         const weight = weightOf(rows ? [rows] : []);
         const step = transform(flow, 'load', batch).then(
-          (outputs): Step => ({ ...nothing, outputs, rest, rows: rows?.count ?? 0 }),
+          (outputs): Step => ({ ...nothing, outputs, rest, store, rows: rows?.count ?? 0 }),
           (error: unknown): Step => ({ ...nothing, failure: { error } }),
         );
         void pipeline.push(step, weight);
@@ -105,6 +104,13 @@ export class ChunkReader {
     }
   }
 
+  private async stepsOf(row: TableRow, chunk: ChunkRow): Promise<AsyncIterable<LoadStep & Pick<Step, 'store'>>> {
+    const { flow, scope } = this;
+    const table = definitionOf(row);
+    if (!table.compared) return (await loaderOf(flow)).read(table, JSON.parse(chunk.rest) as Json, scope.signal);
+    return (await import('../snapshots/loader.js')).loadSnapshot(flow, { row, table, chunk }, scope.signal);
+  }
+
   private async commit(group: Step[]): Promise<void> {
     let steps: Step[] = [];
     const before = async (tx: Db): Promise<Transformed[]> => {
@@ -112,8 +118,10 @@ export class ChunkReader {
       return steps.flatMap((step) => step.outputs);
     };
     const after = async (tx: Db): Promise<void> => {
-      for (const step of steps)
+      for (const step of steps) {
+        await step.store?.(tx);
         await (step.failure ? this.fail(tx, step.chunk, step.failure.error) : advanceChunk(tx, step.chunk, step));
+      }
     };
     const outputs = group.flatMap((step) => step.outputs);
     await stage(this.flow, { outputs, before, after }, this.scope.signal).catch(async (error: unknown) => {

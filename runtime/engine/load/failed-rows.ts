@@ -16,14 +16,12 @@ import { layoutOf } from '../../transform/layout.js';
 import { columnsReadBy, widen } from '../../transform/plan.js';
 import type { Capture } from '../capture/capture.js';
 import type { Flow } from '../flow.js';
-import { keyIn, unsealed } from '../sealed-keys.js';
+import { keyIn, keysAtOnce, loaderOf, unsealed } from '../sealed-keys.js';
 import { stage, transform, type Transformed } from '../staging.js';
 
 const WATCH_MS = 2000;
 /** Reading failed rows again takes at most this share of the time. */
 const WATCHING_SHARE = 0.05;
-/** Messages are read again together until they hold this many rows, so that a row that failed twice is kept once. */
-const GROUP_ROWS = 1000;
 
 class Incomplete extends SluiceError {}
 
@@ -35,7 +33,7 @@ export async function retryFailedRows(capture: Capture): Promise<void> {
 /** Reads a database's failed rows again after their table has changed, which may have corrected or deleted them. */
 export async function watchFailedRows(capture: Capture, signal: AbortSignal): Promise<void> {
   const { flow, feed } = capture;
-  if (!(await flow.source()).loader?.fetch) return sleep(Infinity, signal);
+  if (!(await fetcherOf(flow))) return sleep(Infinity, signal);
   for (let pauseMs = WATCH_MS; ;) {
     await sleep(pauseMs, signal);
     if (feed.changed.size === 0) continue;
@@ -48,6 +46,11 @@ export async function watchFailedRows(capture: Capture, signal: AbortSignal): Pr
   }
 }
 
+async function fetcherOf(flow: Flow): Promise<Required<Loader> | undefined> {
+  const loader = (await flow.source()).loader && (await loaderOf(flow));
+  return loader?.fetch && (loader as Required<Loader>);
+}
+
 function failedMessages(flow: Flow, state: MessageRow['state']): Promise<MessageRow[]> {
   const query = flow.db.selectFrom('messages').selectAll().where('state', '=', state).where('flow', '=', flow.name);
   return query.where('kind', '=', 'failed').orderBy('id').execute();
@@ -56,8 +59,8 @@ function failedMessages(flow: Flow, state: MessageRow['state']): Promise<Message
 async function retry(capture: Capture, messages: MessageRow[]): Promise<void> {
   const { flow, signal, lease } = capture;
   if (messages.length === 0) return;
-  const { loader } = await flow.source();
-  for (const group of groupsOf(messages, loader?.fetch ? GROUP_ROWS : 1)) {
+  const rowsAtOnce = (await fetcherOf(flow)) ? keysAtOnce(flow) : 1;
+  for (const group of groupsOf(messages, rowsAtOnce)) {
     let problem: Problem | undefined;
     const outputs = await readAgain(capture, group).catch((error: unknown) => {
       signal.throwIfAborted();
@@ -79,6 +82,7 @@ async function retry(capture: Capture, messages: MessageRow[]): Promise<void> {
   }
 }
 
+/** Messages are read again together, so that a row that failed twice is kept once. */
 function* groupsOf(messages: MessageRow[], rows: number): Generator<MessageRow[]> {
   for (const ofTable of groupBy(messages, ({ table }) => table).values()) {
     while (ofTable.length > 0) {
@@ -102,11 +106,11 @@ async function readAgain(capture: Capture, messages: MessageRow[]): Promise<Tran
   if (chunks.length === 0) return undefined;
   const kept = withClearValues(await flow.plan(table), Buffer.concat(chunks));
 
-  const { loader } = await flow.source();
-  if (!loader?.fetch) return transformAgain(flow, table, messages[0]!, kept);
+  const loader = await fetcherOf(flow);
+  if (!loader) return transformAgain(flow, table, messages[0]!, kept);
   const keys = [...linesOf(kept)].map((line) => keyIn(table, line.toString()));
   const distinct = [...new Map(keys.map((key) => [JSON.stringify(key), key])).values()];
-  const failed = await publishAgain(capture, loader as Required<Loader>, table, distinct);
+  const failed = await publishAgain(capture, loader, table, distinct);
   const isAsBefore =
     new Payload(failed.flatMap(({ pieces }) => pieces)).records === keys.length &&
     failed.every(({ problem }) => messages.some((message) => message.problem === problem));

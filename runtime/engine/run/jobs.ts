@@ -55,7 +55,9 @@ async function publishNow(capture: Capture): Promise<void> {
   const requests = await openRequests(capture.flow.db, capture.flow.name, 'publish');
   if (requests.length === 0) return;
   await capture.catchUp(true);
-  const outcome = (await capture.settle()).delivered ? 'Complete' : 'Error';
+  const { delivered } = await capture.settle();
+  const isUnread = (await tablesOf(capture.flow.db, capture.flow.name, 'Live')).some(({ problem }) => problem !== null);
+  const outcome = delivered && !isUnread ? 'Complete' : 'Error';
   await capture.write(async (tx) => {
     for (const request of requests) await answerRequest(tx, request, { outcome });
   });

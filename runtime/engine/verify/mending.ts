@@ -5,7 +5,7 @@ import type { ObjectSchema } from '../../model/schema.js';
 import type { Loader } from '../../model/source.js';
 import { VOID_MARKER, type VoidMarker } from '../../model/void-marker.js';
 import type { Capture } from '../capture/capture.js';
-import { keyIn, keyText, unsealed } from '../sealed-keys.js';
+import { keyIn, keysAtOnce, keyText, unsealed } from '../sealed-keys.js';
 import { flowIdOf } from '../sharing.js';
 import { schemaIdOf, stage, transform } from '../staging.js';
 import { flowsVoidBelow } from './co-publishers.js';
@@ -46,7 +46,7 @@ export async function publishRows(
       : (parse(key) as unknown[]).slice(table.constant ? 1 : 0).map(keyText),
   );
   let failed = 0;
-  for (const some of slices(values, 1000)) {
+  for (const some of slices(values, keysAtOnce(flow))) {
     for await (const rows of loader.fetch(table, some, signal)) {
       if (rows.count === 0) continue;
       const all = await transform(flow, 'load', [{ rows, plan: await flow.plan(rows.table), variation }]);

@@ -10,7 +10,7 @@ import { type Capture, flush } from '../capture/capture.js';
 import { vet } from '../capture/vetting.js';
 import type { Flow } from '../flow.js';
 import { awaitReadable, canOutrank } from '../ranking.js';
-import { loaderOf } from '../sealed-keys.js';
+import { keysAtOnce, loaderOf } from '../sealed-keys.js';
 import { Bookmarker, tableChanged } from './bookmarker.js';
 import { Comparison, type Difference, type Newer } from './comparison.js';
 import { publishDeletes, publishRows } from './mending.js';
@@ -54,8 +54,10 @@ export async function verify(verifying: Verifying): Promise<TableVerification[]>
   const readBack = await readBackOf(flow);
   const loader = (await loaderOf(flow)) as Required<Loader>;
   const reading = { flow, readBack, signal, comparison: new Comparison(flow.traits.destination) };
+  // A compared table is read in one statement, which resting would keep open.
+  const pace = flow.traits.source.compares ? undefined : scheduled?.pace;
   try {
-    return await new Verifier(verifying, reading, scheduled?.pace.slow(loader) ?? loader).run();
+    return await new Verifier(verifying, reading, pace?.slow(loader) ?? loader).run();
   } finally {
     reading.comparison.close();
   }
@@ -130,7 +132,7 @@ class Verifier {
     const { capture, scheduled, onProgress } = this.verifying;
     for (const trial of trials) {
       await this.attempt([trial], async () => {
-        const bookmarker = scheduled && new Bookmarker(capture!, trial.row, scheduled.onSaved);
+        const bookmarker = scheduled && !trial.table.compared ? new Bookmarker(capture!, trial.row, scheduled.onSaved) : undefined;
         const read = await readSource({ ...this.reading, loader, variation, bookmarker, onProgress }, trial);
         trial.result.rows = read.records;
         trial.startedAt = read.startedAt;
@@ -181,16 +183,19 @@ class Verifier {
   }
 
   private async judge(trial: Trial): Promise<void> {
-    const { capture, repair } = this.verifying;
+    const { flow, capture, repair } = this.verifying;
     const { result, undelivered } = trial;
     if (trial.hasFailedRows)
       result.note = 'Some of its rows wait in Error, and no repair mends those. See: sluice errors';
     if (undelivered > 0) result.note = `${undelivered} of its messages are not delivered. See: sluice errors`;
+    let toRepair: Difference[] = [];
     for await (const page of this.reading.comparison.differences(trial.slot, trial.newer)) {
       for (const { kind, key } of page) if (result[kind]++ < SAMPLE_KEYS) result.samples[kind].push(key);
       result.remaining += page.length;
-      if (capture && repair && page.length > 0) await this.repair(capture, trial, page);
+      if (capture && repair) toRepair = toRepair.concat(page);
+      if (toRepair.length >= keysAtOnce(flow)) await this.repair(capture!, trial, toRepair.splice(0));
     }
+    if (toRepair.length > 0) await this.repair(capture!, trial, toRepair);
   }
 
   private async repair(capture: Capture, trial: Trial, page: Difference[]): Promise<void> {
@@ -239,7 +244,7 @@ export async function readBackOf(flow: Flow): Promise<ReadBack> {
   if (readBack) return readBack;
   throw new Stalled(
     'NotVerifiable',
-    'Only a flow from a database to the Data Lake, files or a database can be verified.',
+    'Only a flow from a database or an HTTP application to the Data Lake, files or a database can be verified.',
   );
 }
 

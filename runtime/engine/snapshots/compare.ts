@@ -1,0 +1,99 @@
+import { Stalled } from '../../model/errors.js';
+import type { Rows, SnapshotRead, SourceTable } from '../../model/source.js';
+import { backoff, sleep } from '../../model/waiting.js';
+import type { Db, TableRow } from '../../store/rows.js';
+import { readTable, updateTable } from '../../store/tables.js';
+import type { TablePlan } from '../../transform/job.js';
+import type { Flow } from '../flow.js';
+import { deletesOf, DOUBTED, GONE, OUTDATED, PUBLISHED } from './entries.js';
+import { takeFreshLoad } from './loader.js';
+import { Pass, type Purpose, type Sighting } from './pass.js';
+import { compactSnapshot, Snapshot } from './snapshot.js';
+
+const ATTEMPTS = 3;
+
+/** The reader's feed, as a comparison needs it. */
+export interface Outlet {
+  flow: Flow;
+  lease: number;
+  signal: AbortSignal;
+  planOf(table: SourceTable): Promise<TablePlan>;
+  reserve(): Promise<number>;
+  /** Queues rows, and resolves when there is room for more. With `variation`, they all get that one. */
+  queue(rows: Rows[], store: (tx: Db) => Promise<void>, variation?: number): Promise<void>;
+  /** Resolves once all that was queued is stored. */
+  drained(): Promise<void>;
+}
+
+const differs = ({ isDelete, state, isSame }: Sighting): boolean =>
+  isDelete ? state !== GONE : state !== PUBLISHED || !isSame;
+
+const DIFFERENCES: Purpose = {
+  stores: (row) => (differs(row) ? (row.isDelete ? GONE : PUBLISHED) : undefined),
+  passesOn: differs,
+};
+
+/** See `Feed.compare`. */
+export async function compare(outlet: Outlet, table: SourceTable, read: SnapshotRead): Promise<boolean> {
+  const { flow, signal } = outlet;
+  for (let attempt = 1; ; attempt++) {
+    await outlet.drained();
+    const row = await readTable(flow.db, flow.name, table.name);
+    if (!row || !['Live', 'Delivering', 'Sweeping'].includes(row.phase) || takeFreshLoad(flow, row)) return false;
+    try {
+      await publishDifferences(outlet, row, table, read);
+      await showProblem(outlet, row, null);
+      return true;
+    } catch (error) {
+      signal.throwIfAborted();
+      if (!row.loadable) throw error;
+      if (error instanceof Stalled || attempt === ATTEMPTS) {
+        const problem = flow.problemOf(error);
+        flow.log.warn({ table: row.name, reason: problem.reason }, problem.message);
+        await showProblem(outlet, row, JSON.stringify(problem));
+        return false;
+      }
+    }
+    await sleep(backoff(attempt, Infinity, 500), signal);
+  }
+}
+
+async function publishDifferences(outlet: Outlet, row: TableRow, table: SourceTable, read: SnapshotRead): Promise<void> {
+  const { flow, signal } = outlet;
+  // Deletes rank below the rows of the same read: a destination may take the keys `1` and `1.0`, or `a` and `A`, for one.
+  const belowRows = await outlet.reserve();
+  const snapshot = await Snapshot.open(flow, row, signal);
+  const pass = new Pass(snapshot, table, DIFFERENCES, outlet.planOf);
+  const publish = async (rows: ReturnType<SnapshotRead['whole']>, whole: boolean): Promise<void> => {
+    for await (const { rows: changed, block } of pass.steps(rows, whole))
+      await outlet.queue([changed!], (tx) => snapshot.append(tx, block));
+  };
+  try {
+    const isSound = snapshot.counts[DOUBTED]! + snapshot.counts[OUTDATED]! === 0;
+    if (read.changes && isSound) {
+      await publish(read.changes(), false);
+    } else {
+      await publish(read.whole(), true);
+      if (table.compared === 'Pages' && snapshot.unseen > 0) await publish(read.whole(), true);
+      const belowLoad = row.loadable ? row.load! - 1 : belowRows;
+      for await (const { outdated, others } of snapshot.takeUnseen(GONE, signal)) {
+        for (const [block, variation] of [[outdated, belowLoad] as const, [others, belowRows] as const])
+          if (block.count > 0) await outlet.queue(deletesOf(block, table), (tx) => snapshot.append(tx, block), variation);
+      }
+    }
+    await outlet.drained();
+    if (!(await snapshot.isWasteful(pass.added.size))) return;
+  } finally {
+    pass.close();
+    snapshot.close();
+  }
+  await compactSnapshot(flow, row, signal, outlet.lease);
+}
+
+async function showProblem({ flow, lease }: Outlet, row: TableRow, problem: string | null): Promise<void> {
+  if (row.problem === problem) return;
+  await flow.write(
+    (tx) => updateTable(tx, flow.name, row.name).set({ problem }).where('asked', '=', row.asked).execute(),
+    lease,
+  );
+}
