@@ -1,7 +1,16 @@
 import pLimit from 'p-limit';
 import { Stalled, Transient } from '../../model/errors.js';
 import type { Json } from '../../model/schema.js';
-import type { Batch, Declaration, Feed, Reload, Rows, SnapshotRead, SourceFacts, SourceTable } from '../../model/source.js';
+import type {
+  Batch,
+  Declaration,
+  Feed,
+  Reload,
+  Rows,
+  SnapshotRead,
+  SourceFacts,
+  SourceTable,
+} from '../../model/source.js';
 import type { TopicReader } from '../../model/topics.js';
 import { isUnranked } from '../../model/traits.js';
 import { addRequest, recall, remember, updateFlow } from '../../store/flows.js';
@@ -118,12 +127,20 @@ export class FlowFeed implements Feed {
     const queue: Outlet['queue'] = (rows, store, variation) => {
       const outputs = this.inTurn(() => this.stamp(rows, [])).then(async (stamped): Promise<Transformed[]> => {
         // The rows of a refused table are dropped, and its snapshot must not count them as published.
-        if (stamped.length < rows.length) throw new Transient('TableChanged', `${table.name} was refused while it was read.`);
+        if (stamped.length < rows.length)
+          throw new Transient('TableChanged', `${table.name} was refused while it was read.`);
         if (variation === undefined) return transform(flow, 'changes', stamped);
-        const alike = await transform(flow, 'load', stamped.map((part) => ({ ...part, variation })));
+        const alike = await transform(
+          flow,
+          'load',
+          stamped.map((part) => ({ ...part, variation })),
+        );
         return alike.map((output) => ({ ...output, kind: 'changes' }));
       });
-      void pipeline.push(outputs.then((outputs) => ({ outputs, store })), weightOf(rows));
+      void pipeline.push(
+        outputs.then((outputs) => ({ outputs, store })),
+        weightOf(rows),
+      );
       return pipeline.ready();
     };
     const [reserve, drained] = [(): Promise<number> => this.reserve(), (): Promise<void> => pipeline.drained()];

@@ -12,7 +12,7 @@ import { tablesOf } from '../../store/tables.js';
 import type { TablePlan } from '../../transform/job.js';
 import { layoutOf } from '../../transform/layout.js';
 import { Flow } from '../flow.js';
-import { loaderOf } from '../sealed-keys.js';
+import { loaderOf } from '../load/loader.js';
 import { isHeldUp } from '../verify/audits.js';
 
 const LOOK_MS = 200;

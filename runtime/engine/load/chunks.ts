@@ -11,8 +11,8 @@ import { isSameRecipe, readTable, requestReload } from '../../store/tables.js';
 import { recipeOf } from '../capture/declaration.js';
 import type { Flow } from '../flow.js';
 import { Pipeline } from '../pipeline.js';
-import { loaderOf } from '../sealed-keys.js';
 import { bytesInFlight, stage, transform, type Transformed, weightOf } from '../staging.js';
+import { loaderOf } from './loader.js';
 
 interface Step extends ChunkProgress {
   chunk: ChunkRow;

@@ -16,8 +16,9 @@ import { layoutOf } from '../../transform/layout.js';
 import { columnsReadBy, widen } from '../../transform/plan.js';
 import type { Capture } from '../capture/capture.js';
 import type { Flow } from '../flow.js';
-import { keyIn, keysAtOnce, loaderOf, unsealed } from '../sealed-keys.js';
+import { keyIn, unsealed } from '../sealed-keys.js';
 import { stage, transform, type Transformed } from '../staging.js';
+import { keysAtOnce, loaderOf } from './loader.js';
 
 const WATCH_MS = 2000;
 /** Reading failed rows again takes at most this share of the time. */

@@ -8,7 +8,7 @@ import { FLOW_AFTER, TABLE_AFTER } from '../../store/states.js';
 import { changeTable, readTable, tablesOf, updateTable } from '../../store/tables.js';
 import type { Capture } from '../capture/capture.js';
 import { highestHeld } from '../ranking.js';
-import { loaderOf } from '../sealed-keys.js';
+import { loaderOf } from './loader.js';
 
 /** The tables that are split within this time share one synced transaction. */
 const GROUP_MS = 50;

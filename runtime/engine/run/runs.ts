@@ -38,7 +38,9 @@ export async function run(holding: Holding, trigger: Trigger): Promise<void> {
     delivered = await flush(flow, signal);
   }
   await pruneDestination(flow, lease, signal);
-  const unfinished = (await tablesOf(flow.db, flow.name)).some(({ phase, problem }) => phase !== 'Live' || problem !== null);
+  const unfinished = (await tablesOf(flow.db, flow.name)).some(
+    ({ phase, problem }) => phase !== 'Live' || problem !== null,
+  );
   const outcome = wasRead && delivered && !unfinished ? 'Complete' : 'Error';
   await flow.write(async (tx) => {
     await endRun(tx, flow.name, outcome);

@@ -1,11 +1,11 @@
 import { Stalled } from '../../model/errors.js';
-import type { Rows, SnapshotRead, SourceTable } from '../../model/source.js';
+import type { Rows, SnapshotRead, SnapshotRows, SourceTable } from '../../model/source.js';
 import { backoff, sleep } from '../../model/waiting.js';
 import type { Db, TableRow } from '../../store/rows.js';
 import { readTable, updateTable } from '../../store/tables.js';
 import type { TablePlan } from '../../transform/job.js';
 import type { Flow } from '../flow.js';
-import { deletesOf, DOUBTED, GONE, OUTDATED, PUBLISHED } from './entries.js';
+import { type Block, deletesOf, DOUBTED, GONE, OUTDATED, PUBLISHED } from './entries.js';
 import { takeFreshLoad } from './loader.js';
 import { Pass, type Purpose, type Sighting } from './pass.js';
 import { compactSnapshot, Snapshot } from './snapshot.js';
@@ -17,7 +17,7 @@ export interface Outlet {
   flow: Flow;
   lease: number;
   signal: AbortSignal;
-  planOf(table: SourceTable): Promise<TablePlan>;
+  planOf: (table: SourceTable) => Promise<TablePlan>;
   reserve(): Promise<number>;
   /** Queues rows, and resolves when there is room for more. With `variation`, they all get that one. */
   queue(rows: Rows[], store: (tx: Db) => Promise<void>, variation?: number): Promise<void>;
@@ -58,15 +58,23 @@ export async function compare(outlet: Outlet, table: SourceTable, read: Snapshot
   }
 }
 
-async function publishDifferences(outlet: Outlet, row: TableRow, table: SourceTable, read: SnapshotRead): Promise<void> {
+async function publishDifferences(
+  outlet: Outlet,
+  row: TableRow,
+  table: SourceTable,
+  read: SnapshotRead,
+): Promise<void> {
   const { flow, signal } = outlet;
   // Deletes rank below the rows of the same read: a destination may take the keys `1` and `1.0`, or `a` and `A`, for one.
   const belowRows = await outlet.reserve();
   const snapshot = await Snapshot.open(flow, row, signal);
   const pass = new Pass(snapshot, table, DIFFERENCES, outlet.planOf);
-  const publish = async (rows: ReturnType<SnapshotRead['whole']>, whole: boolean): Promise<void> => {
+  const publish = async (rows: AsyncIterable<SnapshotRows>, whole: boolean): Promise<void> => {
     for await (const { rows: changed, block } of pass.steps(rows, whole))
       await outlet.queue([changed!], (tx) => snapshot.append(tx, block));
+  };
+  const remove = async (keys: Block, variation: number): Promise<void> => {
+    if (keys.count > 0) await outlet.queue(deletesOf(keys, table), (tx) => snapshot.append(tx, keys), variation);
   };
   try {
     const isSound = snapshot.counts[DOUBTED]! + snapshot.counts[OUTDATED]! === 0;
@@ -77,8 +85,8 @@ async function publishDifferences(outlet: Outlet, row: TableRow, table: SourceTa
       if (table.compared === 'Pages' && snapshot.unseen > 0) await publish(read.whole(), true);
       const belowLoad = row.loadable ? row.load! - 1 : belowRows;
       for await (const { outdated, others } of snapshot.takeUnseen(GONE, signal)) {
-        for (const [block, variation] of [[outdated, belowLoad] as const, [others, belowRows] as const])
-          if (block.count > 0) await outlet.queue(deletesOf(block, table), (tx) => snapshot.append(tx, block), variation);
+        await remove(outdated, belowLoad);
+        await remove(others, belowRows);
       }
     }
     await outlet.drained();

@@ -154,7 +154,9 @@ export class Snapshot {
     }
   }
 
-  private async *blocks(signal: AbortSignal): AsyncGenerator<{ block: number; entries: number; basis: string; bytes: Buffer }> {
+  private async *blocks(
+    signal: AbortSignal,
+  ): AsyncGenerator<{ block: number; entries: number; basis: string; bytes: Buffer }> {
     for await (const { data, keying, ...block } of readBlocks(this.flow.db, this.row, this.lastBlock)) {
       signal.throwIfAborted();
       const stored = Buffer.from(data.buffer, data.byteOffset, keying === this.keying ? data.length : 0);

@@ -9,8 +9,8 @@ import { recordVerdict } from '../../store/verdicts.js';
 import { type Capture, flush } from '../capture/capture.js';
 import { vet } from '../capture/vetting.js';
 import type { Flow } from '../flow.js';
+import { keysAtOnce, loaderOf } from '../load/loader.js';
 import { awaitReadable, canOutrank } from '../ranking.js';
-import { keysAtOnce, loaderOf } from '../sealed-keys.js';
 import { Bookmarker, tableChanged } from './bookmarker.js';
 import { Comparison, type Difference, type Newer } from './comparison.js';
 import { publishDeletes, publishRows } from './mending.js';
@@ -132,7 +132,8 @@ class Verifier {
     const { capture, scheduled, onProgress } = this.verifying;
     for (const trial of trials) {
       await this.attempt([trial], async () => {
-        const bookmarker = scheduled && !trial.table.compared ? new Bookmarker(capture!, trial.row, scheduled.onSaved) : undefined;
+        const bookmarker =
+          scheduled && !trial.table.compared ? new Bookmarker(capture!, trial.row, scheduled.onSaved) : undefined;
         const read = await readSource({ ...this.reading, loader, variation, bookmarker, onProgress }, trial);
         trial.result.rows = read.records;
         trial.startedAt = read.startedAt;
