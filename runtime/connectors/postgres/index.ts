@@ -9,6 +9,7 @@ export const postgres: DatabaseType = {
   placeIn: (spec, secret) => placeInUrl(secret(spec.postgres!.urlSecretRef)),
   pool: async (...args) => (await import('./connection/pool.js')).openPool(...args),
   destination: async (...args) => (await import('./destination/dialect.js')).postgresDatabase(...args),
+  compare: async (...args) => (await import('./compare/dialect.js')).postgresCompare(...args),
   captures: {
     Log: {
       footprintName: publicationOf,

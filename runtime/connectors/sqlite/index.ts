@@ -18,6 +18,7 @@ export const sqlite: DatabaseType = {
     );
   },
   destination: async (...args) => (await import('./destination/dialect.js')).sqliteDatabase(...args),
+  compare: async (spec, resolver) => (await import('./compare/dialect.js')).sqliteCompare(pathOf(spec, resolver)),
   captures: {
     Triggers: triggerCapture({
       dialect: async (spec, resolver, bundle) =>

@@ -4,6 +4,7 @@ import type { ConnectionKind, FlowContext, Resolver } from '../../model/context.
 import type { CaptureKind, FootprintPlace, Footprints } from '../../model/footprint.js';
 import type { Source } from '../../model/source.js';
 import type { Database } from '../tables/dialect.js';
+import type { CompareDialect } from './compare.js';
 
 /** One way of capturing changes in one kind of database. */
 export interface CaptureType {
@@ -16,6 +17,7 @@ export interface CaptureType {
 
 export interface DatabaseType extends ConnectionType {
   captures: Partial<Record<CaptureKind, CaptureType>>;
+  compare(spec: ConnectionSpec, resolver: Resolver): Promise<CompareDialect>;
   destination(spec: ConnectionSpec, resolver: Resolver, schema?: string): Promise<Database>;
 }
 
@@ -36,15 +38,21 @@ export function databases(types: Partial<Record<ConnectionKind, DatabaseType>>):
           kind: capture,
           replay: 'Loader',
           choice,
-          footprint: { capture, connectionRef, maxBacklog },
+          ...(capture === 'Compare' ? { compares: true } : { footprint: { capture, connectionRef, maxBacklog } }),
           shape: choice.excludeColumnTypes?.toSorted(),
         }),
         validate: ({ capture }, { connection }) =>
-          connection && !kindsWith(capture).includes(connection)
+          connection && capture !== 'Compare' && !kindsWith(capture).includes(connection)
             ? ['capture', `${connection} needs capture: Triggers, which adds triggers to its tables`]
             : undefined,
         async open(context) {
-          const [type, spec] = captureAt(context, context.flow.spec.source.database!);
+          const { capture, connectionRef } = context.flow.spec.source.database!;
+          if (capture === 'Compare') {
+            const spec = context.connection(connectionRef, ...kinds);
+            const { openCompareSource } = await import('./compare.js');
+            return openCompareSource(context, await types[kindOf(spec)]!.compare(spec, context));
+          }
+          const [type, spec] = captureAt(context, { capture, connectionRef });
           return type.open(spec, context);
         },
       },

@@ -2,8 +2,8 @@ import pg from 'pg';
 import { networkError } from '../../../kit/network.js';
 import { SluiceError, Stalled, Transient } from '../../../model/errors.js';
 
-/** Keeps the SQLSTATE beside the classified error, for callers that expect a particular one. */
-const states = new WeakMap<object, string | undefined>();
+/** Keeps the server's error beside the classified one, for callers that expect a particular SQLSTATE. */
+const causes = new WeakMap<object, pg.DatabaseError>();
 
 /** By SQLSTATE prefix, first match. The server's messages for these name objects and settings, never row values. */
 const KINDS: [RegExp, typeof SluiceError, string][] = [
@@ -22,7 +22,12 @@ const KINDS: [RegExp, typeof SluiceError, string][] = [
 export const NO_TLS = 'The server does not support SSL connections';
 
 export function sqlState(error: unknown): string | undefined {
-  return error instanceof pg.DatabaseError ? error.code : states.get(error as object);
+  return error instanceof pg.DatabaseError ? error.code : causes.get(error as object)?.code;
+}
+
+/** It may quote a row, so show it only for a SQLSTATE whose messages cannot. */
+export function serverMessage(error: unknown): string | undefined {
+  return causes.get(error as object)?.message;
 }
 
 export function timedOut(): Transient {
@@ -33,7 +38,7 @@ export function timedOut(): Transient {
 export function postgresError(error: unknown): Error {
   if (error instanceof pg.DatabaseError) {
     const classified = serverError(error);
-    states.set(classified, error.code);
+    causes.set(classified, error);
     return classified;
   }
   return networkError(error, 'PostgreSQL') ?? driverError(error as Error);

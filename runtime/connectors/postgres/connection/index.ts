@@ -24,8 +24,7 @@ export class Sessions {
   }
 
   async use<T>(signal: AbortSignal, work: (session: Session) => Promise<T>): Promise<T> {
-    signal.throwIfAborted();
-    const session = this.idle.take(({ closed }) => !closed.aborted) ?? (await this.dial(signal));
+    const session = await this.take(signal);
     const detach = session.closeOn(signal);
     try {
       const result = await work(session);
@@ -39,9 +38,29 @@ export class Sessions {
     }
   }
 
+  /** As `use`, for work that yields. A session whose reader stops early is closed. */
+  async *stream<T>(signal: AbortSignal, work: (session: Session) => AsyncIterable<T>): AsyncGenerator<T> {
+    const session = await this.take(signal);
+    const detach = session.closeOn(signal);
+    let isDone = false;
+    try {
+      yield* work(session);
+      isDone = true;
+    } finally {
+      detach();
+      if (isDone) this.idle.keep(session);
+      else session.close();
+    }
+  }
+
   close(): void {
     this.ending.abort();
     this.idle.close();
+  }
+
+  private async take(signal: AbortSignal): Promise<Session> {
+    signal.throwIfAborted();
+    return this.idle.take(({ closed }) => !closed.aborted) ?? this.dial(signal);
   }
 
   private async dial(signal: AbortSignal): Promise<Session> {

@@ -47,9 +47,10 @@ export async function* copySlices(
       if (!bounded && frames.comingLength > MAX_RECORD_BYTES) throw rowTooLarge(table.name);
       if (to - from > 1 && frames.received > MOST_BYTES) throw new SliceTooLarge();
     };
-    let pieces: Lines[];
+    const pieces: Lines[] = [];
     try {
-      pieces = await sessions.use(signal, (session) => copy(session, query, prelude, watch));
+      const copy = { query, prelude, watch, silenceMs: SILENCE_MS };
+      for await (const piece of sessions.stream(signal, (session) => copyLines(session, copy))) pieces.push(piece);
     } catch (error) {
       if (error instanceof SliceTooLarge) step = Math.ceil((to - from) / 8);
       else if (!bounded && error instanceof SluiceError && error.reason === 'RowTooLarge') bounded = true;
@@ -68,39 +69,42 @@ export async function* copySlices(
 
 class SliceTooLarge extends Error {}
 
-/** `watch` sees the result as it arrives. If it throws, the session cannot be used again. */
-async function copy(
-  session: Session,
-  query: string,
-  prelude: string,
-  watch: (frames: Frames) => void,
-): Promise<Lines[]> {
+interface Copy {
+  query: string;
+  /** Statements that go before the COPY, in its transaction. */
+  prelude: string;
+  /** Sees the result as it arrives. If it throws, the session cannot be used again. */
+  watch: (frames: Frames) => void;
+  silenceMs: number;
+}
+
+/** The socket is read only while the next piece is asked for. */
+export async function* copyLines(session: Session, { query, prelude, watch, silenceMs }: Copy): AsyncGenerator<Lines> {
   const charset = await charsetOf(session);
   // To SQL_ASCII the server converts nothing.
   const wire = new Wire(session, `${prelude}; COPY (${query}) TO STDOUT ${charset ? "(ENCODING 'SQL_ASCII')" : ''}`);
   const { frames } = wire;
-  const pieces: Lines[] = [];
   const lines = new Scratch();
   let count = 0;
-  const cut = (): void => {
+  const cut = (): Lines => {
     const bytes = lines.take();
-    pieces.push({ count, bytes: charset?.(bytes) ?? bytes });
+    const piece = { count, bytes: charset?.(bytes) ?? bytes };
     count = 0;
+    return piece;
   };
 
   for (let heardAt = performance.now(); !wire.ready;) {
-    if ((await wire.receive(SILENCE_MS)) > 0) heardAt = performance.now();
-    else if (performance.now() - heardAt >= SILENCE_MS) throw timedOut();
+    if ((await wire.receive(silenceMs)) > 0) heardAt = performance.now();
+    else if (performance.now() - heardAt >= silenceMs) throw timedOut();
     // Each message is one line.
     while (wire.next()) {
       lines.append(frames.bytes, frames.start, frames.end);
       count++;
-      if (lines.length >= ROWS_BYTES) cut();
+      if (lines.length >= ROWS_BYTES) yield cut();
     }
     watch(frames);
   }
   wire.release();
-  if (count > 0) cut();
+  if (count > 0) yield cut();
   if (lines.bytes.length > 0) release(lines.bytes);
-  return pieces;
 }

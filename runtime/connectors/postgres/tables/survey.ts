@@ -1,4 +1,4 @@
-import { type Findings, type Selected, selectTables, sourceTable } from '../../../kit/selection.js';
+import { type Findings, OR_COMPARE, type Selected, selectTables, sourceTable } from '../../../kit/selection.js';
 import { SluiceError, Stalled } from '../../../model/errors.js';
 import type { SourceTable } from '../../../model/source.js';
 import type { TableChoice } from '../../../model/table-names.js';
@@ -62,7 +62,7 @@ export async function survey(
   demands: (candidate: Candidate) => SluiceError[] = () => [],
 ): Promise<Survey> {
   const database = await describeDatabase(session);
-  const [system] = database.mayIdentify ? await session.query<{ id: string }>(SYSTEM) : [];
+  const instance = await instanceOf(session, database);
   const related = choice.tables.some((entry) => entry.includeRelated);
   const listing = await listTables(session, related);
   const { selected, refused, warnings, unlisted } = selectTables(choice, listing, database.searchPath, known);
@@ -79,7 +79,7 @@ export async function survey(
     const table = sourceTable(choice, selection, {
       database: `postgres:${database.name}`,
       server: session.server,
-      instance: system?.id,
+      instance,
       columns: relation.attributes.map((attribute) => ({ name: attribute.name, ...typeOf(attribute) })),
       primaryKey: key,
       identity: { table: relation.oid, columns: relation.attributes.map(({ number }) => number) },
@@ -109,7 +109,11 @@ export async function survey(
   return { tables, refused, warnings, unlisted, oids, role: database.role };
 }
 
-async function describeDatabase(session: Session): Promise<Database> {
+export async function instanceOf(session: Session, { mayIdentify }: Database): Promise<string | undefined> {
+  return mayIdentify ? (await session.query<{ id: string }>(SYSTEM))[0]!.id : undefined;
+}
+
+export async function describeDatabase(session: Session): Promise<Database> {
   const [database] = await session.query<Database>(DATABASE);
   if (database!.version >= OLDEST_VERSION) return database!;
   throw new Stalled(
@@ -120,18 +124,21 @@ async function describeDatabase(session: Session): Promise<Database> {
 
 function checkKind(name: string, relation: Relation): void {
   if (relation.kind !== 'r' && relation.kind !== 'p') {
-    throw new Stalled('NotATable', `${name} is a view or a foreign table, whose changes cannot be captured.`);
+    throw new Stalled(
+      'NotATable',
+      `${name} is a view or a foreign table, whose changes cannot be captured. ${OR_COMPARE}`,
+    );
   }
   const foreign = relation.partitions.find(({ kind }) => kind === 'f');
   if (foreign) {
     throw new Stalled(
       'NotATable',
-      `${name} has the foreign partition ${foreign.name}, whose changes cannot be captured.`,
+      `${name} has the foreign partition ${foreign.name}, whose changes cannot be captured. ${OR_COMPARE}`,
     );
   }
 }
 
-function readingProblems({ name, relation, role }: Candidate): Stalled[] {
+export function readingProblems({ name, relation, role }: Candidate): Stalled[] {
   const grantee = identifier(role);
   const grants = [
     ...(relation.schemaUsable ? [] : [`GRANT USAGE ON SCHEMA ${identifier(relation.schema)} TO ${grantee};`]),
@@ -146,7 +153,7 @@ function readingProblems({ name, relation, role }: Candidate): Stalled[] {
 }
 
 /** The primary key, or else the replica identity's index, or else the oldest unique index that could be one. */
-function defaultKey({ indexes, attributes }: Relation): string[] {
+export function defaultKey({ indexes, attributes }: Relation): string[] {
   const nullable = new Set(attributes.filter(({ notNull }) => !notNull).map(({ name }) => name));
   const usable = indexes.filter(({ columns }) => !columns.some((column) => nullable.has(column)));
   return (usable.find(({ primary }) => primary) ?? usable.find(({ identity }) => identity) ?? usable[0])?.columns ?? [];

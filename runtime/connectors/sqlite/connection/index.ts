@@ -15,14 +15,14 @@ export class SqliteFile {
 
   constructor(
     readonly path: string,
-    { create = false } = {},
+    { create = false, readonly = false } = {},
   ) {
     if (!create && !existsSync(path)) {
       throw new Stalled('DatabaseMissing', `There is no SQLite database at ${path}. Check the connection's path.`);
     }
     try {
       // The driver waits for a lock by blocking the event loop, so `run` does the waiting.
-      this.db = new Database(path, { fileMustExist: !create, timeout: 0 }).defaultSafeIntegers();
+      this.db = new Database(path, { fileMustExist: !create, readonly, timeout: 0 }).defaultSafeIntegers();
     } catch {
       throw new Stalled('DatabaseUnreadable', `Cannot open ${path}. Check its folder and its permissions.`);
     }

@@ -5,6 +5,7 @@ import { quoteName } from '../connection/index.js';
 
 export interface Listed extends ListedTable {
   virtual: boolean;
+  isView: boolean;
   hasRowid: boolean;
   /** The statement that would make it. */
   sql: string;
@@ -35,7 +36,7 @@ const TOKEN =
 export function listTables(db: Database, withReferences: boolean): Listed[] {
   const rows = db
     .prepare<[], { name: string; type: string; wr: bigint }>(
-      `SELECT name, type, wr FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual') ORDER BY name`,
+      `SELECT name, type, wr FROM pragma_table_list WHERE schema = 'main' AND type IN ('table', 'virtual', 'view') ORDER BY name`,
     )
     .all()
     .filter(({ name }) => !name.startsWith('sqlite_') && !OWN_TABLE.test(name));
@@ -51,7 +52,8 @@ export function listTables(db: Database, withReferences: boolean): Listed[] {
     schema: '',
     name,
     virtual: type === 'virtual',
-    onlyByName: type === 'virtual',
+    isView: type === 'view',
+    onlyByName: type !== 'table',
     hasRowid: wr === 0n,
     sql: statements.get(name) ?? '',
     hasOtherTriggers: triggered.has(name.toLowerCase()),

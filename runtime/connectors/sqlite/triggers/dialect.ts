@@ -1,7 +1,7 @@
 import { basename, dirname } from 'node:path';
 import Database from 'better-sqlite3';
 import { directoryInstance } from '../../../kit/directory-instance.js';
-import { type Selected, selectTables, sourceTable } from '../../../kit/selection.js';
+import { OR_COMPARE, type Selected, selectTables, sourceTable } from '../../../kit/selection.js';
 import { cursorColumn, isTime, unindexed } from '../../../kit/triggers/cursor.js';
 import type { Bundle, TriggerDialect, TriggerSession, Watched } from '../../../kit/triggers/dialect.js';
 import { TAMPERED } from '../../../kit/triggers/journal.js';
@@ -77,10 +77,12 @@ function watch(
   const { db, path } = file;
   const { listed, entry } = selected;
   const { name } = listed;
+  if (listed.isView)
+    throw new Stalled('NotATable', `${name} is a view, whose changes cannot be captured. ${OR_COMPARE}`);
   if (listed.virtual) {
     throw new Stalled(
       'UnsupportedTable',
-      `${name} is a virtual table, which can have no triggers. Remove it from tables.`,
+      `${name} is a virtual table, which can have no triggers. Remove it from tables. ${OR_COMPARE}`,
     );
   }
   const columns = columnsOf(db, name);

@@ -23,7 +23,7 @@ const TYPES: [RegExp, ColumnType, ColumnKind?][] = [
   [/^(ANY)?$/, 'any'],
 ];
 
-export function columnOf({ name, type: declared }: ColumnInfo): Column & { kind?: ColumnKind } {
+export function columnOf({ name, type: declared }: Pick<ColumnInfo, 'name' | 'type'>): Column & { kind?: ColumnKind } {
   const [, type = 'text', kind] = TYPES.find(([pattern]) => pattern.test(declared.toUpperCase())) ?? [];
   return { name, type, kind, native: { engine: 'sqlite', type: declared } };
 }
