@@ -8,6 +8,7 @@ export const mysql: DatabaseType = {
   service: 'Database',
   check: async (spec, resolver, signal) => (await import('./connection/index.js')).check(spec, resolver, signal),
   placeIn: (spec, secret) => placeInUrl(secret(spec.mysql!.urlSecretRef)),
+  compare: async (...args) => (await import('./compare/dialect.js')).mysqlCompare(...args),
   destination: async (...args) => (await import('./destination/dialect.js')).mysqlDatabase(...args),
   captures: {
     Triggers: triggerCapture({

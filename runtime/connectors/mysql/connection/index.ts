@@ -1,4 +1,5 @@
 import { connect as dial, type Socket } from 'node:net';
+import { Readable } from 'node:stream';
 import { promisify } from 'node:util';
 import mysql from 'mysql2';
 import type { ConnectionSpec } from '../../../../crds/index.js';
@@ -136,6 +137,31 @@ export class MysqlSession {
     } finally {
       this.socket.setTimeout(0).off('timeout', silent).off('close', lost);
     }
+  }
+
+  /** The columns of a result. */
+  async fields(sql: string): Promise<mysql.FieldPacket[]> {
+    const answer = this.connection.promise().query({ ...AS_BYTES, sql, timeout: this.timeoutMs });
+    return (await answer.catch((error: unknown) => Promise.reject(mysqlError(error, this.target))))[1];
+  }
+
+  /** The bytes of each row, in pages of about this size. A session whose reader stops early cannot be used again. */
+  async *pages(sql: string, pageBytes: number): AsyncGenerator<(Buffer | null)[][]> {
+    const pages = new Readable({ objectMode: true, highWaterMark: 1, read: () => this.connection.resume() });
+    let [page, bytes]: [(Buffer | null)[][], number] = [[], 0];
+    const take = (cells: (Buffer | null)[]): void => {
+      page.push(cells);
+      for (const cell of cells) bytes += 4 + (cell?.length ?? 0);
+      if (bytes < pageBytes) return;
+      if (!pages.push(page)) this.connection.pause();
+      [page, bytes] = [[], 0];
+    };
+    this.each(sql, take, 0).then(
+      () => pages.push(null),
+      (error: Error) => pages.destroy(error),
+    );
+    yield* pages;
+    if (page.length > 0) yield page;
   }
 
   async close(): Promise<void> {

@@ -1,4 +1,4 @@
-import { type Refusal, type Selected, selectTables, sourceTable } from '../../../kit/selection.js';
+import { OR_COMPARE, type Refusal, type Selected, selectTables, sourceTable } from '../../../kit/selection.js';
 import { cursorColumn, unindexed } from '../../../kit/triggers/cursor.js';
 import type { Bundle, Survey, Watched } from '../../../kit/triggers/dialect.js';
 import type { Journal } from '../../../kit/triggers/journal.js';
@@ -94,7 +94,8 @@ function grantOn(schema: string, { lacks, account }: Server): string | undefined
 }
 
 function requireCapturable({ listed, name }: Selected<Listed>, involved: Described[], server: Server): void {
-  if (listed.engine === null) throw new Stalled('NotATable', `${name} is a view, whose changes cannot be captured.`);
+  if (listed.engine === null)
+    throw new Stalled('NotATable', `${name} is a view, whose changes cannot be captured. ${OR_COMPARE}`);
   if (listed.engine !== 'InnoDB') {
     throw new Stalled(
       'UnsupportedTable',
