@@ -25,7 +25,12 @@ const BUNDLED = [
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
 export const options = {
-  entryPoints: ['cli/main.ts', 'runtime/transform/worker.ts', 'runtime/connectors/kinesis/codec.ts'],
+  entryPoints: [
+    'cli/main.ts',
+    'runtime/transform/worker.ts',
+    'runtime/connectors/kinesis/codec.ts',
+    'runtime/connectors/sqlite/compare/reader.ts',
+  ],
   outdir: 'dist',
   chunkNames: 'chunks/[name]-[hash]',
   platform: 'node',

@@ -20,7 +20,7 @@ export interface Choices {
   tables?: string[];
   name?: string;
   namespace?: string;
-  capture?: 'Log' | 'Triggers';
+  capture?: 'Log' | 'Triggers' | 'Compare';
   logicalId?: string;
 }
 
@@ -28,7 +28,7 @@ export interface Draft {
   /** YAML without credentials. */
   manifests: string;
   secret?: string;
-  capture: 'Log' | 'Triggers';
+  capture: 'Log' | 'Triggers' | 'Compare';
   tables: string[];
   refused: (Problem & { table: string })[];
   /** What the server lacks for these tables. */

@@ -55,6 +55,9 @@ export async function init(url: string, options: InitOptions): Promise<void> {
         'The first run adds triggers and a change log to the database. sluice drop removes them.',
     ],
     refused.length > 0 && ['Tables that cannot be published:', ...refused.map(({ message }) => `  ${message}`)],
+    refused.some(({ message }) => message.includes('capture: Compare')) && [
+      'To publish those that have no key or are views, run init with --capture Compare.',
+    ],
     needs.length > 0 && ['The server still needs:', ...needs.map(({ message }) => `  ${message}`)],
     warnings.length > 0 && ['Warnings:', ...warnings.map((warning) => `  ${warning}`)],
     ['Next:', `  sluice check -f ${options.dir}`, `  sluice run -f ${options.dir} --state state`],

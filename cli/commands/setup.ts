@@ -22,7 +22,11 @@ export function addSetupCommands(program: Command): void {
     .option('--logical-id <id>', 'the logical ID that data is sent from')
     .option('--table <pattern>', 'publish only these tables; repeatable', repeated)
     .addOption(
-      new Option('--capture <how>', 'by default Log on PostgreSQL, else Triggers').choices(['Log', 'Triggers']),
+      new Option('--capture <how>', 'by default Log on PostgreSQL, else Triggers').choices([
+        'Log',
+        'Triggers',
+        'Compare',
+      ]),
     )
     .option('--name <name>', "the name of the resources; by default, the database's")
     .option('-n, --namespace <name>', 'the namespace to write into the manifests')

@@ -203,7 +203,7 @@ export class ClusterTarget implements Target {
   private async removalByHand(flow: string): Promise<Result> {
     const { database } = this.resources.find(({ metadata }) => metadata.name === flow)!.spec.source;
     const noPod = `Nothing was removed: DataPublisher ${this.publisherOf(flow)} has no ready pod.`;
-    if (!database) return { flow, outcome: 'Failed', message: noPod };
+    if (!database || database.capture === 'Compare') return { flow, outcome: 'Failed', message: noPod };
     const { name } = database.connectionRef;
     const path = pathOf('IngestionConnection', this.namespace, name);
     const connection = await this.api.get<IngestionConnection>(path).catch(() => undefined);

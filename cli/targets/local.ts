@@ -15,7 +15,7 @@ import {
 import { flowContext } from '../../runtime/engine/context.js';
 import type { EraseReport, EraseRequest } from '../../runtime/engine/erase/erase.js';
 import type { VerifyOptions } from '../../runtime/engine/verify/verify.js';
-import type { Plan } from '../../runtime/model/plan.js';
+import { type Plan, traitsOf } from '../../runtime/model/plan.js';
 import { ofKind, readManifests } from '../../runtime/plan/manifests.js';
 import { loadPlan } from '../../runtime/plan/plan.js';
 import { hasEmbeddedStore } from '../../runtime/store/embedded.js';
@@ -132,7 +132,7 @@ export class LocalTarget implements Target {
       : { removed: await dropUnread(flowContext(this.plan, manifest, this.actionOptions), this.session.signal) };
     const afresh = suspended ? 'It is suspended; sluice resume starts it afresh.' : 'Its next run starts afresh.';
     const next = this.hasStore ? afresh : 'A publisher that still has this flow needs sluice reload to go on.';
-    const connection = manifest.spec.source.database?.connectionRef.name;
+    const connection = traitsOf(this.plan, manifest).source.footprint?.connectionRef.name;
     if (!connection) return { flow, outcome: 'Done', message: `It adds nothing to its source. ${next}` };
     if (removed.length > 0) return { flow, outcome: 'Done', message: `${removal(removed, connection)} ${next}` };
 

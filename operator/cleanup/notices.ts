@@ -1,4 +1,5 @@
 import { connectors } from '../../runtime/connectors/index.js';
+import type { FootprintPlace } from '../../runtime/model/footprint.js';
 import type { FlowReport } from '../../runtime/model/status.js';
 import type { Notice } from '../kube/events.js';
 import type { Secret, Stored } from '../kube/objects.js';
@@ -17,9 +18,17 @@ export function undelivered({ metadata, spec }: Flow, report: FlowReport | undef
   return [{ type: 'Warning', reason: 'NotDrained', message }];
 }
 
+/** Where a flow adds something to a database, if it does. The flow need not be valid. */
+export function footprintOf({ spec }: Pick<Flow, 'spec'>): FootprintPlace | undefined {
+  if (!spec.source.database) return undefined;
+  const { capture = 'Log', connectionRef } = spec.source.database;
+  return capture === 'Compare' ? undefined : { capture, connectionRef };
+}
+
 export function leftBehind({ metadata, spec }: Flow, record: Secret): Notice {
   const id = idOf(metadata);
-  const { capture = 'Log', publication } = spec.source.database!;
+  const { capture } = footprintOf({ spec })!;
+  const { publication } = spec.source.database!;
   const name = connectors.footprints.nameOf(id, capture);
   const { cause, connection } = leftoverIn(record);
   const slot = `the replication slot ${name}_*`;
@@ -43,7 +52,7 @@ export function leftBehind({ metadata, spec }: Flow, record: Secret): Notice {
 }
 
 export function removalSql({ flow, references }: Access): string {
-  const { capture = 'Log', connectionRef } = flow.spec.source.database!;
+  const { capture, connectionRef } = footprintOf(flow)!;
   const spec = references.connections.get(connectionRef.name)?.spec;
   const removals = connectors.footprints.removals(idOf(flow.metadata), capture);
   return (removals.find(([kind]) => spec?.[kind]) ?? removals[0]!)[1];

@@ -8,7 +8,7 @@ import { applyChild } from '../children/apply.js';
 import { keptShelf } from '../children/kept.js';
 import { liveShelf } from '../children/references.js';
 import { type Cause, recordOf } from '../cleanup/leftovers.js';
-import { leftBehind, removalSql, undelivered } from '../cleanup/notices.js';
+import { footprintOf, leftBehind, removalSql, undelivered } from '../cleanup/notices.js';
 import { isTerminating, lastKnownPublisher } from '../cleanup/recall.js';
 import { type Access, accessTo, contextOf, DIAL_DEADLINE_MS } from '../cleanup/source.js';
 import { announce, type Notice } from '../kube/events.js';
@@ -33,7 +33,7 @@ export async function finalizeFlow(scope: Scope, namespace: string, name: string
   const notices = undelivered(flow, report);
   if (report?.phase === 'Deleted') return release(scope, flow, notices);
 
-  const hasFootprint = flow.spec.source.database !== undefined && !report?.sourceCleaned;
+  const hasFootprint = footprintOf(flow) !== undefined && !report?.sourceCleaned;
   const { resource } = check(flow);
   if (!resource || flow.metadata.annotations?.[ABANDON] === 'true') {
     return release(scope, flow, notices, hasFootprint ? 'Abandoned' : undefined);
@@ -95,7 +95,7 @@ async function wait(scope: Scope, flow: Flow, report: FlowReport | undefined, ve
 
 /** With `left`, the flow's footprint is still in its database. */
 async function release(scope: Scope, flow: Flow, notices: Notice[], left?: Cause): Promise<Pass> {
-  const cause = flow.spec.source.database && flow.spec.deletionPolicy === 'Retain' ? 'Retained' : left;
+  const cause = footprintOf(flow) && flow.spec.deletionPolicy === 'Retain' ? 'Retained' : left;
   const said = [...notices, ...(cause ? await recordLeftover(scope, flow, cause) : [])];
   if (said.length === 0) said.push({ type: 'Normal', reason: 'Deleted', message: 'The flow is cleaned up.' });
   for (const notice of said) await announce(scope, flow, notice);

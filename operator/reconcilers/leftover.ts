@@ -3,6 +3,7 @@ import { dropSource } from '../../runtime/engine/footprint/former-source.js';
 import { problemOf } from '../../runtime/model/errors.js';
 import { liveShelf } from '../children/references.js';
 import { accessIn, type Leftover, leftoverIn } from '../cleanup/leftovers.js';
+import { footprintOf } from '../cleanup/notices.js';
 import { type Access, accessTo, contextOf, DIAL_DEADLINE_MS, isTakenUp } from '../cleanup/source.js';
 import { isCode } from '../kube/api.js';
 import { announce } from '../kube/events.js';
@@ -74,7 +75,7 @@ async function ownLook({ log }: Operator, scope: Scope | undefined, record: Secr
 
     const context = contextOf(access, log);
     const signal = AbortSignal.timeout(DIAL_DEADLINE_MS);
-    const database = context.flow.spec.source.database!;
+    const database = footprintOf(context.flow)!;
     const name = connectors.footprints.nameOf(context.flowId, database.capture);
     const [footprint] = await connectors.footprints.using(context, database, (footprints) =>
       footprints.list(signal, name),

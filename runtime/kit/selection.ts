@@ -6,6 +6,9 @@ import type { SourceColumn, SourceTable } from '../model/source.js';
 import type { ColumnKind, TableChoice, TableEntry, TableName } from '../model/table-names.js';
 import { NAME_PART, objectOf, qualifiedName, unquoted } from '../model/table-names.js';
 
+/** Ends the refusal of a view, or of a table without a key. */
+export const OR_COMPARE = 'A flow with capture: Compare can publish it as it is.';
+
 export interface ListedTable extends TableName {
   /** The tables that its foreign keys refer to. Needed only when some entry has `includeRelated`. */
   references?: TableName[];
@@ -134,7 +137,7 @@ export function sourceTable(choice: TableChoice, selected: Selected, facts: Tabl
   if (key.length === 0) {
     throw new Stalled(
       'NoUsableKey',
-      `${name} has no usable key. Add a primary key that is not deferrable, or list the table in excludeTables.`,
+      `${name} has no usable key. Add a primary key that is not deferrable, or list the table in excludeTables. ${OR_COMPARE}`,
     );
   }
   if (entry.schemaColumn !== undefined && has(entry.schemaColumn)) {

@@ -6,6 +6,7 @@ export interface TableEntry {
   schemaColumn?: string;
   key?: string[];
   cursor?: string;
+  query?: string;
   includeRelated?: boolean;
 }
 

@@ -89,8 +89,9 @@ function reshape(table: SourceTable, transform: Transform, layout: Draft, keyId:
     const formerName = formerNames.get(sourceNameOf(table, field));
     return isListed(names, field) || (formerName !== undefined && names.has(fold(formerName)));
   };
+  const isAdded = ({ cell }: CellField): boolean => cell === CONSTANT_CELL || (cell === 0 && !!table.derivesKey);
   layout.columns = layout.columns.filter(
-    (field) => !isHidden(excluded, field) && (!included || field.cell === CONSTANT_CELL || isListed(included, field)),
+    (field) => !isHidden(excluded, field) && (!included || isAdded(field) || isListed(included, field)),
   );
   layout.calculated = layout.calculated.filter((field) => !isHidden(excluded, field));
 
