@@ -8,6 +8,7 @@ import { connectionStatus, flowStatus, publisherStatus } from './status.js';
 export type { ConnectionSpec } from './connection.js';
 export type { SecretRef } from './fields.js';
 export type { Transform } from './flow.js';
+export type { HttpAccess, HttpAuthentication, HttpTransport } from './http.js';
 export type { DeclaredColumn } from './sources/object.js';
 export { bytes, millis } from './units.js';
 

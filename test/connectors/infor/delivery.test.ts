@@ -1,7 +1,7 @@
 import { createServer } from 'node:http';
 import { describe, expect, test } from 'vitest';
 import { type WebSocket, WebSocketServer } from 'ws';
-import { Gate } from '../../../runtime/connectors/infor/client/gate.js';
+import { Gate } from '../../../runtime/kit/http/gate.js';
 import { Rejected, Stalled, Throttled, Transient } from '../../../runtime/model/errors.js';
 import { listenForTest } from '../../support/gateway.js';
 import { inforConnection, inforFlow, lakeForTest, openForTest } from '../../support/infor.js';

@@ -28,7 +28,7 @@ export class BatchIngestion {
 
   async check(signal: AbortSignal): Promise<void> {
     const ping = await this.service.call(pingPath, { expect: [404], rate, signal });
-    if (ping.ok) return this.service.accepted(ping);
+    if (ping.ok) return ping.accept();
     await ping.discard();
     // The service may have no ping. An empty upload stores nothing, and only the right URL refuses it as invalid.
     const empty: Call = { method: 'POST', body: new FormData(), expect: [400, 415, 422], rate, signal };

@@ -64,7 +64,7 @@ export class Catalog {
       expect: [400, 422],
       signal,
     });
-    if (reply.ok) return this.service.accepted(reply);
+    if (reply.ok) return reply.accept();
     await reply.discard();
     throw new Stalled(
       'SchemaRefused',

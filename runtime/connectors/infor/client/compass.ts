@@ -4,9 +4,9 @@ import { z } from 'zod';
 import { isBlank } from '../../../formats/decode/json.js';
 import { Stalled, Transient } from '../../../model/errors.js';
 import { linesOf } from '../../../model/payload.js';
-import { badReply } from './faults.js';
+import { badReply } from '../../../kit/http/faults.js';
 import { blocksOf } from './lines.js';
-import type { Reply } from './network.js';
+import type { Reply } from '../../../kit/http/network.js';
 import { COMPASS } from './protocol.js';
 import type { Service } from './service.js';
 

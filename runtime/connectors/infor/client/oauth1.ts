@@ -1,6 +1,6 @@
 import { createHmac } from 'node:crypto';
 import OAuth from 'oauth-1.0a';
-import type { Credentials } from './service.js';
+import type { Credentials } from '../../../kit/http/credentials.js';
 
 /** Two-legged OAuth 1.0a: each request is signed with the consumer's secret alone, and its body is not. */
 export class OAuth1 implements Credentials {

@@ -1,15 +1,13 @@
 // What Sluice believes about Infor's services. None of it was run against a real tenant: whatever is marked
 // "assumed" is a guess, and is listed in docs/infor-assumptions.md.
 
-export interface Rate {
-  calls: number;
-  perMs: number;
-}
+import type { Rate } from '../../../kit/http/gate.js';
 
 const perMinute = (calls: number): Rate => ({ calls, perMs: 60_000 });
 
 /** Below `{iu}/{ti}` of an .ionapi file. */
 export const GATEWAY_PATHS = {
+  gateway: '',
   catalog: '/IONSERVICES/datacatalog/v1',
   messaging: '/IONSERVICES/api/ion/messaging',
   batchIngestion: '/DATAFABRIC/ingestion/v1',
@@ -17,12 +15,6 @@ export const GATEWAY_PATHS = {
   retrievalV1: '/IONSERVICES/datalakeapi/v1',
   compass: '/DATAFABRIC/compass/v2',
 };
-
-/** Assumed: the pause after a 429 that has no `Retry-After`. */
-export const DEFAULT_PAUSE_MS = 5000;
-
-/** For a token whose answer has no `expires_in`. */
-export const DEFAULT_TOKEN_SECONDS = 7200;
 
 /** Assumed: a 400 whose text names one of these is about the envelope, and any other is about the records. */
 export const ENVELOPE_COMPLAINT = /logical.?id|document.?name|object.?name|tenant|not registered/i;

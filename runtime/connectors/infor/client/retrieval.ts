@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { Stalled } from '../../../model/errors.js';
 import { slices } from '../../../model/lists.js';
-import { badReply } from './faults.js';
+import { badReply } from '../../../kit/http/faults.js';
 import { RETRIEVAL } from './protocol.js';
 import type { Service } from './service.js';
 
@@ -96,9 +96,7 @@ export class Retrieval {
 
   async purge(ids: string[], signal: AbortSignal): Promise<void> {
     for (const id of slices(ids, RETRIEVAL.purgedAtOnce))
-      await this.service.accepted(
-        await this.service.insist('/dataobjects/ids', { method: 'DELETE', query: { id }, signal }),
-      );
+      await (await this.service.insist('/dataobjects/ids', { method: 'DELETE', query: { id }, signal })).accept();
   }
 
   async check(signal: AbortSignal): Promise<void> {

@@ -2,8 +2,8 @@ import { HttpsProxyAgent } from 'https-proxy-agent';
 import { WebSocket } from 'ws';
 import { Transient } from '../../../model/errors.js';
 import { abortable } from '../../../model/waiting.js';
-import { transportError } from './faults.js';
-import { CONNECT_MS } from './network.js';
+import { transportError } from '../../../kit/http/faults.js';
+import { CONNECT_MS } from '../../../kit/http/network.js';
 import { STREAMING } from './protocol.js';
 import type { Service } from './service.js';
 

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { Rejected, type SluiceError, Stalled, Throttled, Transient } from '../../../model/errors.js';
 import { ENVELOPE_COMPLAINT, STREAMING } from './protocol.js';
 import type { Service } from './service.js';
-import { sharedBy } from './shared.js';
+import { sharedBy } from '../../../kit/http/shared.js';
 import { StreamSocket } from './stream-socket.js';
 
 const IDLE_MS = 60_000;

@@ -1,25 +1,22 @@
 import type { ConnectionSpec, SecretRef } from '../../../../crds/index.js';
 import type { Resolver } from '../../../model/context.js';
+import { validUrl } from '../../../kit/http/faults.js';
 import { Stalled } from '../../../model/errors.js';
 import { BatchIngestion } from './batch-ingestion.js';
 import { Catalog } from './catalog.js';
 import { Compass } from './compass.js';
 import { type IonApi, parseIonApi } from './ionapi.js';
 import { Messaging } from './messaging.js';
-import { Network } from './network.js';
+import { Network } from '../../../kit/http/network.js';
 import { OAuth1 } from './oauth1.js';
-import { OAuth2 } from './oauth2.js';
+import { type Grant, OAuth2 } from '../../../kit/http/oauth2.js';
 import { CATALOG, GATEWAY_PATHS, INGESTION_LOGICAL_ID, STREAMING } from './protocol.js';
 import { Retrieval } from './retrieval.js';
 import { Service } from './service.js';
-import { sharedBy } from './shared.js';
 import { StreamingIngestion } from './streaming-ingestion.js';
 
 export type InforSpec = NonNullable<ConnectionSpec['infor']>;
 type Settings = NonNullable<InforSpec['catalog']>;
-
-const networks = sharedBy<Network>();
-const sessions = sharedBy<OAuth2>();
 
 /** The services of an `infor` connection. Asking for one dials nothing, and throws `Stalled` if its settings fall short. */
 export class Tenant {
@@ -76,6 +73,11 @@ export class Tenant {
     return new Compass(this.service('Compass', 'compass', this.reading()));
   }
 
+  /** The API gateway, for the APIs of the applications behind it. */
+  gateway(): Service {
+    return this.service('the API gateway', 'gateway', {});
+  }
+
   /** Reading has no settings of its own. It falls back on the credentials of batch ingestion, in the same suite. */
   private reading(): Settings {
     return { ionApiSecretRef: this.spec.ionApiSecretRef ?? this.spec.batchIngestion?.ionApiSecretRef };
@@ -93,7 +95,7 @@ export class Tenant {
 
   private service(name: string, key: keyof typeof GATEWAY_PATHS | 'streamingIngestion', settings: Settings): Service {
     const { oauth1, ionApiSecretRef = this.spec.ionApiSecretRef } = settings;
-    const network = this.network();
+    const network = Network.of(this.spec, this.resolver);
     if (oauth1) {
       const tenant = this.spec.tenantId ?? (ionApiSecretRef && this.ionApi(ionApiSecretRef).tenant);
       if (!tenant) throw new Stalled('TenantMissing', `${key}.oauth1 needs the tenant. Set tenantId.`);
@@ -101,7 +103,7 @@ export class Tenant {
       const secret = (ref: SecretRef): string => this.resolver.secret(ref).trim();
       const consumer = { key: secret(oauth1.consumerKeySecretRef), secret: secret(oauth1.secretKeySecretRef) };
       const credentials = new OAuth1(consumer, oauth1.signatureMethod);
-      return new Service({ name, url: valid(settings.url, `${key}.url`), tenant, credentials, network });
+      return new Service({ name, url: validUrl(settings.url, `${key}.url`), tenant, credentials, network });
     }
     if (!ionApiSecretRef) {
       const orElse = key === 'catalog' || key === 'messaging' ? `, or else ${key}.oauth1` : '';
@@ -111,9 +113,9 @@ export class Tenant {
     const derived = key === 'streamingIngestion' ? '' : file.gateway + GATEWAY_PATHS[key];
     return new Service({
       name,
-      url: valid(settings.url ?? derived, `${key}.url`),
+      url: validUrl(settings.url ?? derived, `${key}.url`),
       tenant: this.spec.tenantId ?? file.tenant,
-      credentials: sessions([file, network.ca?.at(-1), network.proxyUrl], () => new OAuth2(file, network)),
+      credentials: OAuth2.shared(network, grantOf(file)),
       network,
       headers: key === 'messaging' ? { 'X-ClientId': file.clientId } : undefined,
     });
@@ -121,12 +123,6 @@ export class Tenant {
 
   private ionApi(ref: SecretRef): IonApi {
     return parseIonApi(this.resolver.secret(ref), `The key ${ref.key} of the Secret ${ref.name}`);
-  }
-
-  private network(): Network {
-    const { caSecretRef, proxyUrl } = this.spec;
-    const ca = caSecretRef && this.resolver.secret(caSecretRef).trim();
-    return networks([ca, proxyUrl], () => new Network(ca, proxyUrl && valid(proxyUrl, 'proxyUrl')));
   }
 }
 
@@ -137,7 +133,8 @@ function trimmed(url: string | undefined, ...endings: string[]): string | undefi
   return ending ? bare?.slice(0, -ending.length) : bare;
 }
 
-function valid(url: string, field: string): string {
-  if (URL.canParse(url)) return url;
-  throw new Stalled('WrongUrl', `${field} is not a valid URL. Replace a placeholder such as <ion> with host and port.`);
+function grantOf({ tokenUrl, clientId, clientSecret, serviceAccount, scope }: IonApi): Grant {
+  const grant_type = serviceAccount ? 'password' : 'client_credentials';
+  const fix = `Download the .ionapi file again${serviceAccount ? '' : ', with a service account'}.`;
+  return { tokenUrl, clientId, clientSecret, fields: { grant_type, ...serviceAccount, ...(scope && { scope }) }, fix };
 }

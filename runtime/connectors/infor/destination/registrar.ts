@@ -7,9 +7,9 @@ import { Stalled, Transient } from '../../../model/errors.js';
 import type { ObjectSchema } from '../../../model/schema.js';
 import type { Catalog, CatalogObject } from '../client/catalog.js';
 import { columnsOf, noteOf, withNote } from '../client/columns.js';
-import { Gate, ONE_AT_A_TIME } from '../client/gate.js';
+import { Gate, ONE_AT_A_TIME } from '../../../kit/http/gate.js';
 import { CATALOG } from '../client/protocol.js';
-import { sharedBy } from '../client/shared.js';
+import { sharedBy } from '../../../kit/http/shared.js';
 import { movesOf, type Property } from './properties.js';
 import { assertDistinct, registrationOf } from './registration.js';
 

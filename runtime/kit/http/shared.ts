@@ -1,4 +1,4 @@
-/** Makes each value once for the whole process, so that the flows of a tenant share tokens, sockets and quotas. */
+/** Makes each value once for the whole process, so that the flows of one server share tokens, sockets and quotas. */
 export function sharedBy<T>(): (key: unknown[], create: () => T) => T {
   const values = new Map<string, T>();
   return (key, create) => {

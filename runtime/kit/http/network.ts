@@ -5,27 +5,37 @@ import { rootCertificates } from 'node:tls';
 import { createUnzip } from 'node:zlib';
 import { Agent, type Dispatcher, type FormData, Pool, ProxyAgent, request } from 'undici';
 import type { z } from 'zod';
-import { Stalled } from '../../../model/errors.js';
-import { abortable } from '../../../model/waiting.js';
-import { badReply, type Headers, transportError } from './faults.js';
+import type { HttpTransport } from '../../../crds/index.js';
+import type { Resolver } from '../../model/context.js';
+import { Stalled, Transient } from '../../model/errors.js';
+import { abortable } from '../../model/waiting.js';
+import { badReply, type Headers, transportError, validUrl } from './faults.js';
+import { sharedBy } from './shared.js';
 
 export const CONNECT_MS = 10_000;
 /** How long to wait for a peer's next bytes. Time in which we do not read does not count. */
 const SILENCE_MS = 30_000;
 
+/** For a body that is read whole, however steadily it trickles in. */
+const LONGEST_BODY_MS = 300_000;
+/** More HTML than this is taken for a web page unseen. */
+const PAGE_BYTES = 100_000;
+
 export interface Request {
-  method?: 'GET' | 'POST' | 'PUT' | 'DELETE';
+  method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE' | 'HEAD';
   headers?: Record<string, string>;
-  body?: string | FormData;
+  body?: string | Buffer | FormData;
   signal: AbortSignal;
 }
 
-/** Sends requests to Infor, with an optional proxy and an optional private certificate authority. */
+const networks = sharedBy<Network>();
+
+/** Sends requests, with an optional proxy and an optional private certificate authority. */
 export class Network {
   readonly ca?: string[];
   private readonly dispatcher: Dispatcher;
 
-  constructor(
+  private constructor(
     privateCa: string | undefined,
     readonly proxyUrl: string | undefined,
   ) {
@@ -39,6 +49,12 @@ export class Network {
       : new Agent({ connect: tls, ...deadlines });
   }
 
+  /** Connections with the same settings share their sockets. */
+  static of({ caSecretRef, proxyUrl }: HttpTransport, resolver: Resolver): Network {
+    const ca = caSecretRef && resolver.secret(caSecretRef).trim();
+    return networks([ca, proxyUrl], () => new Network(ca, proxyUrl && validUrl(proxyUrl, 'proxyUrl')));
+  }
+
   /** Names a service in messages. */
   peer(service: string, url: string): string {
     return `${service} at ${new URL(url).host}${this.proxyUrl ? ` (through the proxy ${new URL(this.proxyUrl).host})` : ''}`;
@@ -48,7 +64,7 @@ export class Network {
     try {
       // While it connects, undici does not heed the signal.
       const response = await abortable(request(url, { ...options, dispatcher: this.dispatcher }), options.signal);
-      return new Reply(response, peer, options.signal);
+      return new Reply(response, url, peer, options.signal);
     } catch (error) {
       options.signal.throwIfAborted();
       throw transportError(error, peer);
@@ -73,6 +89,7 @@ export class Reply {
 
   constructor(
     response: Dispatcher.ResponseData,
+    readonly url: string,
     private readonly peer: string,
     private readonly signal: AbortSignal,
   ) {
@@ -95,6 +112,28 @@ export class Reply {
       this.signal.throwIfAborted();
       throw transportError(error, this.peer);
     }
+  }
+
+  /** The body, or undefined as soon as it turns out larger than this once decompressed. */
+  async bytes(most: number): Promise<Buffer | undefined> {
+    const chunks: Buffer[] = [];
+    const deadline = performance.now() + LONGEST_BODY_MS;
+    let size = 0;
+    for await (const chunk of this.chunks()) {
+      if (performance.now() > deadline)
+        throw new Transient('Timeout', `${this.peer} did not finish its answer in time.`);
+      if ((size += chunk.length) > most) return undefined;
+      chunks.push(chunk);
+    }
+    return Buffer.concat(chunks);
+  }
+
+  /** Throws if a successful reply is a web page: a sign-in page or a proxy's notice also comes with 200. */
+  async accept(): Promise<void> {
+    const isPage =
+      /html/i.test(String(this.headers['content-type'])) && /^\s*</.test(String((await this.bytes(PAGE_BYTES)) ?? '<'));
+    if (isPage) throw new Stalled('WrongUrl', `${this.peer} answered with a web page. Check its URL.`);
+    await this.discard();
   }
 
   text(): Promise<string> {

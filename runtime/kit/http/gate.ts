@@ -1,4 +1,7 @@
-import type { Rate } from './protocol.js';
+export interface Rate {
+  calls: number;
+  perMs: number;
+}
 
 export const ONE_AT_A_TIME: Rate = { calls: 1, perMs: 0 };
 export const UNLIMITED: Rate = { calls: Infinity, perMs: 0 };

@@ -1,11 +1,24 @@
 import { z } from 'zod';
-import { Stalled, Throttled } from '../../../model/errors.js';
+import { Stalled, Throttled } from '../../model/errors.js';
 import { statusError } from './faults.js';
 import { Gate, ONE_AT_A_TIME } from './gate.js';
-import type { IonApi } from './ionapi.js';
 import type { Network } from './network.js';
-import { DEFAULT_TOKEN_SECONDS } from './protocol.js';
-import type { Credentials } from './service.js';
+import { sharedBy } from './shared.js';
+
+/** For a token whose answer has no `expires_in`. */
+const DEFAULT_TOKEN_SECONDS = 7200;
+
+export interface Grant {
+  tokenUrl: string;
+  clientId: string;
+  clientSecret: string;
+  /** Of the request for a token: `grant_type`, `scope` and so on. */
+  fields: Record<string, string>;
+  /** If the server refuses the client's secret in the form, it is offered as Basic authentication. Servers differ. */
+  mayWantBasic?: boolean;
+  /** The advice for a refusal. */
+  fix: string;
+}
 
 interface Token {
   authorization: string;
@@ -22,15 +35,22 @@ const grantReply = z.object({
 
 const OAUTH_ERROR = /\b(invalid_(request|client|grant|scope)|unauthorized_client|unsupported_grant_type)\b/;
 
+const sessions = sharedBy<OAuth2>();
+
 /** One token for all callers, renewed when four fifths of its life have passed. */
-export class OAuth2 implements Credentials {
+export class OAuth2 {
+  private usesBasic = false;
   private token?: Token;
   private readonly renewal = new Gate(ONE_AT_A_TIME);
 
-  constructor(
-    private readonly file: IonApi,
+  private constructor(
     private readonly network: Network,
+    private readonly settings: Grant,
   ) {}
+
+  static shared(network: Network, grant: Grant): OAuth2 {
+    return sessions([grant, network.ca?.at(-1), network.proxyUrl], () => new OAuth2(network, grant));
+  }
 
   async authorization(_method: string, _url: string, signal: AbortSignal): Promise<string> {
     return this.fresh() ?? this.renewal.pass(signal, async () => this.fresh() ?? this.renew(signal));
@@ -66,25 +86,35 @@ export class OAuth2 implements Credentials {
     });
   }
 
-  private signIn(signal: AbortSignal): Promise<Token> {
-    const { serviceAccount, scope } = this.file;
-    const grant_type = serviceAccount ? 'password' : 'client_credentials';
-    return this.grant({ grant_type, ...serviceAccount, ...(scope && { scope }) }, signal);
+  private async signIn(signal: AbortSignal): Promise<Token> {
+    const { fields, mayWantBasic } = this.settings;
+    try {
+      return await this.grant(fields, signal);
+    } catch (error) {
+      if (!mayWantBasic || !(error instanceof Stalled) || error.reason !== 'AuthenticationFailed') throw error;
+      this.usesBasic = !this.usesBasic;
+      return this.grant(fields, signal);
+    }
   }
 
   private async grant(fields: Record<string, string>, signal: AbortSignal): Promise<Token> {
-    const { tokenUrl, clientId, clientSecret, serviceAccount } = this.file;
+    const { tokenUrl, clientId, clientSecret, fix } = this.settings;
+    const basic = Buffer.from([clientId, clientSecret].map(encodeURIComponent).join(':')).toString('base64');
+    const inForm = this.usesBasic ? fields : { ...fields, client_id: clientId, client_secret: clientSecret };
     const peer = this.network.peer('the token endpoint', tokenUrl);
     const askedAt = performance.now();
     const reply = await this.network.request(tokenUrl, peer, {
       method: 'POST',
-      headers: { 'content-type': 'application/x-www-form-urlencoded', accept: 'application/json' },
-      body: new URLSearchParams({ ...fields, client_id: clientId, client_secret: clientSecret }).toString(),
+      headers: {
+        'content-type': 'application/x-www-form-urlencoded',
+        accept: 'application/json',
+        ...(this.usesBasic && { authorization: `Basic ${basic}` }),
+      },
+      body: new URLSearchParams(inForm).toString(),
       signal,
     });
     if (reply.status === 400 || reply.status === 401) {
       const code = OAUTH_ERROR.exec(await reply.text())?.[0] ?? reply.status;
-      const fix = `Download the .ionapi file again${serviceAccount ? '' : ', with a service account'}.`;
       throw new Stalled('AuthenticationFailed', `The credentials were refused by ${peer} (${code}). ${fix}`);
     }
     if (!reply.ok) {
