@@ -40,7 +40,9 @@ export async function run(holding: Holding, trigger: Trigger): Promise<void> {
   }
   await pruneDestination(flow, lease, signal);
   await tendDestination(flow, signal);
-  const unfinished = (await tablesOf(flow.db, flow.name)).some(({ phase }) => phase !== 'Live');
+  const unfinished = (await tablesOf(flow.db, flow.name)).some(
+    ({ phase, problem }) => phase !== 'Live' || problem !== null,
+  );
   const outcome = wasRead && delivered && !unfinished ? 'Complete' : 'Error';
   await flow.write(async (tx) => {
     await endRun(tx, flow.name, outcome);

@@ -53,8 +53,8 @@ spec:
             spec:
               type: object
               x-kubernetes-validations:
-                - rule: "[has(self.postgres), has(self.mysql), has(self.sqlite), has(self.files), has(self.s3), has(self.kinesis), has(self.infor)].exists_one(given, given)"
-                  message: set exactly one of postgres, mysql, sqlite, files, s3, kinesis, infor
+                - rule: "[has(self.postgres), has(self.mysql), has(self.sqlite), has(self.files), has(self.s3), has(self.icebergCatalog), has(self.kinesis), has(self.infor)].exists_one(given, given)"
+                  message: set exactly one of postgres, mysql, sqlite, files, s3, icebergCatalog, kinesis, infor
               description: The system. Set exactly one key.
               properties:
                 postgres:
@@ -353,6 +353,178 @@ spec:
                           maxLength: 253
                           pattern: ^[-._a-zA-Z0-9]+$
                           description: The key in that Secret.
+                icebergCatalog:
+                  type: object
+                  required:
+                    - url
+                  x-kubernetes-validations:
+                    - rule: "[has(self.tokenSecretRef), has(self.oauth2), has(self.sigv4)].filter(given, given).size() <= 1"
+                      message: set at most one of tokenSecretRef, oauth2, sigv4
+                  description: An Apache Iceberg REST catalog.
+                  properties:
+                    url:
+                      type: string
+                      minLength: 1
+                      maxLength: 4096
+                      pattern: ^https?:\/\/[^ /]+[^ ]*$
+                      description: The URL of the catalog, without `/v1`.
+                    warehouse:
+                      description: The warehouse to ask it for, if it has several.
+                      type: string
+                      minLength: 1
+                      maxLength: 4096
+                    tokenSecretRef:
+                      description: A bearer token.
+                      type: object
+                      required:
+                        - name
+                        - key
+                      properties:
+                        name:
+                          type: string
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          description: The name of a Secret in this namespace.
+                        key:
+                          type: string
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z0-9]+$
+                          description: The key in that Secret.
+                    oauth2:
+                      description: OAuth 2.0 client credentials.
+                      type: object
+                      required:
+                        - tokenUrl
+                        - clientIdSecretRef
+                        - clientSecretSecretRef
+                      properties:
+                        tokenUrl:
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                          pattern: ^https?:\/\/[^ /]+[^ ]*$
+                          description: The token endpoint.
+                        clientIdSecretRef:
+                          type: object
+                          required:
+                            - name
+                            - key
+                          description: The client ID.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of a Secret in this namespace.
+                            key:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              description: The key in that Secret.
+                        clientSecretSecretRef:
+                          type: object
+                          required:
+                            - name
+                            - key
+                          description: The client secret.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of a Secret in this namespace.
+                            key:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              description: The key in that Secret.
+                        scope:
+                          description: The scopes to ask for, separated by spaces.
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        parameters:
+                          description: Further fields of the token request, such as `audience` or `resource`.
+                          type: object
+                          additionalProperties:
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                    sigv4:
+                      description: Sign requests with AWS's Signature Version 4.
+                      type: object
+                      x-kubernetes-validations:
+                        - rule: has(self.accessKeyIdSecretRef) == has(self.secretAccessKeySecretRef)
+                          message: set both accessKeyIdSecretRef and secretAccessKeySecretRef, or neither
+                      properties:
+                        service:
+                          default: glue
+                          description: "The service to sign for: `glue`, `s3tables` or `s3`."
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        region:
+                          description: The AWS region. By default, that of the pod's environment.
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        accessKeyIdSecretRef:
+                          description: The access key ID. Without it, the pod's AWS identity is used.
+                          type: object
+                          required:
+                            - name
+                            - key
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of a Secret in this namespace.
+                            key:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              description: The key in that Secret.
+                        secretAccessKeySecretRef:
+                          description: The secret access key.
+                          type: object
+                          required:
+                            - name
+                            - key
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of a Secret in this namespace.
+                            key:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              description: The key in that Secret.
+                    caSecretRef:
+                      description: PEM certificates of a private certificate authority to trust.
+                      type: object
+                      required:
+                        - name
+                        - key
+                      properties:
+                        name:
+                          type: string
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          description: The name of a Secret in this namespace.
+                        key:
+                          type: string
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z0-9]+$
+                          description: The key in that Secret.
+                    proxyUrl:
+                      description: An HTTP proxy for every call.
+                      type: string
+                      minLength: 1
+                      maxLength: 4096
+                      pattern: ^https?:\/\/[^ /]+[^ ]*$
                 kinesis:
                   type: object
                   required:
