@@ -14,7 +14,9 @@ export interface Rule {
 export function withRules<T extends z.ZodType>(schema: T, ...rules: Rule[]): T {
   const checks = rules.map(({ rule, message, fieldPath }) => {
     // The API server wants a field that is named like a CEL keyword escaped.
-    const holds = parse(rule.replaceAll(/\.__(\w+)__/g, "['$1']"));
+    const holds = parse(
+      rule.replaceAll(/has\(self\.__(\w+)__\)/g, "('$1' in self)").replaceAll(/\.__(\w+)__/g, "['$1']"),
+    );
     return z.refine((self) => holds({ self }) === true, {
       message,
       path: fieldPath?.split('.').slice(1),
