@@ -1,5 +1,6 @@
 // npm run bench -- [CASE… | all] [--rows 1000000] [--runs 3]
 import { availableParallelism, machine, totalmem } from 'node:os';
+import * as iceberg from './cases/iceberg.js';
 import { verifyTables } from './cases/many-verified.js';
 import * as orderLines from './cases/order-lines.js';
 import * as running from './cases/running.js';
@@ -22,6 +23,10 @@ const CASES: Record<string, () => Promise<void>> = {
   'take-over': running.takeOver,
   'shared-store': orderLines.sharedStore,
   'into-postgres': orderLines.intoPostgres,
+  iceberg: iceberg.loads,
+  'iceberg-ten-times': iceberg.tenTimes,
+  'iceberg-wide': iceberg.wide,
+  'iceberg-small-commits': iceberg.smallCommits,
   'query-all': orderLines.queryAll,
   verify: orderLines.verify,
   'verify-tables': verifyTables,

@@ -1,11 +1,14 @@
 import { readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import Sqlite from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
+import { tableRows } from '../support/iceberg.js';
 import { startTestLake } from '../support/lake.js';
 import { startMariaDb } from '../support/mariadb.js';
 import { startPostgres } from '../support/postgres.js';
 import { readState } from '../support/records.js';
 import { scratchDirectory, sluice } from '../support/sluice.js';
+import { duck } from '../support/traces.js';
 import { shop } from './shop.js';
 
 const OK = { code: 0 };
@@ -101,4 +104,31 @@ test('init takes a SQLite file, changes nothing in it, and replaces manifests on
   expect(triggers()).toEqual([]);
   expect(await init()).toMatchObject({ code: 2, stderr: expect.stringContaining('--force') });
   expect(JSON.parse((await init('--force', '--table', 'inv*')).stdout).tables).toEqual(['invoice']);
+});
+
+test('init --to leads from a SQLite file to Iceberg, Parquet or another database', async () => {
+  for (const to of ['iceberg', 'parquet:out', 'sqlite:copy.db']) {
+    const cwd = scratchDirectory();
+    new Sqlite(join(cwd, 'erp.db'))
+      .exec('create table invoice (id integer primary key); insert into invoice values (7)')
+      .close();
+    expect(await sluice(['init', 'erp.db', '--to', to], { cwd })).toMatchObject(OK);
+    expect(await sluice(RUN, { cwd })).toMatchObject(OK);
+    if (to === 'iceberg') expect(await tableRows(join(cwd, 'lake-files'), 'invoice')).toEqual([{ id: '7' }]);
+    else if (to === 'parquet:out')
+      expect(await duck(`SELECT id FROM '${cwd}/out/invoice/*/*.parquet'`)).toEqual([{ id: '7' }]);
+    else expect(new Sqlite(join(cwd, 'copy.db')).prepare('select id from invoice').all()).toEqual([{ id: 7 }]);
+  }
+});
+
+test('init --to takes a bucket, and keeps the password of a database out of the manifests', async () => {
+  const cwd = scratchDirectory();
+  new Sqlite(join(cwd, 'erp.db')).exec('create table invoice (id integer primary key)').close();
+  const init = (to: string) => sluice(['init', 'erp.db', '--force', '--to', to], { cwd });
+  const manifests = () => readFileSync(join(cwd, 'manifests/sluice.yaml'), 'utf8');
+  expect(await init('iceberg:s3://acme-lake/erp')).toMatchObject(OK);
+  expect(manifests()).toMatch(/bucket: acme-lake\s+prefix: erp.*iceberg:/s);
+  const { code, stdout } = await init('postgres://sluice:hunter2@127.0.0.1:1/copy');
+  expect([code, stdout + manifests()]).toEqual([0, expect.not.stringContaining('hunter2')]);
+  expect(await init('delta')).toMatchObject({ code: 2, stderr: expect.stringContaining('--to must be iceberg') });
 });

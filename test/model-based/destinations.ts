@@ -2,6 +2,7 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { type DatabasePlace, postgresPlace, sqlitePlace } from '../kit/tables/places.js';
+import { hinted, scan } from '../support/iceberg.js';
 import { startPostgres } from '../support/postgres.js';
 import { readRecords, type Row } from '../support/records.js';
 import { connection, scratchDirectory } from '../support/sluice.js';
@@ -28,6 +29,16 @@ async function files(): Promise<Destination> {
   };
 }
 
+async function iceberg(): Promise<Destination> {
+  const path = scratchDirectory();
+  return {
+    manifests: [connection('out', { files: { path } })],
+    destination: { iceberg: { connectionRef: { name: 'out' } } },
+    records: (object) => scan(hinted(join(path, object))),
+    remove: async (object) => rmSync(join(path, object), { recursive: true, force: true }),
+  };
+}
+
 function database({ manifests, destination, query, stop }: DatabasePlace): Destination {
   onTestFinished(stop);
   const ifMissing = (error: Error) => (/no such table|does not exist/.test(error.message) ? [] : Promise.reject(error));
@@ -41,6 +52,7 @@ function database({ manifests, destination, query, stop }: DatabasePlace): Desti
 
 export const DESTINATIONS: Record<string, () => Promise<Destination>> = {
   files,
+  iceberg,
   SQLite: async () => database(await sqlitePlace()),
   async PostgreSQL() {
     const server = await startPostgres();

@@ -6,6 +6,8 @@ import Sqlite from 'better-sqlite3';
 import { parse } from 'csv-parse/sync';
 import { onTestFinished } from 'vitest';
 import { duckdb } from '../connectors/places.js';
+import { CATALOG_TOKEN, startCatalog } from '../support/iceberg-catalog.js';
+import { hinted, scan } from '../support/iceberg.js';
 import { startKinesis } from '../support/kinesis.js';
 import { LOGICAL_ID } from '../support/lake.js';
 import { filesOf, type Row } from '../support/records.js';
@@ -109,6 +111,40 @@ async function s3(site: Site): Promise<Destination> {
     maxDelay: '1500ms',
   };
 }
+
+/** Under a catalog, the network's faults strike commits. */
+const iceberg =
+  (hasCatalog: boolean) =>
+  async (site: Site): Promise<Destination> => {
+    const { path, mounted, gone } = volume(site);
+    const [name, catalogRef] = [nameOf(site), { name: `${nameOf(site)}-catalog` }];
+    const folder = {
+      manifests: [connection(name, { files: { path: mounted } })],
+      holds: 'State' as const,
+      maxDelay: '1s',
+    };
+    if (!hasCatalog) {
+      const spec = { iceberg: { connectionRef: { name } } };
+      return { ...folder, spec, faults: [gone], records: (object) => scan(hinted(join(path, object))) };
+    }
+    const catalog = await startCatalog();
+    onTestFinished(() => catalog.stop());
+    const [proxy, commit] = [await proxyBefore(catalog.port), /^POST \S+\/tables\//];
+    site.secrets.add(CATALOG_TOKEN);
+    const icebergCatalog = { url: proxy.route(catalog.url), tokenSecretRef: { name, key: 'token' } };
+    return {
+      ...folder,
+      manifests: [
+        ...folder.manifests,
+        secret(name, { token: CATALOG_TOKEN }),
+        connection(catalogRef.name, { icebergCatalog }),
+      ],
+      spec: { iceberg: { connectionRef: { name }, catalogRef } },
+      faults: [...networkFaults(proxy, commit), httpErrors(proxy, commit)],
+      slowFaults: [silentForGood(site, proxy, commit)],
+      records: (object) => scan(catalog.tables.get(`default/${object}`)),
+    };
+  };
 
 const databaseAt = (site: Site) => ({
   spec: { database: { connectionRef: { name: nameOf(site) } } },
@@ -226,6 +262,8 @@ export const DESTINATIONS = {
   'Files, CSV': files('Csv'),
   'Files, Parquet': files('Parquet'),
   S3: s3,
+  Iceberg: iceberg(false),
+  'Iceberg, REST catalog': iceberg(true),
   PostgreSQL: postgres,
   MariaDB: mariadb,
   SQLite: sqlite,

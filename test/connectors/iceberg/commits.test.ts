@@ -43,15 +43,13 @@ describe.each([
       const pods = await Promise.all(range(3).map(open));
       const change = fc.record({ id: fc.nat(30), _deleted: fc.nat(3).map((n) => n === 0) });
       let variation = 0;
-      const batches = fc
-        .sample(fc.array(change, { minLength: 1, maxLength: 12 }), 24)
-        .map((batch) =>
-          batch.map((each) => ({
-            ...each,
-            _variation: ++variation,
-            note: each._deleted ? undefined : `v${variation}`,
-          })),
-        );
+      const batches = fc.sample(fc.array(change, { minLength: 1, maxLength: 12 }), 24).map((batch) =>
+        batch.map((each) => ({
+          ...each,
+          _variation: ++variation,
+          note: each._deleted ? undefined : `v${variation}`,
+        })),
+      );
       const order = fc.sample(fc.shuffledSubarray([...batches, ...batches.slice(0, 6)], { minLength: 30 }), 1)[0];
       await Promise.all(
         pods.map(async (pod, at) => {
@@ -119,7 +117,7 @@ describe.each([
     await deliver(destination, invoice, rows(2, 'FIRST'));
     const first = metadata(invoice)['current-snapshot-id'];
     const folder = pathOf(metadata(invoice).location);
-    const [ours, theirs] = ['sluice-0-killed.parquet', 'spark-running.parquet'].map((name) =>
+    const [ours, theirs] = [`51c1ce00-0000-4000-8000-000000000000-m0.parquet`, 'spark-running.parquet'].map((name) =>
       join(folder, 'data', name),
     );
     for (const path of [ours, theirs]) writeFileSync(path, '');

@@ -9,6 +9,8 @@ export interface Version {
   /** The store that holds the table's folder, and the folder's key in it. */
   store: ObjectStore;
   folder: string;
+  /** Where in that folder new manifests go. */
+  manifests: string;
 }
 
 /** Knows the present version of each table, and lets one writer at a time replace it. */

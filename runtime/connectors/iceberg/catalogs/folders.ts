@@ -47,7 +47,8 @@ export class Folders implements Catalog {
     const known = this.#parsed.get(folder);
     const metadata = known?.bytes.equals(bytes) ? known.metadata : this.#parse(key, bytes);
     this.#parsed.set(folder, { bytes, metadata });
-    return { metadata, number, store, folder };
+    // Each commit lists the metadata files, so the many manifests lie apart.
+    return { metadata, number, store, folder, manifests: 'metadata/manifests' };
   }
 
   async create(object: string, schema: Schema, properties: Properties, signal: AbortSignal): Promise<boolean> {

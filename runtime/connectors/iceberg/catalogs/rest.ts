@@ -51,7 +51,7 @@ export class RestCatalog implements Catalog {
     if (status === NOT_FOUND) return undefined;
     const found = (json as { metadata?: Partial<Metadata> } | null)?.metadata;
     if (typeof found?.location !== 'string') throw badReply(this.client.peer);
-    return { metadata: completed(found), ...(await this.storeOf(object, found.location)) };
+    return { metadata: completed(found), manifests: 'metadata', ...(await this.storeOf(object, found.location)) };
   }
 
   async create(object: string, schema: Schema, properties: Properties, signal: AbortSignal): Promise<boolean> {

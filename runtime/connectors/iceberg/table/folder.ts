@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { Field, RowGroup } from '../../../formats/parquet/fields.js';
 import { FileWriter } from '../../../formats/parquet/write/file.js';
-import type { Content, ObjectStore, Range } from '../../../kit/object-stores/object-store.js';
-import { SluiceError, Stalled } from '../../../model/errors.js';
+import { type Content, FileMissing, type ObjectStore, type Range } from '../../../kit/object-stores/object-store.js';
+import { SluiceError, Stalled, Transient } from '../../../model/errors.js';
 import type { Version } from '../catalogs/catalog.js';
 import { pathBelow } from '../catalogs/locations.js';
 import type { Metrics } from '../format/manifests.js';
@@ -23,15 +23,15 @@ export interface NewFile extends TableFile {
   metrics: Metrics;
 }
 
-/** Other engines' clean-up leaves a folder alone if its name begins with an underscore. */
-const PLACES = {
-  data: ['data', '.parquet'],
-  deletes: ['data', '-deletes.parquet'],
-  ledger: ['_sluice', '.parquet'],
-  manifest: ['metadata/manifests', '.avro'],
-} as const;
+export type Kind = 'data' | 'deletes' | 'ledger' | 'manifest';
 
-export type Kind = keyof typeof PLACES;
+/** Spark's clean-up leaves a folder alone if its name begins with an underscore. */
+const LEDGER = 'data/_sluice';
+const ENDINGS = { data: '.parquet', deletes: '-deletes.parquet', ledger: '.parquet', manifest: '.avro' };
+
+/** Some stores take only `<UUID>-m<number>` as a manifest's name. So Sluice marks its files in the UUID, and the number is the epoch. */
+const MARK = '51c1ce00-';
+const OWN_NAME = new RegExp(`^${MARK}[-\\da-f]{27}-m(\\d+)`);
 
 export function highestIn({ upper_bounds }: Metrics, fieldId: number): number | undefined {
   const bound = upper_bounds?.find(({ key }) => key === fieldId)?.value;
@@ -53,12 +53,17 @@ export class Folder {
   }
 
   bytes(path: string, range?: Range): Promise<Buffer> {
-    return this.store.bytes(this.keyOf(path), this.signal, range);
+    return this.store.bytes(this.keyOf(path), this.signal, range).catch((error: unknown) => {
+      if (!(error instanceof FileMissing) || !path.includes(LEDGER)) throw error;
+      const fix =
+        "If another engine took it for an orphan, unset the table's property sluice.ledger, and verify with --repair.";
+      throw new Transient(error.reason, `${error.message} ${fix}`);
+    });
   }
 
   async write(kind: Kind, content: Content): Promise<string> {
-    const [folder, ending] = PLACES[kind];
-    const path = this.pathOf(`${folder}/sluice-${this.epoch}-${randomUUID()}${ending}`);
+    const folder = kind === 'manifest' ? this.version.manifests : kind === 'ledger' ? LEDGER : 'data';
+    const path = this.pathOf(`${folder}/${MARK}${randomUUID().slice(MARK.length)}-m${this.epoch}${ENDINGS[kind]}`);
     await this.store.write(this.keyOf(path), content, this.signal);
     return path;
   }
@@ -91,9 +96,9 @@ export class Folder {
   /** The files that Sluice wrote in earlier epochs, whether or not the table has them. */
   async ofEarlierEpochs(): Promise<string[]> {
     const paths: string[] = [];
-    for (const folder of new Set(Object.values(PLACES).map(([name]) => name))) {
+    for (const folder of ['data', LEDGER, this.version.manifests]) {
       for (const name of await this.store.names(this.keyOf(this.pathOf(folder)), this.signal))
-        if (Number(/^sluice-(\d+)-/.exec(name)?.[1]) < this.epoch) paths.push(this.pathOf(`${folder}/${name}`));
+        if (Number(OWN_NAME.exec(name)?.[1]) < this.epoch) paths.push(this.pathOf(`${folder}/${name}`));
     }
     return paths;
   }
