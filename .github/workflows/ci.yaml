@@ -30,8 +30,14 @@ jobs:
       - run: npm run test:slow
       - run: npm run test:faults
       - run: npm run test:model
-      - run: python3 -m venv "$RUNNER_TEMP/python" && "$RUNNER_TEMP/python/bin/pip" install pandas pyarrow
-      - run: echo "SLUICE_TEST_PYTHON=$RUNNER_TEMP/python/bin/python" >> "$GITHUB_ENV"
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          environment-name: readers
+          create-args: -c conda-forge pandas pyarrow pyiceberg=0.11.1 boto3 seaweedfs=4.18
+          micromamba-root-path: ${{ runner.temp }}/micromamba
+      - run: |
+          bin=$RUNNER_TEMP/micromamba/envs/readers/bin
+          printf 'SLUICE_TEST_PYTHON=%s\nSLUICE_TEST_ICEBERG_BIN=%s\n' "$bin/python" "$bin" >> "$GITHUB_ENV"
       - run: SLUICE_CHINOOK_DIR="$RUNNER_TEMP/chinook/ChinookDatabase/DataSources" npm run test:acceptance
       - run: npm run test:install
 
