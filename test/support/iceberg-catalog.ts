@@ -181,7 +181,7 @@ export async function startCatalog() {
   return Object.assign(catalog, {
     port,
     url: `http://127.0.0.1:${port}`,
-    async stop() {
+    stop: async () => {
       server.closeAllConnections();
       await once(server.close(), 'close');
     },

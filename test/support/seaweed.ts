@@ -34,7 +34,7 @@ export async function startSeaweed(weed: string) {
     's3.localSocket': join(folder, 's3.sock'),
     's3.config': join(folder, 's3.json'),
   };
-  const server = spawn(weed, ['server', ...Object.entries(options).map(([name, value]) => `-${name}=${value}`)], {
+  const server = spawn(weed, ['server', ...Object.entries(options).map(([name, value]) => `-${name}=${String(value)}`)], {
     cwd: folder,
     stdio: 'ignore',
   });

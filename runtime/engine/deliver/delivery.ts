@@ -74,9 +74,9 @@ export class Courier {
     try {
       if (await this.mustGoLast(message)) return;
       ready = await this.prepare(message);
-      const { commit, limits } = await flow.destination();
-      if (commit && gather && message.kind === 'changes')
-        parcels.push(...(await this.parcelsOf(await gather(limits.changeMessageBytes - message.bytes))));
+      const destination = await flow.destination();
+      if (destination.commit && gather && message.kind === 'changes')
+        parcels.push(...(await this.parcelsOf(await gather(destination.limits.changeMessageBytes - message.bytes))));
       await this.send(parcels, ready);
     } catch (error) {
       if (signal.aborted) return;

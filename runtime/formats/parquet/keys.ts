@@ -19,7 +19,7 @@ export class StrictKey {
   private readonly encode;
   private readonly shape;
 
-  private constructor(private readonly column: Column) {
+  private constructor(column: Column) {
     this.type = parquetType(storedTypeOf(column, true));
     this.encode = jsonBy(portableEncoder(column));
     this.shape = column.type === 'decimal' ? decimalShape(column) : undefined;

@@ -106,7 +106,7 @@ describe.each([
     await (await open()).commit([a, b, c], never);
     expect(
       (await state(log))
-        .map(({ note }) => note)
+        .map(({ note }): string => note)
         .sort()
         .join(''),
     ).toBe('aabbccdddddddddd');
@@ -187,7 +187,7 @@ describe('between a plan and its commit', () => {
   test('rows that are deleted do not return with a compaction that began earlier', async () => {
     const { destination, other, catalog, state, metadata } = await withTwoPods();
     const before = (await filesIn(metadata(invoice))).data[0].file_path;
-    catalog.beforeCommit = async () => void (await send(other, invoice, [gone(2, 3), row(4, 'newer', 3)]));
+    catalog.beforeCommit = () => send(other, invoice, [gone(2, 3), row(4, 'newer', 3)]).then(() => undefined);
     await destination.tend(invoice, never);
     expect(catalog.conflicts).toBe(1);
     expect((await filesIn(metadata(invoice))).data.map(({ file_path }) => file_path)).not.toContain(before);

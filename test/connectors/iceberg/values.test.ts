@@ -182,7 +182,7 @@ test('a value that does not fit is rescued, and a key that does not is refused',
 
   for (const id of ['a-row-value', null, 1.5]) {
     const error = await send(destination, everyType, [{ id: 2 }, { id }]).catch((caught: Error) => caught);
-    expect([error instanceof Rejected, String(error)]).toEqual([true, expect.not.stringContaining('a-row-value')]);
+    expect([error instanceof Rejected, (error as Error).message]).toEqual([true, expect.not.stringContaining('a-row-value')]);
   }
   await send(destination, everyType, [{ id: 'never there', _deleted: true }]);
   expect(await scan(metadata(everyType))).toEqual([row]);

@@ -17,6 +17,9 @@ const FOR_OTHER_ENGINES: Properties = {
   'write.target-file-size-bytes': String(128 * 2 ** 20),
 };
 
+/** Sorted, so that the same identities make no commit. */
+const textOf = (identities: Map<string, string>): string => JSON.stringify([...identities].sort(([a], [b]) => (a < b ? -1 : 1)));
+
 export const checkNames = (schema: ObjectSchema): void => assertDistinctNames(schema, 'Iceberg', asciiLowerCase);
 
 interface Preparing {
@@ -56,7 +59,7 @@ function create(table: Table, wanted: Wanted[], { context, schema, writer, signa
     ...FOR_OTHER_ENGINES,
     [PROPERTY.claim]: JSON.stringify(claim),
     [PROPERTY.flow + context.flowId]: 'true',
-    [PROPERTY.identities]: JSON.stringify([...identities].sort()),
+    [PROPERTY.identities]: textOf(identities),
     [PROPERTY.tidied]: JSON.stringify([Date.now(), 0]),
   };
   return table.catalog.create(table.object, schemaWith(fields, schema.key, 0), properties, signal);
@@ -75,7 +78,7 @@ async function reshape(
   const formerNames = new Set(formerFieldsOf(view).flatMap(({ id, name }) => (ids.has(id) ? name : [])));
   const evolving = { ...view, lastId: metadata['last-column-id'], formerNames };
   const { fields, identities, successors } = evolve(evolving, wanted, table.retired);
-  change.setProperties({ [PROPERTY.identities]: JSON.stringify([...identities].sort()) });
+  change.setProperties({ [PROPERTY.identities]: textOf(identities) });
 
   const id = Math.max(...metadata.schemas.map((each) => each['schema-id'])) + 1;
   const next = schemaWith(fields, claim.key, id);

@@ -31,7 +31,8 @@ export class PositionCache {
 
   /** The rows of the table and of `data` that lose to another version of their key, once these files are added. */
   losses(view: View, data: TableFile[], tombstones: TableFile[]): Promise<Map<TableFile, Losses>> {
-    return this.using(view, [...data, ...tombstones], async (fd) => {
+    if (this.users === 0) this.keepOnly([...view.main.data, ...view.main.deletes, ...view.ledger, ...data]);
+    return this.using(async (fd) => {
       const isNew = new Set([...data, ...tombstones]);
       const files = [...new Set([...view.main.data, ...view.ledger, ...isNew])];
       const holdsTombstones = new Set([...view.ledger, ...tombstones]);
@@ -50,7 +51,7 @@ export class PositionCache {
 
   /** The deleted rows of those files that have any, according to these delete files. */
   deadRows(view: View, files: TableFile[], deletes = view.main.deletes): Promise<Map<string, RowSet>> {
-    return this.using(view, [], async (fd) => {
+    return this.using(async (fd) => {
       const deleted = await this.deletedBy(view, deletes);
       const affected = files.filter((file) => deleted(file).length > 0);
       return new Map(affected.map((file) => [file.path, rowsIn(fd, deleted(file), file.rows)]));
@@ -59,7 +60,7 @@ export class PositionCache {
 
   /** How many positions a delete file names in each of these data files. */
   countsIn(view: View, deletes: TableFile, files: TableFile[]): Promise<number[]> {
-    return this.using(view, [], async () => {
+    return this.using(async () => {
       const deleted = await this.deletedBy(view, [deletes]);
       return files.map((file) => deleted(file).reduce((sum, { words }) => sum + words, 0));
     });
@@ -73,8 +74,7 @@ export class PositionCache {
     await file?.then((handle) => handle.close()).catch(() => undefined);
   }
 
-  private async using<T>(view: View, others: TableFile[], work: (fd: number) => Promise<T>): Promise<T> {
-    if (this.users === 0) this.keepOnly([...view.main.data, ...view.main.deletes, ...view.ledger, ...others]);
+  private async using<T>(work: (fd: number) => Promise<T>): Promise<T> {
     this.users++;
     try {
       return await work((await this.open()).fd);

@@ -15,7 +15,7 @@ export interface Converter {
   /** The quick way, for most cells. */
   parse: Parser;
   /** For any other cell: its value, and whether that is the very value or only the nearest. */
-  convert(json: string): { value: Value; isExact: boolean };
+  convert: (json: string) => { value: Value; isExact: boolean };
 }
 
 const NUMBERS: ColumnType[] = ['integer', 'decimal', 'float'];
