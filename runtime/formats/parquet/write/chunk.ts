@@ -167,7 +167,8 @@ function packed(booleans: Buffer): Buffer {
 }
 
 function gzipped(page: Buffer): Uint8Array {
-  const roomy = gzipSync(page, { level: 1, chunkSize: page.length + Buffer.poolSize });
+  // A column's values repeat their near neighbours, so a small window is quicker and no worse.
+  const roomy = gzipSync(page, { level: 1, windowBits: 12, chunkSize: page.length + Buffer.poolSize });
   const exact = new Uint8Array(roomy);
   release(roomy);
   return exact;
