@@ -84,6 +84,8 @@ export interface Present {
   columns: Column[];
   /** For each column, something that stays the same when it is renamed. */
   identities: (string | undefined)[];
+  /** As in `Writer`. */
+  retired: string[];
   /** The name of that record field. */
   timestamp: string;
   /** The object should hold rows already. */

@@ -162,7 +162,7 @@ test(
         code: 'uuid',
         name: 'int',
       });
-      if (name !== 'bucket') expect(found.invoice.operations, 'It was compacted').toContain('replace');
+      if (name !== 'bucket') expect(found.invoice.compacted).toBeGreaterThan(0);
       // This one skips files by their statistics.
       const [{ rows }] = await python('read', place, ['invoice'], `total > 13.86 AND billing_country >= 'USA'`);
       expect(rows.length).toBe(

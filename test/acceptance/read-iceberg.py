@@ -31,7 +31,11 @@ def read(table, where="true"):
     return {
         "rows": [{name: text(value) for name, value in row.items()} for row in rows],
         "types": {field.name: str(field.field_type) for field in table.schema().fields},
-        "operations": [snapshot.summary.operation.value for snapshot in table.snapshots()],
+        "compacted": sum(
+            int(snapshot.summary["deleted-data-files"])
+            for snapshot in table.snapshots()
+            if snapshot.summary.operation.value == "replace"
+        ),
     }
 
 

@@ -56,6 +56,7 @@ const UPDATES: Record<string, (table: Row, update: Row) => unknown> = {
   },
   'remove-snapshot-ref': (table, update) => delete table.refs[update['ref-name']],
   'remove-snapshots'(table, { 'snapshot-ids': ids }) {
+    demand(ids.length === 1, 400, 'One snapshot at a time');
     demand(
       !Object.values<Row>(table.refs).some((ref) => ids.includes(ref['snapshot-id'])),
       400,

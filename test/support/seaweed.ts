@@ -34,10 +34,14 @@ export async function startSeaweed(weed: string) {
     's3.localSocket': join(folder, 's3.sock'),
     's3.config': join(folder, 's3.json'),
   };
-  const server = spawn(weed, ['server', ...Object.entries(options).map(([name, value]) => `-${name}=${String(value)}`)], {
-    cwd: folder,
-    stdio: 'ignore',
-  });
+  const server = spawn(
+    weed,
+    ['server', ...Object.entries(options).map(([name, value]) => `-${name}=${String(value)}`)],
+    {
+      cwd: folder,
+      stdio: 'ignore',
+    },
+  );
   const exited = once(server, 'exit');
   const [endpoint, catalog] = ['s3.port', 's3.port.iceberg'].map((name) => `http://127.0.0.1:${ports[name]}`);
   const client = new S3Client({

@@ -7,7 +7,7 @@ import { headOf, MAIN, STAGING } from './format/metadata.js';
 import { filesWithRecords } from './read-back.js';
 import type { TableFile } from './table/folder.js';
 import { replace } from './table/merging.js';
-import { groupsOfRecords, recordsIn } from './table/records.js';
+import { groupsOfRecords, hasDroppedFields, recordsIn } from './table/records.js';
 import type { Table } from './table/table.js';
 import type { View } from './table/view.js';
 import { nextEpoch, removeUnused } from './upkeep/expiry.js';
@@ -16,7 +16,7 @@ import { nextEpoch, removeUnused } from './upkeep/expiry.js';
 export async function erase(
   table: Table,
   schema: ObjectSchema,
-  { edit, isTrial }: Erasure,
+  { edit, columns, isTrial }: Erasure,
   signal: AbortSignal,
 ): Promise<number> {
   const clean = new Set<string>();
@@ -30,7 +30,8 @@ export async function erase(
       let touched = 0;
       for await (const lines of recordsIn(view, file, { schema, skipped, withRemains: true }))
         touched += editLines(lines, edit).touched;
-      if (touched > 0) concerned.set(file, touched);
+      // A dropped field cannot show in a record if another field has its name now.
+      if (touched > 0 || (columns.length > 0 && (await hasDroppedFields(view, file)))) concerned.set(file, touched);
       else clean.add(file.path);
     }
     return concerned;
@@ -115,5 +116,10 @@ async function forgetHistory(
     view.metadata.snapshots.filter((snapshot) => !history.includes(snapshot)),
   );
   await table.update(signal, async (now, change) => change.expire(historyOf(now)));
-  return true;
+  const [left] = await view.folder.ofOtherTables();
+  if (!left) return true;
+  throw new Stalled(
+    'FormerTable',
+    `${table.place.what} is erased, but its folder also has files of a table that was renamed or dropped, such as ${left}. Purge that table.`,
+  );
 }

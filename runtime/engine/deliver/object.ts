@@ -1,8 +1,9 @@
 import type { Present } from '../../model/destination.js';
 import { sourceNameOf } from '../../model/fields.js';
 import { wasDelivered } from '../../store/deliveries.js';
+import { readRemains } from '../../store/remains.js';
 import { definitionOf, type TableRow } from '../../store/rows.js';
-import { tablesFilling } from '../../store/tables.js';
+import { readTable, tablesFilling } from '../../store/tables.js';
 import { layoutOf } from '../../transform/layout.js';
 import type { Flow } from '../flow.js';
 
@@ -19,10 +20,14 @@ export async function loadingWith(flow: Flow, row: TableRow | undefined): Promis
 }
 
 /** Where tables that share an object differ in a column, the first decides. */
-export async function presentOf(flow: Flow, row: TableRow): Promise<Present> {
+export async function presentOf(flow: Flow, known: TableRow): Promise<Present> {
+  const { object } = definitionOf(known);
+  const stored = await readTable(flow.db, flow.name, known.name);
+  const row = stored?.definition && definitionOf(stored).object === object ? stored : known;
   const present: Present = {
     columns: [],
     identities: [],
+    retired: (await readRemains(flow.db, flow.name, object)).columns.map(({ name }) => name),
     timestamp: flow.context.recordFields.timestamp,
     wasDelivered: await wasDelivered(flow.db, row),
   };

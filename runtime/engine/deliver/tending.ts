@@ -1,6 +1,6 @@
 import { millis } from '../../../crds/units.js';
 import { readSchema } from '../../store/outbox.js';
-import { tablesOf } from '../../store/tables.js';
+import { readTable, tablesOf } from '../../store/tables.js';
 import type { Flow } from '../flow.js';
 import { loadingWith } from './object.js';
 
@@ -15,10 +15,12 @@ export async function tendDestination(flow: Flow, signal: AbortSignal): Promise<
   const destination = await flow.destination().catch(() => undefined);
   if (!destination?.tend) return;
   const turns = tended.get(flow) ?? tended.set(flow, new Map()).get(flow)!;
-  for (const row of await tablesOf(flow.db, flow.name, 'Live')) {
-    const last = turns.get(row.name);
-    if (last?.publishedAt === row.lastPublishedAt && performance.now() < last.at + IDLE_MS) continue;
-    if (!row.schemaId || (await loadingWith(flow, row)).length > 0) continue;
+  for (const { name, lastPublishedAt } of await tablesOf(flow.db, flow.name, 'Live')) {
+    const last = turns.get(name);
+    if (last?.publishedAt === lastPublishedAt && performance.now() < last.at + IDLE_MS) continue;
+    // A load may have begun while the tables before this one were tended.
+    const row = await readTable(flow.db, flow.name, name);
+    if (!row?.schemaId || (await loadingWith(flow, row)).length > 0) continue;
     try {
       await destination.tend(await readSchema(flow.db, row.schemaId), signal);
       turns.set(row.name, { at: performance.now(), publishedAt: row.lastPublishedAt });

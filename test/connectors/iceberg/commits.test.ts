@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { connectors } from '../../../runtime/connectors/index.js';
+import { emptying } from '../../../runtime/formats/records/erasure.js';
 import { Transient } from '../../../runtime/model/errors.js';
 import { contextOf } from '../../support/context.js';
 import { CATALOG_CLIENT } from '../../support/iceberg-catalog.js';
@@ -117,9 +118,8 @@ describe.each([
     await deliver(destination, invoice, rows(2, 'FIRST'));
     const first = metadata(invoice)['current-snapshot-id'];
     const folder = pathOf(metadata(invoice).location);
-    const [ours, theirs] = [`51c1ce00-0000-4000-8000-000000000000-m0.parquet`, 'spark-running.parquet'].map((name) =>
-      join(folder, 'data', name),
-    );
+    const written = pathOf((await filesIn(metadata(invoice))).data[0].file_path);
+    const [ours, theirs] = [written.replace('.parquet', '-killed.parquet'), join(folder, 'data/spark-running.parquet')];
     for (const path of [ours, theirs]) writeFileSync(path, '');
     travel(30);
     await send(destination, invoice, rows(2, 'second', 2));
@@ -266,9 +266,36 @@ test('a table that was removed is made again, and says so if it had rows', async
   expect(await destination.prepare(invoice, never, writerOf(invoice))).toMatchObject({ emptied: false });
   rmSync(join(path, 'invoice'), { recursive: true });
   await expect(send(destination, invoice, rows(1))).rejects.toBeInstanceOf(Transient);
+  // The attempt that makes it may be killed before it can tell.
+  await destination.prepare(invoice, never);
   expect(await destination.prepare(invoice, never, writerOf(invoice, [], { wasDelivered: true }))).toMatchObject({
     emptied: true,
   });
+});
+
+test('a table that was renamed keeps its files, though its successor has the same folder', async () => {
+  const { destination, catalog, metadata } = await opened(catalogPlace());
+  await deliver(destination, invoice, rows(2, 'backup'));
+  const backup = metadata(invoice);
+  catalog.tables.delete('erp.sales/invoice');
+  await deliver(destination, invoice, rows(1));
+  travel(2);
+  await destination.tend(invoice, never);
+  const erasure = { edit: () => 'Kept' as const, columns: [], removesRows: true, isTrial: false };
+  await expect(destination.erase(invoice, erasure, never)).rejects.toThrow(/renamed or dropped/);
+  expect(notesOf(await scan(backup))).toEqual(['0 backup', '1 backup']);
+});
+
+test('an erasure reaches a dropped field whose name is in use again', async () => {
+  const { destination, path } = await opened(folderPlace());
+  const [clear, without] = [schemaOf({ id: 'integer', ssn: 'text' }), schemaOf({ id: 'integer' })];
+  await deliver(destination, clear, [{ id: 1, ssn: 'SSN-1' }]);
+  await destination.prepare(without, never, writerOf(without, ['ssn']));
+  await destination.prepare(clear, never, writerOf(clear));
+  const columns = [{ name: 'ssn', keepsHashes: true }];
+  await destination.erase(clear, { edit: emptying(columns), columns, removesRows: false, isTrial: false }, never);
+  expect(await tracesOf(/SSN/, path)).toEqual([]);
+  expect(await readBackState(destination, clear)).toEqual([{ id: '1', ssn: null }]);
 });
 
 test('what another engine adds that Sluice cannot keep right stalls the table', async () => {

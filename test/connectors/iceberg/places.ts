@@ -67,7 +67,7 @@ export function writerOf({ columns }: ObjectSchema, retired: string[] = [], pres
     shape: '',
     revision: 0,
     retired,
-    present: async () => ({ columns, identities, timestamp: '_timestamp', wasDelivered: false, ...present }),
+    present: async () => ({ columns, identities, retired, timestamp: '_timestamp', wasDelivered: false, ...present }),
   };
 }
 

@@ -182,7 +182,10 @@ test('a value that does not fit is rescued, and a key that does not is refused',
 
   for (const id of ['a-row-value', null, 1.5]) {
     const error = await send(destination, everyType, [{ id: 2 }, { id }]).catch((caught: Error) => caught);
-    expect([error instanceof Rejected, (error as Error).message]).toEqual([true, expect.not.stringContaining('a-row-value')]);
+    expect([error instanceof Rejected, (error as Error).message]).toEqual([
+      true,
+      expect.not.stringContaining('a-row-value'),
+    ]);
   }
   await send(destination, everyType, [{ id: 'never there', _deleted: true }]);
   expect(await scan(metadata(everyType))).toEqual([row]);
@@ -301,4 +304,13 @@ test('a retyped key keeps its rows and tombstones, unless rows would be lost for
     /keys that do not fit/,
   );
   expect(typesOf(hinted(join(path, 'invoice'))!).id).toBe('string');
+});
+
+test('a rescued value follows its column through a rename', async () => {
+  const { destination } = await opened(folderPlace());
+  const [before, after] = [schemaOf({ id: 'integer', due: 'date' }), schemaOf({ id: 'integer', until: 'date' })];
+  await destination.prepare(before, never, writerOf(before));
+  await send(destination, before, [{ id: 1, due: 'infinity' }]);
+  await destination.prepare(after, never, writerOf(after, ['due'], { identities: ['id', 'due'] }));
+  expect(await readBackState(destination, after)).toEqual([{ id: '1', until: 'infinity' }]);
 });

@@ -18,8 +18,8 @@ export interface Catalog {
   /** How messages speak of a table, and how to remove it. */
   placeOf(object: string): { what: string; removal: string };
   load(object: string, signal: AbortSignal): Promise<Version | undefined>;
-  /** False if another writer was quicker. */
-  create(object: string, schema: Schema, properties: Properties, signal: AbortSignal): Promise<boolean>;
+  /** Does nothing if another writer was quicker. */
+  create(object: string, schema: Schema, properties: Properties, signal: AbortSignal): Promise<void>;
   /**
    * True if the updates were applied to this very version. After false they usually were not, but they may have been.
    * Without updates it only completes what an interrupted commit left undone.

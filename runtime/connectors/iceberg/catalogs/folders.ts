@@ -51,14 +51,14 @@ export class Folders implements Catalog {
     return { metadata, number, store, folder, manifests: 'metadata/manifests' };
   }
 
-  async create(object: string, schema: Schema, properties: Properties, signal: AbortSignal): Promise<boolean> {
+  async create(object: string, schema: Schema, properties: Properties, signal: AbortSignal): Promise<void> {
     const folder = folderNameOf(object);
     for await (const _ of this.store.list(folder, signal)) {
-      if ((await this.#numbers(folder, signal)).length > 0) return false;
+      if ((await this.#numbers(folder, signal)).length > 0) return;
       const { what, removal } = this.placeOf(object);
       throw new Stalled('ObjectConflict', `${what} was not created by Sluice. Set another objectName, or ${removal}.`);
     }
-    return this.#write(folder, 1, newMetadata(randomUUID(), urlOf(this.store, folder), schema, properties), signal);
+    await this.#write(folder, 1, newMetadata(randomUUID(), urlOf(this.store, folder), schema, properties), signal);
   }
 
   async commit(

@@ -43,7 +43,10 @@ export class RestCatalog implements Catalog {
   }
 
   placeOf(object: string): ReturnType<Catalog['placeOf']> {
-    return { what: `The table ${this.namespace}.${object} in ${this.client.peer}`, removal: 'drop the table' };
+    return {
+      what: `The table ${this.namespace}.${object} in ${this.client.peer}`,
+      removal: 'drop the table and purge its files',
+    };
   }
 
   async load(object: string, signal: AbortSignal): Promise<Version | undefined> {
@@ -54,7 +57,7 @@ export class RestCatalog implements Catalog {
     return { metadata: completed(found), manifests: 'metadata', ...(await this.storeOf(object, found.location)) };
   }
 
-  async create(object: string, schema: Schema, properties: Properties, signal: AbortSignal): Promise<boolean> {
+  async create(object: string, schema: Schema, properties: Properties, signal: AbortSignal): Promise<void> {
     const location = urlOf(this.storage.store, [...this.levels, object].map(folderNameOf).join('/'));
     const body = { name: object, location, schema, properties: { ...properties, 'format-version': '2' } };
     const namespace = this.tables.slice(0, -'/tables'.length);
@@ -64,7 +67,7 @@ export class RestCatalog implements Catalog {
         await this.client.call('namespaces', { body: level, expect: [CONFLICT], signal });
       }
     }
-    return (await this.client.call(this.tables, { body, expect: [CONFLICT], signal })).status !== CONFLICT;
+    await this.client.call(this.tables, { body, expect: [CONFLICT], signal });
   }
 
   async commit(object: string, { metadata }: Version, updates: Update[], signal: AbortSignal): Promise<boolean> {
@@ -72,7 +75,7 @@ export class RestCatalog implements Catalog {
     const body = {
       identifier: { namespace: this.levels, name: object },
       requirements: requirementsOf(metadata),
-      updates,
+      updates: updates.flatMap(singly),
     };
     const { status } = await this.client.call(this.pathOf(object), { body, expect: [CONFLICT, NOT_FOUND], signal });
     if (status === CONFLICT || status === NOT_FOUND) return false;
@@ -124,4 +127,10 @@ function requirementsOf(metadata: Metadata): object[] {
       'snapshot-id': metadata.refs[ref]?.['snapshot-id'] ?? null,
     })),
   ];
+}
+
+/** Older catalogs take only one snapshot in each update. */
+function singly(update: Update): Update[] {
+  if (update.action !== 'remove-snapshots') return [update];
+  return update['snapshot-ids'].map((id) => ({ ...update, 'snapshot-ids': [id] }));
 }

@@ -166,4 +166,13 @@ export function encodeManifestList(
   return encodeAvro(MANIFEST_FILE, metadata, records);
 }
 
-export const decodeManifestList = (file: Buffer): Promise<ManifestFile[]> => decodeAvro(file);
+/** Older writers have `added_data_files_count` for `added_files_count`, and so on. */
+export async function decodeManifestList(file: Buffer): Promise<ManifestFile[]> {
+  const renamed = ([name, value]: [string, unknown]): [string, unknown] => [
+    name.replace('_data_files_', '_files_'),
+    value,
+  ];
+  return (await decodeAvro<object>(file)).map(
+    (each) => Object.fromEntries(Object.entries(each).map(renamed)) as unknown as ManifestFile,
+  );
+}

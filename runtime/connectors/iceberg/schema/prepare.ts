@@ -18,7 +18,8 @@ const FOR_OTHER_ENGINES: Properties = {
 };
 
 /** Sorted, so that the same identities make no commit. */
-const textOf = (identities: Map<string, string>): string => JSON.stringify([...identities].sort(([a], [b]) => (a < b ? -1 : 1)));
+const textOf = (identities: Map<string, string>): string =>
+  JSON.stringify([...identities].sort(([a], [b]) => (a < b ? -1 : 1)));
 
 export const checkNames = (schema: ObjectSchema): void => assertDistinctNames(schema, 'Iceberg', asciiLowerCase);
 
@@ -33,11 +34,12 @@ interface Preparing {
 export async function prepare(table: Table, preparing: Preparing): Promise<Prepared> {
   const { context, schema, writer, signal } = preparing;
   checkNames(schema);
-  const present = await writer?.present?.();
-  const retired = new Set(writer?.retired);
-  const wanted = wantedOf(schema, present, retired);
-  const isNew = !(await table.find(signal)) && (await create(table, wanted, preparing));
+  const first = await writer?.present?.();
+  if (!(await table.find(signal))) await create(table, wantedOf(schema, first, new Set(first?.retired)), preparing);
   return table.update(signal, async (view, change) => {
+    // Asked after the table was read, so that a pod that was paused cannot undo a newer schema.
+    const present = await writer?.present?.();
+    const retired = new Set(present?.retired ?? writer?.retired);
     const claim = takenOverBy(writer, view.claim, flowsOf(view), schema);
     assertClaim(claim, schema, table.place);
     const { writers, ...prepared } = admit(claim, writer, table.place.what);
@@ -46,12 +48,12 @@ export async function prepare(table: Table, preparing: Preparing): Promise<Prepa
       [PROPERTY.flow + context.flowId]: 'true',
     });
     table.retired = retired;
-    await reshape(table, view, change, wanted, preparing);
-    return { ...prepared, emptied: isNew && present?.wasDelivered };
+    await reshape(table, view, change, wantedOf(schema, present, retired), preparing);
+    return { ...prepared, emptied: view.metadata['last-sequence-number'] === 0 && first?.wasDelivered };
   });
 }
 
-function create(table: Table, wanted: Wanted[], { context, schema, writer, signal }: Preparing): Promise<boolean> {
+async function create(table: Table, wanted: Wanted[], { context, schema, writer, signal }: Preparing): Promise<void> {
   const nothing = { fields: [], identities: new Map(), lastId: 0, formerNames: new Set<string>() };
   const { fields, identities } = evolve(nothing, wanted, new Set());
   const claim = { ...claimOf(schema, true), writers: admit(undefined, writer, table.place.what).writers };
@@ -62,7 +64,7 @@ function create(table: Table, wanted: Wanted[], { context, schema, writer, signa
     [PROPERTY.identities]: textOf(identities),
     [PROPERTY.tidied]: JSON.stringify([Date.now(), 0]),
   };
-  return table.catalog.create(table.object, schemaWith(fields, schema.key, 0), properties, signal);
+  await table.catalog.create(table.object, schemaWith(fields, schema.key, 0), properties, signal);
 }
 
 async function reshape(

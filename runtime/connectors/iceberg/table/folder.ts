@@ -29,9 +29,12 @@ export type Kind = 'data' | 'deletes' | 'ledger' | 'manifest';
 const LEDGER = 'data/_sluice';
 const ENDINGS = { data: '.parquet', deletes: '-deletes.parquet', ledger: '.parquet', manifest: '.avro' };
 
-/** Some stores take only `<UUID>-m<number>` as a manifest's name. So Sluice marks its files in the UUID, and the number is the epoch. */
+/**
+ * Some stores take only `<UUID>-m<number>` as a manifest's name. So the UUID begins with a mark of Sluice and one of the
+ * table, which may share its folder with a renamed predecessor. The number is the epoch.
+ */
 const MARK = '51c1ce00-';
-const OWN_NAME = new RegExp(`^${MARK}[-\\da-f]{27}-m(\\d+)`);
+const EPOCH = /-m(\d+)/;
 
 export function highestIn({ upper_bounds }: Metrics, fieldId: number): number | undefined {
   const bound = upper_bounds?.find(({ key }) => key === fieldId)?.value;
@@ -41,6 +44,7 @@ export function highestIn({ upper_bounds }: Metrics, fieldId: number): number | 
 /** The files of one table, by the paths that its metadata has for them. */
 export class Folder {
   private readonly store: ObjectStore;
+  private readonly mark: string;
 
   constructor(
     private readonly version: Version,
@@ -50,6 +54,7 @@ export class Folder {
     readonly signal: AbortSignal,
   ) {
     this.store = version.store;
+    this.mark = MARK + version.metadata['table-uuid'].slice(-8).replace(/..../, '$&-');
   }
 
   bytes(path: string, range?: Range): Promise<Buffer> {
@@ -63,7 +68,9 @@ export class Folder {
 
   async write(kind: Kind, content: Content): Promise<string> {
     const folder = kind === 'manifest' ? this.version.manifests : kind === 'ledger' ? LEDGER : 'data';
-    const path = this.pathOf(`${folder}/${MARK}${randomUUID().slice(MARK.length)}-m${this.epoch}${ENDINGS[kind]}`);
+    const path = this.pathOf(
+      `${folder}/${this.mark}${randomUUID().slice(this.mark.length)}-m${this.epoch}${ENDINGS[kind]}`,
+    );
     await this.store.write(this.keyOf(path), content, this.signal);
     return path;
   }
@@ -94,13 +101,13 @@ export class Folder {
   }
 
   /** The files that Sluice wrote in earlier epochs, whether or not the table has them. */
-  async ofEarlierEpochs(): Promise<string[]> {
-    const paths: string[] = [];
-    for (const folder of ['data', LEDGER, this.version.manifests]) {
-      for (const name of await this.store.names(this.keyOf(this.pathOf(folder)), this.signal))
-        if (Number(OWN_NAME.exec(name)?.[1]) < this.epoch) paths.push(this.pathOf(`${folder}/${name}`));
-    }
-    return paths;
+  ofEarlierEpochs(): Promise<string[]> {
+    return this.written((name) => name.startsWith(this.mark) && Number(EPOCH.exec(name)?.[1]) < this.epoch);
+  }
+
+  /** The files of tables that had this folder before, and were renamed or dropped without their files. */
+  ofOtherTables(): Promise<string[]> {
+    return this.written((name) => name.startsWith(MARK) && !name.startsWith(this.mark));
   }
 
   holds(path: string): boolean {
@@ -122,6 +129,15 @@ export class Folder {
       if (this.signal.aborted || (error instanceof SluiceError && error.reason !== 'InternalError')) throw error;
       throw new Stalled('FileDamaged', `${path} is damaged. Restore it, or remove the table to have it loaded again.`);
     }
+  }
+
+  private async written(isWanted: (name: string) => boolean): Promise<string[]> {
+    const paths: string[] = [];
+    for (const folder of ['data', LEDGER, this.version.manifests]) {
+      const names = await this.store.names(this.keyOf(this.pathOf(folder)), this.signal);
+      for (const name of names.filter(isWanted)) paths.push(this.pathOf(`${folder}/${name}`));
+    }
+    return paths;
   }
 
   private pathOf(below: string): string {

@@ -8,6 +8,8 @@ import type { Folder, TableFile } from './folder.js';
 const END_BYTES = 2 ** 17;
 /** Chunks with less than this between them are read in one request. */
 const GAP_BYTES = 2 ** 16;
+/** A larger row group goes into shared memory, since each of its parts would copy all of it to a worker. */
+const MOST_COPIED_BYTES = 8 * 2 ** 20;
 
 /** What a worker decodes at a time. */
 export const PART = { rows: 2 ** 17, bytes: 32 * 2 ** 20 };
@@ -71,7 +73,7 @@ export class ParquetFile {
     const leaves = fields.map(({ id }) => this.leafOf.get(id));
     for (const { rows, chunks, position } of groups) {
       const wanted = leaves.flatMap((leaf) => (leaf === undefined ? [] : chunks[leaf]!));
-      const bytes = await this.read(wanted);
+      const bytes = await this.read(wanted, wanted.reduce((sum, { size }) => sum + size, 0) > MOST_COPIED_BYTES);
       const columns = leaves.map((at) =>
         at === undefined
           ? undefined
@@ -86,7 +88,7 @@ export class ParquetFile {
     }
   }
 
-  private async read(chunks: PlacedChunk[]): Promise<Map<PlacedChunk, Buffer>> {
+  private async read(chunks: PlacedChunk[], isShared = false): Promise<Map<PlacedChunk, Buffer>> {
     const runs: PlacedChunk[][] = [];
     const endOf = (run: PlacedChunk[]): number => run.at(-1)!.offset + run.at(-1)!.size;
     for (const chunk of chunks.toSorted((a, b) => a.offset - b.offset)) {
@@ -97,10 +99,12 @@ export class ParquetFile {
     const endStart = this.file.size - this.end.length;
     for (const run of runs) {
       const start = run[0]!.offset;
-      const bytes =
+      const own =
         start >= endStart
           ? this.end.subarray(start - endStart)
           : await this.folder.bytes(this.file.path, [start, endOf(run)]);
+      const bytes = isShared ? Buffer.from(new SharedArrayBuffer(own.length)) : own;
+      if (isShared) own.copy(bytes);
       for (const chunk of run)
         found.set(chunk, bytes.subarray(chunk.offset - start, chunk.offset - start + chunk.size));
     }

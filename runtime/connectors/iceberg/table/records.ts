@@ -43,12 +43,29 @@ export async function* recordsIn(
   const decoding = {
     fields: fields.map((field) => ({ type: field.type, column: field === view.rescued ? undefined : columnOf(field) })),
     recordFields: schema.recordFields,
+    renamed: renamedIn(view),
     areDeletes,
     skipped,
     showsSkipped: withRemains,
   };
   for await (const part of parquet.parts(fields, parquet.groups, Math.ceil(PART_CELLS / fields.length)))
     yield bufferOf(await view.folder.decoding(file.path, () => inThread('decodeRecords', { ...decoding, part })));
+}
+
+/** The present names of fields, by the names that they had before. */
+function renamedIn(view: View): Map<string, string> {
+  const [names, taken] = [
+    new Map(view.fields.map(({ id, name }) => [id, name])),
+    new Set(view.fields.map(({ name }) => name)),
+  ];
+  const former = formerFieldsOf(view).filter(({ id, name }) => names.has(id) && !taken.has(name));
+  return new Map(former.reverse().map(({ id, name }) => [name, names.get(id)!]));
+}
+
+/** Whether a data file still has the values of a field that was dropped. */
+export async function hasDroppedFields(view: View, file: TableFile): Promise<boolean> {
+  const [parquet, ids] = [await ParquetFile.open(view.folder, file), new Set(view.fields.map(({ id }) => id))];
+  return formerFieldsOf(view).some((field) => !ids.has(field.id) && parquet.has(field));
 }
 
 function droppedIn(parquet: ParquetFile, view: View): Field[] {

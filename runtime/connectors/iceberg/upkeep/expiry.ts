@@ -92,8 +92,7 @@ export function pruneLedger(table: Table, { flows, below, before }: Settled, sig
     // Staged rows have yet to meet the tombstones.
     if (view.staged.snapshot || !flowsOf(view).every((flow) => known.includes(flow))) return;
     const needed = view.ledger.filter(({ highest }) => highest! >= (view.key.length > 0 ? below : before * 1000));
-    // Each pruning is a snapshot, so one small file waits for company.
-    if (view.ledger.length - needed.length < 2) return;
+    if (needed.length === view.ledger.length) return;
     change.setLedger(needed);
     await change.touch();
   });

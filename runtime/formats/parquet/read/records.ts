@@ -12,6 +12,8 @@ export interface Decoding {
   /** For each of the part's fields. The one without a column holds the rescued values. */
   fields: { type: FieldType; column?: Column }[];
   recordFields: RecordFields;
+  /** Rescued values go by the name that their column had then. This has the present one. */
+  renamed: Map<string, string>;
   /** The rows are deletes. */
   areDeletes?: boolean;
   skipped?: RowSet;
@@ -20,7 +22,8 @@ export interface Decoding {
 }
 
 /** A part's rows as NDJSON, with their rescued values back in place. */
-export function decodeRecords({ part, fields, recordFields, areDeletes, skipped, showsSkipped }: Decoding): Uint8Array {
+export function decodeRecords(decoding: Decoding): Uint8Array {
+  const { part, fields, recordFields, renamed, areDeletes, skipped, showsSkipped } = decoding;
   const columns = fields.flatMap(({ column }) => column ?? []);
   const cellsByColumn = fields.flatMap(({ type, column }, at) =>
     column ? [valuesOf(part, at).map(cellMaker(type, column))] : [],
@@ -36,12 +39,17 @@ export function decodeRecords({ part, fields, recordFields, areDeletes, skipped,
     if (isSkipped && !showsSkipped) continue;
     const cells = cellsByColumn.map((column) => column[row]!);
     if (isSkipped) cells[variation] = '0';
-    const text = rescued[row] && bufferOf(rescued[row]!).toString();
+    const text = rescued[row] && withPresentNames(bufferOf(rescued[row]!).toString(), renamed);
     if (text) restoreRescued(cells, columns, text);
     const line = lineOf([...cells, String(areDeletes === true || isSkipped)]);
     lines.push(text ? withFormerColumns(line, text, names) : line);
   }
   return new TextEncoder().encode(lines.join(''));
+}
+
+function withPresentNames(rescued: string, renamed: Map<string, string>): string {
+  const values = Object.entries(JSON.parse(rescued) as Record<string, string>);
+  return JSON.stringify(Object.fromEntries(values.map(([name, text]) => [renamed.get(name) ?? name, text])));
 }
 
 /** A rescued value can outlast its column, and must stay within reach of an erasure. */
