@@ -31,6 +31,14 @@ function endOfValue(bytes: Buffer, start: number): number {
   return at;
 }
 
+/** As `endOfValue`, but quicker for a number or a literal. It may stop short, at the plus of an exponent. */
+function endOfWord(bytes: Buffer, start: number): number {
+  if (bytes[start] === OPEN_BRACE || bytes[start] === OPEN_BRACKET) return endOfValue(bytes, start);
+  let at = start;
+  while (bytes[at]! > COMMA && bytes[at] !== CLOSE_BRACE) at++;
+  return at;
+}
+
 export const unquote = (json: string): string =>
   json.includes('\\') ? (JSON.parse(json) as string) : json.slice(1, -1);
 
@@ -78,7 +86,7 @@ export class ObjectReader {
     for (let cell = 0; cell < this.labels.length && this.labels[cell]!.isAt(input, at + 1); cell++) {
       const start = at + 1 + this.labels[cell]!.length;
       if (bytes[start]! <= SPACE) break;
-      const end = bytes[start] === QUOTE ? endOfLongString(input, start) : endOfValue(bytes, start);
+      const end = bytes[start] === QUOTE ? endOfLongString(input, start) : endOfWord(bytes, start);
       if (bytes[end] !== COMMA && bytes[end] !== CLOSE_BRACE) break;
       cells.set(cell, bytes[start] === LOWER_N ? NULL_CELL : start, end);
       if (bytes[end] === CLOSE_BRACE) return end + 1;

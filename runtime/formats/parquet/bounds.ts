@@ -7,9 +7,10 @@ const LAST_ASCII = 0x7f;
 /** Whether the value at `a` comes before the one at `b`. */
 type Order = (input: Input, a: number, aEnd: number, b: number, bEnd: number) => boolean;
 
-const byBytes: Order = ({ bytes }, a, aEnd, b, bEnd) => {
+const byBytes: Order = ({ bytes, view }, a, aEnd, b, bEnd) => {
   let shared = 0;
   const most = Math.min(aEnd - a, bEnd - b);
+  while (shared + 4 <= most && view.getInt32(a + shared) === view.getInt32(b + shared)) shared += 4;
   while (shared < most && bytes[a + shared] === bytes[b + shared]) shared++;
   return shared < most ? bytes[a + shared]! < bytes[b + shared]! : aEnd - a < bEnd - b;
 };

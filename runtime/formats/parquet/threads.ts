@@ -1,7 +1,8 @@
 import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
-import { Piscina } from 'piscina';
+import { move, Piscina, transferableSymbol, valueSymbol } from 'piscina';
 import { type Problem, problemOf, Rejected, SluiceError, Stalled } from '../../model/errors.js';
+import { release } from '../../model/release.js';
 
 const MOST_THREADS = 4;
 const IDLE_MS = 10_000;
@@ -36,13 +37,29 @@ export function inThreads<Own extends Tasks>(module: string): InThreads<Own> {
   };
 }
 
-/** The default export of a worker's module. */
-export function serving(tasks: Tasks): (call: Call) => Reply {
+/**
+ * The default export of a worker's module. It hands the output's memory over and frees the input's, since a task makes
+ * too little other garbage for the collector to run.
+ */
+export function serving(tasks: Tasks): (call: Call) => unknown {
   return ({ name, input }) => {
     try {
-      return { output: tasks[name]!(input as never) };
+      const output = tasks[name]!(input as never);
+      const moved = largeBuffersIn(output);
+      for (const buffer of largeBuffersIn(input)) if (!moved.has(buffer)) release(new Uint8Array(buffer));
+      return move({ [transferableSymbol]: [...moved], [valueSymbol]: { output } satisfies Reply });
     } catch (error) {
-      return { problem: problemOf(error), isRejection: error instanceof Rejected };
+      return { problem: problemOf(error), isRejection: error instanceof Rejected } satisfies Reply;
     }
   };
+}
+
+/** Small buffers may be slices of Node's pool. */
+function largeBuffersIn(value: unknown, found = new Set<ArrayBuffer>()): Set<ArrayBuffer> {
+  if (ArrayBuffer.isView(value)) {
+    if (value.buffer instanceof ArrayBuffer && value.buffer.byteLength > Buffer.poolSize) found.add(value.buffer);
+  } else if (typeof value === 'object' && value !== null) {
+    for (const each of value instanceof Map ? value.values() : Object.values(value)) largeBuffersIn(each, found);
+  }
+  return found;
 }

@@ -8,7 +8,9 @@ import { boundsOf, joinBounds, shortened } from '../bounds.js';
 import { type Bounds, type Chunk, type Field, type Physical, physicalOf, type Raw, type Value } from '../fields.js';
 import { putRaw } from './plain.js';
 
-const PAGE_BYTES = 2 ** 18;
+const PAGE_BYTES = 2 ** 16;
+/** A smaller chunk gains too little from compression to pay for setting it up. */
+const LEAST_COMPRESSED_BYTES = 1024;
 const GZIP = CompressionCodecs.indexOf('GZIP');
 const UNCOMPRESSED = CompressionCodecs.indexOf('UNCOMPRESSED');
 
@@ -61,7 +63,7 @@ export class ChunkWriter {
 
   constructor(
     private readonly field: Field,
-    private readonly compressed: boolean,
+    private compressed: boolean,
   ) {
     this.physical = physicalOf(field.type);
     if (field.type.array) this.repetitions = new Runs();
@@ -83,7 +85,9 @@ export class ChunkWriter {
   finish(): Chunk {
     if (this.inPage > 0) this.endPage();
     const codec = this.compressed ? GZIP : UNCOMPRESSED;
-    return { ...this.counts, codec, bounds: this.bounds && shortened(this.bounds), bytes: Buffer.concat(this.pages) };
+    const bytes = Buffer.concat(this.pages);
+    for (const used of [...this.pages, this.values.bytes]) if (used.length > Buffer.poolSize) release(used);
+    return { ...this.counts, codec, bounds: this.bounds && shortened(this.bounds), bytes };
   }
 
   private addNull(level: number): void {
@@ -115,6 +119,7 @@ export class ChunkWriter {
     const definitions = this.definitions.take();
     const levels = [this.repetitions?.take() ?? [], this.field.required ? [] : definitions].flat();
     const page = Buffer.concat([...levels.flatMap(withLength), physical.type === 'BOOLEAN' ? packed(plain) : plain]);
+    if (this.pages.length === 0 && page.length < LEAST_COMPRESSED_BYTES) this.compressed = false;
     const stored = this.compressed ? gzipped(page) : page;
     const header = dataPageHeader(page.length, stored.length, this.inPage, 'PLAIN');
     this.pages.push(header, stored);

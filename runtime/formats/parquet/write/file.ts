@@ -13,6 +13,9 @@ export const CREATOR = 'sluice version 1';
 /** The key under which a column's metadata counts its NaNs, if it has any. */
 export const NANS = 'nans';
 
+/** The chunks of a wider row group are joined, since each would cost a write. */
+const MOST_WRITES = 32;
+
 export interface PlacedChunk extends ChunkFacts {
   offset: number;
   size: number;
@@ -42,7 +45,8 @@ export class FileWriter {
       return { ...facts, offset: this.size - bytes.length, size: bytes.length };
     });
     this.groups.push({ rows, chunks: placed });
-    return [Buffer.concat(chunks.map(({ bytes }) => bytes))];
+    const parts = chunks.map(({ bytes }) => bytes);
+    return parts.length > MOST_WRITES ? [Buffer.concat(parts)] : parts;
   }
 
   end(): Uint8Array[] {

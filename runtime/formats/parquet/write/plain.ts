@@ -156,16 +156,23 @@ const parseDouble: Parser = (out, { bytes }, start, end) => {
 };
 
 /** Of the escapes it knows only the most common, that of a quote. */
-const parseText: Parser = (out, { bytes }, start, end) => {
+const parseText: Parser = (out, { bytes, view }, start, end) => {
   if (bytes[start] !== QUOTE) return false;
   out.reserve(end - start + 2);
-  const target = out.bytes;
+  const target = out.view;
   let length = out.length + 4;
-  for (let at = start + 1; at < end - 1; at++) {
-    if (bytes[at] === BACKSLASH && bytes[++at] !== QUOTE) return false;
-    target[length++] = bytes[at]!;
+  let at = start + 1;
+  for (; at + 4 < end; at += 4, length += 4) {
+    const word = view.getInt32(at, true);
+    const backslashes = word ^ 0x5c5c5c5c;
+    if (((backslashes - 0x01010101) & ~backslashes & 0x80808080) !== 0) break;
+    target.setInt32(length, word, true);
   }
-  out.view.setUint32(out.length, length - out.length - 4, true);
+  for (; at < end - 1; at++) {
+    if (bytes[at] === BACKSLASH && bytes[++at] !== QUOTE) return false;
+    target.setUint8(length++, bytes[at]!);
+  }
+  target.setUint32(out.length, length - out.length - 4, true);
   out.length = length;
   return true;
 };
