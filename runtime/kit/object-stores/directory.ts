@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { constants, createReadStream } from 'node:fs';
 import { access, link, mkdir, open, opendir, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { dirname, join, posix } from 'node:path';
+import { decodeUtf8, encodeUtf8 } from '../../formats/flaws.js';
 import { fileError } from '../../model/errors.js';
 import { slices } from '../../model/lists.js';
 import { type ObjectStore, OWN_FOLDER, type StoredFile } from './object-store.js';
@@ -17,12 +18,14 @@ export class Directory implements ObjectStore {
 
   async *list(folder: string, signal: AbortSignal, enters?: (folder: string) => boolean): AsyncGenerator<StoredFile> {
     try {
-      const entries = await readdir(join(this.location, folder), { withFileTypes: true }).catch(ignore('ENOENT'));
+      const entries = await readdir(this.pathOf(folder), { withFileTypes: true, encoding: 'latin1' }).catch(
+        ignore('ENOENT'),
+      );
       // One file at a time, a busy process would take minutes to list a few thousand.
       for (const some of slices(entries ?? [])) {
         signal.throwIfAborted();
-        const keys = some.map(({ name }) => posix.join(folder, name));
-        const files = await Promise.all(keys.map((key) => stat(join(this.location, key)).catch(ignore('ENOENT'))));
+        const keys = some.map(({ name }) => posix.join(folder, decodeUtf8(Buffer.from(name, 'latin1'))));
+        const files = await Promise.all(keys.map((key) => stat(this.pathOf(key)).catch(ignore('ENOENT'))));
         for (const [at, key] of keys.entries()) {
           const file = files[at];
           if (file?.isFile())
@@ -37,7 +40,7 @@ export class Directory implements ObjectStore {
 
   async *read(key: string, signal: AbortSignal): AsyncGenerator<Buffer> {
     try {
-      yield* createReadStream(join(this.location, key), { signal });
+      yield* createReadStream(this.pathOf(key), { signal });
     } catch (error) {
       throw fileError(error, this.location);
     }
@@ -58,6 +61,11 @@ export class Directory implements ObjectStore {
   }
 
   close(): void {}
+
+  /** A name need not be UTF-8. Its key then has stand-ins, which keep its bytes. */
+  private pathOf(key: string): Buffer {
+    return encodeUtf8(join(this.location, key));
+  }
 
   async #publish(key: string, parts: Uint8Array[], signal: AbortSignal, move: typeof rename): Promise<void> {
     const path = join(this.location, key);
