@@ -1,5 +1,6 @@
 import { createRequire } from 'node:module';
 import { Piscina } from 'piscina';
+import { packed } from '../formats/decode/values.js';
 import { SluiceError, Stalled } from '../model/errors.js';
 import type { Job, JobResult, Transformers } from './job.js';
 import type { Reply } from './worker.js';
@@ -8,7 +9,7 @@ const IDLE_MS = 10_000;
 
 /** Bytes that can be moved to another thread: those that span their buffer, or else a copy. */
 function movable(job: Job): Job {
-  if (job.rows.format === 'values') return job;
+  if (job.rows.format === 'values') return 'rows' in job.rows ? { ...job, rows: packed(job.rows) } : job;
   const { bytes } = job.rows;
   const isOwn = job.rows.format !== 'json' && bytes.length === bytes.buffer.byteLength;
   return isOwn ? job : { ...job, rows: { ...job.rows, bytes: new Uint8Array(bytes) } };

@@ -1,5 +1,6 @@
 import { encodeJson, quote } from '../formats/encode/json.js';
 import { type Encoder, Literal } from '../formats/encode/output.js';
+import { copyingPlain } from '../formats/encode/plain.js';
 import { portableEncoder } from '../formats/encode/portable.js';
 import { postgresEncoder } from '../formats/encode/postgres.js';
 import { Pseudonyms } from '../formats/records/pseudonyms.js';
@@ -47,7 +48,7 @@ export interface Template {
 function encoderOf(column: Column, format: Rows['format']): Encoder {
   if (format === 'json') return encodeJson;
   return format === 'values' && column.native?.engine !== 'postgres'
-    ? portableEncoder(column)
+    ? copyingPlain(column, portableEncoder(column))
     : postgresEncoder(column);
 }
 
