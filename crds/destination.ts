@@ -38,6 +38,10 @@ const files = z.strictObject({
   connectionRef: connectionRef.describe('A `files` or `s3` connection.'),
   format: z.enum(['Ndjson', 'Csv', 'Parquet']).default('Ndjson').describe('The format of the files.'),
   compression: z.enum(['Gzip', 'None']).default('Gzip').describe('How the files are compressed.'),
+  escapeFormulas: z
+    .boolean()
+    .optional()
+    .describe('For `Csv`: put an apostrophe before text that a spreadsheet would take for a formula.'),
 });
 
 const database = z.strictObject({

@@ -119,4 +119,9 @@ export const flowSpec = withRules(
     message: 'adopt needs a database destination',
     fieldPath: '.destination',
   },
+  ...['files', 'rest', 'dataLake'].map((kind) => ({
+    rule: `has(self.destination.infor) || has(self.destination.kinesis) || has(self.destination.files) || has(self.destination.topic) || !has(self.source.${kind}) || self.source.${kind}.objects.all(object, !has(object.format) || object.format != 'Document')`,
+    message: 'format: Document needs an infor, kinesis, files or topic destination',
+    fieldPath: '.destination',
+  })),
 );

@@ -3,11 +3,12 @@ import { MAX_TABLES, columnNames, connectionRef, duration, secretRef, text, topi
 import { namedList, oneOf, withRules } from './rules.js';
 import { database } from './sources/database.js';
 import { files } from './sources/files.js';
-import { object } from './sources/object.js';
+import { DOCUMENTS_HAVE_NO_COLUMNS, documentFormat, object } from './sources/object.js';
 
 const lakeObject = z.strictObject({
   ...object,
   key: columnNames.optional().describe('The columns that identify a row. By default, those that the Catalog names.'),
+  format: documentFormat.describe('Read each data object byte for byte. The default for the types BOD and ANY.'),
   filter: text.optional().describe('A filter on the properties of data objects. Not for `query`.'),
   query: z.string().min(1).max(100_000).optional().describe('Compass SQL. Only for `query`.'),
   mode: z
@@ -31,7 +32,9 @@ const dataLake = withRules(
       .record(z.string(), z.union([z.int(), z.string()], 'must be text or a whole number').transform(String))
       .default({})
       .describe('Values for `${NAME}` in filters, such as `DATALAKE_HOURS`.'),
-    objects: namedList(lakeObject, MAX_TABLES).min(1).describe('The objects to read.'),
+    objects: namedList(withRules(lakeObject, DOCUMENTS_HAVE_NO_COLUMNS), MAX_TABLES)
+      .min(1)
+      .describe('The objects to read.'),
   }),
   {
     rule: "self.objects.all(object, has(object.query) == (self.__function__ == 'query'))",
@@ -48,18 +51,28 @@ const dataLake = withRules(
     message: 'adopt needs function: queryAll',
     fieldPath: '.objects',
   },
+  {
+    rule: "self.__function__ != 'query' || self.objects.all(object, !has(object.format))",
+    message: 'function: query gives rows; read documents with function: queryAll',
+    fieldPath: '.objects',
+  },
+);
+
+const restObject = withRules(
+  z.strictObject({ ...object, format: documentFormat.describe('The body of each request travels byte for byte.') }),
+  DOCUMENTS_HAVE_NO_COLUMNS,
 );
 
 const rest = z.strictObject({
   tokenSecretRef: secretRef.describe('The bearer token that callers must present.'),
   groupingTime: duration.default('0s').describe('Requests within this period make one event. With `0s`, each does.'),
-  objects: namedList(z.strictObject(object), MAX_TABLES).min(1).describe('The objects that callers may publish.'),
+  objects: namedList(restObject, MAX_TABLES).min(1).describe('The objects that callers may publish.'),
 });
 
 export const source = oneOf({
   database: database.describe('Tables of a database: loaded once, then followed.'),
   dataLake: dataLake.describe('Objects of an Infor Data Lake.'),
-  files: files.describe('CSV, NDJSON and JSON files, gzipped or not.'),
+  files: files.describe('CSV, JSON, XML and Excel files, or documents of any type.'),
   topic: topicRef.describe('A subscription to a topic.'),
   rest: rest.describe('Rows sent to `POST /v1/publications/{flow}/data`.'),
 });
