@@ -50,6 +50,8 @@ export interface ObjectSchema {
   /** Empty for an object whose records are only ever appended. */
   key: string[];
   recordFields: RecordFields;
+  /** Each record is one document, in the form of `documents.ts`. */
+  documents?: true;
 }
 
 export function keyColumnsOf({ key, columns }: Pick<ObjectSchema, 'key' | 'columns'>): Column[] {

@@ -30,6 +30,8 @@ export interface SourceTable {
   constant?: { name: string; value: string };
   /** Further columns may turn up later, so transforms may name columns that it lacks. */
   open?: boolean;
+  /** See `ObjectSchema.documents`. */
+  documents?: true;
   /** Capture brings all its rows, though the source has a `Loader` for other tables. */
   captureOnly?: boolean;
   /** Its rows come with their variations. The engine raises them by one each time the records' shape changes. */

@@ -16,6 +16,8 @@ export interface SourceTraits {
   replay: 'Loader' | 'Itself' | 'OnReload' | 'Never';
   /** Its objects, where the manifest lists them all. */
   objects?: string[];
+  /** Those of them that the manifest gives as documents. */
+  documents?: string[];
   /** Where the manifest chooses among a database's tables. */
   choice?: TableChoice;
   footprint?: FootprintPlace;
@@ -34,6 +36,8 @@ export interface SourceTraits {
 export interface DestinationTraits {
   /** It has a `readBack`. */
   readsBack?: boolean;
+  /** It takes objects of documents, byte for byte. A rule in `crds/flow.ts` names these destinations too. */
+  takesDocuments?: boolean;
   /** It keeps rows and no versions, so a row that it gives back is there whatever delete ranks above it. */
   updatesInPlace?: boolean;
   /** Set if the destination is a topic: its name. */

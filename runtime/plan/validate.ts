@@ -46,6 +46,7 @@ export function crossCheck(manifests: Manifest[]): Findings {
     }
     if (resource.kind === 'PublicationFlow') {
       checkSides(resource, find, blame);
+      checkDocuments(resource, manifests, blame);
       checkSchedules(resource, blame);
       checkExpressions(resource, blame);
     }
@@ -71,6 +72,22 @@ function checkSides({ spec }: PublicationFlow, find: Find, blame: Blame): void {
       blame([side, 'topic'], `DataPublisher ${publisher.metadata.name} has no topic ${topic}; add it to spec.topics`);
     const fault = type.validate({ connection: kinds[at], microBatching: publisher && isMicroBatched(publisher, spec) });
     if (fault) blame([side, type.field, fault[0]], fault[1]);
+  }
+}
+
+/** The schema refuses documents that a flow reads itself. This finds those that come through a topic. */
+function checkDocuments({ metadata, spec }: PublicationFlow, manifests: Manifest[], blame: Blame): void {
+  const { topic } = connectors.source(spec.source).traits;
+  if (topic === undefined || connectors.destination(spec.destination).traits.takesDocuments) return;
+  for (const { resource: other } of ofKind(manifests, 'PublicationFlow')) {
+    const isNeighbour =
+      other.metadata.namespace === metadata.namespace && other.spec.publisherRef.name === spec.publisherRef.name;
+    const [object] = connectors.source(other.spec.source).traits.documents ?? [];
+    if (isNeighbour && object && connectors.destination(other.spec.destination).traits.topic === topic)
+      blame(
+        ['destination'],
+        `cannot take the documents of ${object} in topic ${topic}; give them a topic of their own`,
+      );
   }
 }
 

@@ -10,6 +10,8 @@ export interface Output extends Pick<MessageRow, 'table' | 'kind' | 'schemaId' |
   pieces: Piece[];
   deletes: number;
   readAt: number;
+  /** A document is a message by itself. */
+  schema?: { documents?: true };
   /** Why the rows of a `failed` output failed. */
   problem?: string;
   /** The first keys of those rows, which only `sluice errors` shows. */
@@ -96,7 +98,7 @@ export class Batcher {
       message.lastVariation = Math.max(message.lastVariation, output.variation);
       if (message.bytes >= rule.enough) this.close(lane, 'Size');
     }
-    if (rule.eachOutput || output.kind === 'failed') this.close(lane, 'Arrival');
+    if (rule.eachOutput || output.schema?.documents || output.kind === 'failed') this.close(lane, 'Arrival');
   }
 
   closeAll(reason: SealReason): void {

@@ -2,6 +2,7 @@ import { createHash } from 'node:crypto';
 import type { Transform } from '../../crds/index.js';
 import { Pseudonyms } from '../formats/records/pseudonyms.js';
 import type { Shaping } from '../model/context.js';
+import { Stalled } from '../model/errors.js';
 import { type Column, keyColumnsOf, type ObjectSchema } from '../model/schema.js';
 import type { SourceTable } from '../model/source.js';
 import { stepsOf, transformsOf } from '../model/transforms.js';
@@ -34,6 +35,12 @@ export function widen(plan: TablePlan, names: string[]): TablePlan {
 export async function planTable(table: SourceTable, flow: Shaping): Promise<TablePlan> {
   const { recordFields } = table.origin === VOID_MARKER.origin ? VOID_MARKER : flow;
   const transforms = transformsOf(table.object, flow.transforms);
+  if (table.documents && stepsOf(transforms).length > 0) {
+    throw new Stalled(
+      'DocumentsTransformed',
+      `A transform matches ${table.object}, whose documents travel unchanged. Make its object match only those with rows`,
+    );
+  }
   const { hashKey } = flow;
   const { columns, calculated, key } = await layoutOf({ table, transforms, recordFields, hashKey });
   const identity = JSON.stringify([{ ...table, memo: undefined }, transforms, recordFields, hashKey]);
@@ -49,6 +56,7 @@ export async function planTable(table: SourceTable, flow: Shaping): Promise<Tabl
       columns: [...columns, ...calculated].map(({ column }) => column),
       key: key.map(({ column }) => column.name),
       recordFields,
+      ...(table.documents && { documents: true }),
     },
   };
 }

@@ -41,6 +41,8 @@ export async function judge(flow: Flow, declaration: Declaration, afresh: boolea
       (error: unknown) => refuse(table, error),
     );
   }
+  const documents = plans.find(({ schema }) => schema.documents);
+  if (documents && !flow.traits.destination.takesDocuments) throw takesNoDocuments(documents.table);
   const planned = plans.map(({ table }) => table);
   const taken = await claimTables(flow, planned);
   for (const table of planned) {
@@ -68,6 +70,14 @@ export async function judge(flow: Flow, declaration: Declaration, afresh: boolea
       for (const reload of declaration.reloads ?? []) await requestReload(tx, flow.name, reload);
     },
   };
+}
+
+function takesNoDocuments({ object }: SourceTable): Stalled {
+  const fix = 'Send them to an infor, kinesis, files or topic destination';
+  return new Stalled(
+    'DocumentsRefused',
+    `${object} holds documents, which this flow's destination cannot take. ${fix}`,
+  );
 }
 
 /** The gap for a changed flow whose source does not repeat its rows by itself: a topic or a REST caller. */

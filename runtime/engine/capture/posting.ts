@@ -30,10 +30,13 @@ interface Request {
 /** Another pod, or the flow's reader, gave out variations meanwhile. */
 class Overtaken extends Error {}
 
+/** What a request says of its body. */
+type Query = Record<string, string | undefined>;
+
 /** Makes rows of the body of a request. */
 export interface Parser {
   tables: SourceTable[];
-  read(body: Buffer): Rows[];
+  read(body: Buffer, query?: Query): Rows[];
 }
 
 /** Stages posted rows on any pod, with or without the lease. Requests that arrive during one sync share the next. */
@@ -49,14 +52,15 @@ export class PostedRows {
   ) {}
 
   /** Resolves once every row of the body is synced to the store. If it rejects, none is stored or all are. */
-  async accept(body: Buffer, key: string | undefined): Promise<Receipt> {
+  async accept(body: Buffer, key: string | undefined, query: Query = {}): Promise<Receipt> {
     if (this.waitingBytes > WAITING_BYTES)
       throw new Refusal(503, 'Busy', 'Too much is waiting for the store. Try again.');
     this.waitingBytes += body.length;
     try {
       const batch: Request['batch'] = [];
-      for (const rows of this.parser.read(body)) batch.push({ rows, plan: await this.planOf(rows.table) });
-      const digest = key === undefined ? '' : createHash('sha256').update(body).digest('base64url');
+      for (const rows of this.parser.read(body, query)) batch.push({ rows, plan: await this.planOf(rows.table) });
+      const meaning = Object.keys(query).length > 0 ? JSON.stringify(query) : '';
+      const digest = key === undefined ? '' : createHash('sha256').update(meaning).update(body).digest('base64url');
       return await new Promise<Receipt>((resolve, reject) => {
         this.waiting.push({ batch, key, digest, resolve, reject });
         if (!this.draining) void this.drain();
