@@ -1,7 +1,7 @@
 import { Blob } from 'node:buffer';
 import { FormData } from 'undici';
 import type { Message } from '../../../model/destination.js';
-import { BATCH_INGESTION } from './protocol.js';
+import { BATCH_INGESTION, fileNameOf } from './protocol.js';
 import type { Call, Service } from './service.js';
 
 const { rate, pingPath } = BATCH_INGESTION;
@@ -14,14 +14,15 @@ export class BatchIngestion {
     private readonly logicalId: string,
   ) {}
 
-  async send({ schema, payload, sealedAt }: Upload, signal: AbortSignal): Promise<void> {
+  async send({ schema, payload, sealedAt }: Upload, signal: AbortSignal, accountingEntity?: string): Promise<void> {
     const body = new FormData();
     body.set('dl_document_name', schema.object);
     body.set('dl_from_logical_id', this.logicalId);
     body.set('dl_instance_count', String(payload.records));
     body.set('decompressed_size', String(payload.bytes));
     body.set('dl_source_publication_date', sealedAt.toISOString());
-    body.set('file', new Blob(payload.zlib(), { type: 'application/octet-stream' }), `${schema.object}.ndjson`);
+    if (accountingEntity) body.set('dl_header_accounting_entity', accountingEntity);
+    body.set('file', new Blob(payload.zlib(), { type: 'application/octet-stream' }), fileNameOf(schema));
     const fix = `Check the logical ID ${this.logicalId}, and that the Data Catalog has ${schema.object}.`;
     await this.service.deliver('/dataobjects', { body, rate, signal }, fix);
   }

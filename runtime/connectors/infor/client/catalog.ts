@@ -11,10 +11,13 @@ const definition = z.record(z.string(), z.unknown());
 const catalogObject = z.object({
   name: z.string().optional(),
   type: z.string().default('JSON'),
-  schema: z.looseObject({
-    properties: z.record(z.string(), definition.catch({})).default({}),
-    required: z.array(z.string()).optional(),
-  }),
+  schema: z
+    .looseObject({
+      properties: z.record(z.string(), definition.catch({})).default({}),
+      required: z.array(z.string()).optional(),
+    })
+    .nullish()
+    .transform((schema) => schema ?? { properties: {} }),
   properties: z
     .looseObject({
       IdentifierPaths: z.array(z.string()).nullish(),
@@ -27,6 +30,8 @@ const catalogObject = z.object({
     .transform((properties) => properties ?? {}),
 });
 export type CatalogObject = z.output<typeof catalogObject>;
+
+type DocumentObject = { name: string; type: 'BOD' | 'ANY'; schema: null; properties: null };
 
 const listing = z.object({ objects: z.array(z.object({ name: z.string() })) });
 
@@ -56,7 +61,7 @@ export class Catalog {
     return (await reply.json(listing)).objects.map(({ name }) => name);
   }
 
-  async put(object: CatalogObject, signal: AbortSignal): Promise<void> {
+  async put(object: CatalogObject | DocumentObject, signal: AbortSignal): Promise<void> {
     const reply = await this.service.call(this.registrationPath, {
       method: 'POST',
       headers: { 'content-type': 'application/json' },

@@ -1,8 +1,10 @@
 import { Blob } from 'node:buffer';
+import { stringify } from 'lossless-json';
 import { FormData } from 'undici';
+import type { BodHeaders } from '../../../formats/reading/bod.js';
 import type { Message } from '../../../model/destination.js';
 import { Rejected } from '../../../model/errors.js';
-import { MESSAGING } from './protocol.js';
+import { fileNameOf, MESSAGING } from './protocol.js';
 import type { Service } from './service.js';
 
 /** The ION Messaging Service, version 3. */
@@ -13,7 +15,7 @@ export class Messaging {
     private readonly localLogicalId: string,
   ) {}
 
-  async send({ id, schema, payload, batch }: Message, signal: AbortSignal): Promise<void> {
+  async send({ id, schema, payload, batch }: Message, signal: AbortSignal, headers?: BodHeaders): Promise<void> {
     if (payload.bytes > MESSAGING.messageBytes) {
       throw new Rejected(
         'MessageTooLarge',
@@ -31,13 +33,14 @@ export class Messaging {
       batchId: batch?.id,
       batchSequence: batch?.sequence,
       batchSize: batch?.size,
+      ...headers,
     };
     const document: Buffer[] = [];
     for await (const lines of payload.ndjson()) document.push(lines);
-    const request = new Blob([JSON.stringify(parameters)], { type: 'application/json' });
+    const request = new Blob([stringify(parameters)!], { type: 'application/json' });
     const body = new FormData();
     body.set('ParameterRequest', request, 'parameters.json');
-    body.set('MessagePayload', new Blob(document, { type: 'application/octet-stream' }), `${schema.object}.ndjson`);
+    body.set('MessagePayload', new Blob(document, { type: 'application/octet-stream' }), fileNameOf(schema));
     const fix = `Check that ION has a connection point ${this.logicalId} that may send the document ${schema.object}.`;
     await this.service.deliver('/service/v3/multipartMessage', { body, signal }, fix);
   }

@@ -40,6 +40,10 @@ export const CATALOG = {
   queryableName: /^[\w. ]+$/,
 };
 
+/** Assumed: no service minds the name of an uploaded file. */
+export const fileNameOf = ({ object, documents }: { object: string; documents?: true }): string =>
+  documents ? object : `${object}.ndjson`;
+
 export const BATCH_INGESTION = {
   rate: perMinute(200),
   messageBytes: 50_000_000,
