@@ -1,4 +1,5 @@
 import type { Connector } from '../../model/connector.js';
+import { documentsAmong } from '../../model/documents.js';
 
 export const files: Connector = {
   connections: {
@@ -20,6 +21,7 @@ export const files: Connector = {
         kind: 'files',
         replay: 'Itself',
         objects: objects.map(({ name }) => name),
+        documents: documentsAmong(objects),
         beyondErasure: 'Remove the rows from the source files too, or a reload brings them back.',
       }),
       open: async (context) => (await import('./source/index.js')).openFiles(context),
@@ -28,8 +30,12 @@ export const files: Connector = {
   destinations: {
     files: {
       connections: ['files', 's3'],
-      traits: ({ format }) => ({ readsBack: true, shape: format }),
-      open: async (context) => (await import('./destination/index.js')).openFiles(context),
+      traits: ({ format, escapeFormulas }) => ({
+        readsBack: true,
+        takesDocuments: true,
+        shape: escapeFormulas ? [format, 'escaped'] : format,
+      }),
+      open: async (context) => (await import('./documents.js')).openFilesAndDocuments(context),
     },
   },
 };

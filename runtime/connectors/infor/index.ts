@@ -1,4 +1,5 @@
 import type { Connector } from '../../model/connector.js';
+import { documentsAmong } from '../../model/documents.js';
 import { referencesOf } from '../../model/references.js';
 
 export const infor: Connector = {
@@ -16,6 +17,7 @@ export const infor: Connector = {
         kind: 'dataLake',
         replay: 'Itself',
         objects: objects.map(({ name }) => name),
+        documents: documentsAmong(objects),
         bringsVariations: true,
       }),
       open: async (context) => (await import('./source/index.js')).openDataLake(context),
@@ -25,6 +27,7 @@ export const infor: Connector = {
     infor: {
       connections: ['infor'],
       traits: ({ changes, connectionRef }) => ({
+        takesDocuments: true,
         readsBack: changes !== 'IonMessaging',
         batchRecords: (resolver) =>
           changes === 'DataLakeIngestion' && resolver.connection(connectionRef, 'infor').infor!.streamingIngestion

@@ -19,6 +19,8 @@ const FORMATS: Record<string, () => Promise<Format>> = {
   parquet: async () => (await import('../../../formats/parquet/format.js')).parquet,
 };
 
+const escapingCsv = async (): Promise<Format> => (await import('../../../formats/writing/csv.js')).escapingCsv;
+
 /** The name of a file's format, from its key. */
 const formatOf = (key: string): string | undefined =>
   /\.(?:(ndjson|csv)(?:\.gz)?|(parquet))$/.exec(key)?.slice(1).find(Boolean);
@@ -26,7 +28,8 @@ const formatOf = (key: string): string | undefined =>
 export async function openFiles(context: FlowContext): Promise<Destination> {
   const spec = context.flow.spec.destination.files!;
   const formatName = spec.format.toLowerCase();
-  const format = await FORMATS[formatName]!();
+  const formats = spec.escapeFormulas ? { ...FORMATS, csv: escapingCsv } : FORMATS;
+  const format = await formats[formatName]!();
   const connection = context.connection(spec.connectionRef, 'files', 's3');
   const store = await openObjectStore(connection, context);
   const compressed = spec.compression !== 'None';
@@ -60,7 +63,7 @@ export async function openFiles(context: FlowContext): Promise<Destination> {
     let count = 0;
     for await (const { key } of store.list(segmentOf(schema.object), signal)) {
       // The flow may have written another format before.
-      const own = await FORMATS[formatOf(key) ?? '']?.();
+      const own = await formats[formatOf(key) ?? '']?.();
       if (!own) continue;
       const before = count;
       for await (const lines of through(key, signal, (file) => own.decode(file, schema)))
