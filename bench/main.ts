@@ -1,5 +1,6 @@
 // npm run bench -- [CASE… | all] [--rows 1000000] [--runs 3]
 import { availableParallelism, machine, totalmem } from 'node:os';
+import { csv, oversizedFiles } from './cases/csv.js';
 import { verifyTables } from './cases/many-verified.js';
 import * as orderLines from './cases/order-lines.js';
 import * as running from './cases/running.js';
@@ -13,6 +14,8 @@ import { CHOSEN, ROWS, RUNS } from './options.js';
 const CASES: Record<string, () => Promise<void>> = {
   load: orderLines.loads,
   changes: orderLines.changes,
+  csv,
+  'oversized-files': oversizedFiles,
   latency: running.latency,
   'ten-times': size.tenTimes,
   'one-transaction': size.oneTransaction,
