@@ -5,6 +5,7 @@ import { parse } from 'lossless-json';
 import { z } from 'zod';
 import { parseJson, Refusal, valid } from '../model/errors.js';
 import { objectName, stepsOf } from '../model/names.js';
+import { isDocumentType } from '../store/catalog.js';
 import type { Services } from './services.js';
 
 const DRAFT_06 = 'http://json-schema.org/draft-06/schema';
@@ -16,21 +17,23 @@ const indicator = z.strictObject({ path, value: z.union([z.string(), z.boolean()
 const registration = z.object({
   name: objectName,
   type: z.enum(['JSON', 'DSV', 'BOD', 'ANY']),
-  schema: z.looseObject({
-    $schema: z
-      .string()
-      .regex(/^https?:\/\/json-schema\.org\/draft-06\/schema#?$/, `must be ${DRAFT_06}#`)
-      .optional(),
-    dialect: z
-      .object({
-        separator: z.string().min(1),
-        enclosingCharacter: z.string(),
-        skipLines: z.int().min(0),
-        headerLine: z.int().min(0),
-      })
-      .partial()
-      .optional(),
-  }),
+  schema: z
+    .looseObject({
+      $schema: z
+        .string()
+        .regex(/^https?:\/\/json-schema\.org\/draft-06\/schema#?$/, `must be ${DRAFT_06}#`)
+        .optional(),
+      dialect: z
+        .object({
+          separator: z.string().min(1),
+          enclosingCharacter: z.string(),
+          skipLines: z.int().min(0),
+          headerLine: z.int().min(0),
+        })
+        .partial()
+        .optional(),
+    })
+    .nullish(),
   properties: z
     .strictObject({
       IdentifierPaths: z.array(path),
@@ -41,7 +44,7 @@ const registration = z.object({
       AdditionalProperties: z.looseObject({}),
     })
     .partial()
-    .optional(),
+    .nullish(),
 });
 const listing = z.object({ name: z.string().max(250).optional(), type: z.string().optional() });
 
@@ -61,7 +64,8 @@ export async function catalogRoutes(app: FastifyInstance, { catalog, credentials
       ...implied,
       ...(parseJson(body, 'The body', approximately) as object),
     });
-    checkSchema(schema);
+    if (schema) checkSchema(schema);
+    else if (!isDocumentType(type)) throw new Refusal(400, `schema: an object of the type ${type} needs one`);
     const existing = catalog.get(name);
     if (existing && existing.type !== type) throw new Refusal(400, `${name} is already registered as ${existing.type}`);
     catalog.put(name, type, body);

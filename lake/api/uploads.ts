@@ -1,7 +1,7 @@
 import type { FastifyRequest } from 'fastify';
 import type { Content } from '../model/content.js';
 import { Refusal } from '../model/errors.js';
-import type { Definition } from '../store/catalog.js';
+import { type Definition, isDocumentType } from '../store/catalog.js';
 
 /** Every part of a multipart body, whatever its type or file name. */
 export async function partsOf(request: FastifyRequest, maxBytes: number): Promise<Map<string, Buffer>> {
@@ -35,8 +35,9 @@ export function required(parts: Map<string, Buffer>, name: string): Buffer {
   return part;
 }
 
-/** For a sender that gives no count: the lines, less those above the data of a delimited file. */
+/** For a sender that gives no count: the lines, less those above the data of a delimited file. A document is one. */
 export function recordsIn({ lines }: Content, definition?: Definition): number {
+  if (isDocumentType(definition?.type)) return 1;
   const { skipLines = 0, headerLine = 0 } = definition?.schema.dialect ?? {};
   return Math.max(0, lines - Math.max(skipLines, headerLine));
 }

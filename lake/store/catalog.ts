@@ -34,6 +34,9 @@ export interface Registered extends Definition {
   lastUpdatedOn: number;
 }
 
+/** Such objects are stored and served, but need no schema and have no records to query. */
+export const isDocumentType = (type: string | undefined): boolean => type === 'BOD' || type === 'ANY';
+
 /** Object names are compared without regard to case, as Compass compares them. */
 export class Catalog {
   constructor(private readonly database: Database) {}
@@ -78,7 +81,8 @@ interface Row {
 }
 
 function registered({ json, updated }: Row): Registered {
-  const definition = JSON.parse(json) as Definition;
+  const given = JSON.parse(json) as Pick<Definition, 'name' | 'type'> & Partial<Definition>;
+  const definition = { ...given, schema: given.schema ?? {}, properties: given.properties ?? {} };
   return { ...definition, subType: subTypeOf(definition), lastUpdatedOn: updated };
 }
 

@@ -17,7 +17,7 @@ import { describe, type Event, eventsOfFlow, readEvent } from '../store/events.j
 import { addRequest, openRequests } from '../store/flows.js';
 import { record } from '../store/recording.js';
 import { consumeRequest, replyOf, replyStatus, takeServing } from './consuming.js';
-import { eventsQuery, MAX_KEY_LENGTH, openApi } from './openapi.js';
+import { documentQuery, eventsQuery, MAX_KEY_LENGTH, openApi } from './openapi.js';
 
 type Spec = PublicationFlow['spec'];
 type TokensOf = (spec: Spec) => (SecretRef | undefined)[];
@@ -82,7 +82,9 @@ export async function api(server: FastifyInstance, { publisher }: { publisher: P
     }
     if (!posted.has(flow))
       posted.set(flow, new PostedRows(flow, new BodyReader(restTables(flow.manifest), flow.context.recordFields)));
-    const { event, rows } = await posted.get(flow)!.accept(request.body ?? Buffer.alloc(0), key);
+    const { event, rows } = await posted
+      .get(flow)!
+      .accept(request.body ?? Buffer.alloc(0), key, valid(documentQuery, request.query));
     return {
       responseStatus: 'SUCCESS',
       eventId: String(event),

@@ -10,6 +10,9 @@ export const eventsQuery = z.strictObject({
   before: z.coerce.number().int().optional(),
 });
 
+const short = z.string().min(1).max(512).optional();
+export const documentQuery = z.object({ object: short, name: short });
+
 const rows = z.array(z.looseObject({}));
 const digits = z.string().regex(/^\d+$/);
 
@@ -103,9 +106,15 @@ export const openApi = {
   paths: {
     '/v1/publications/{flow}/data': {
       post: {
-        summary: 'Publishes rows, all or none. A row with `"_deleted": true` is a delete.',
+        summary: 'Publishes rows, all or none, or one document. A row with `"_deleted": true` is a delete.',
         parameters: [
           flow,
+          parameter(
+            'object',
+            'query',
+            'The object with `format: Document` that the body is for, unless it is the only object.',
+          ),
+          parameter('name', 'query', "The document's name, such as that of its file."),
           parameter('Idempotency-Key', 'header', 'Makes a retry safe for 24 hours.', {
             type: 'string',
             maxLength: MAX_KEY_LENGTH,

@@ -3,6 +3,7 @@ import { LRUCache } from 'lru-cache';
 import { BACKSLASH, CLOSE_BRACE, CLOSE_BRACKET, COMMA, OPEN_BRACE, OPEN_BRACKET, QUOTE } from '../../formats/ascii.js';
 import { eachProperty, skipSpace, textOf, unquote } from '../../formats/decode/json-scan.js';
 import { expectationOf, readValue } from '../../formats/reading/types.js';
+import { rowOfDocument } from '../../model/documents.js';
 import { MAX_BODY_BYTES, MAX_COLUMNS } from '../../model/limits.js';
 import { badRequest } from '../../model/refusal.js';
 import type { Column, RecordFields } from '../../model/schema.js';
@@ -24,7 +25,20 @@ export class BodyReader {
     private readonly fields: RecordFields,
   ) {}
 
-  read(body: Buffer): ValueRows[] {
+  /** The body is a document if `object` is given, or if the flow has nothing but one object of documents. */
+  read(body: Buffer, { object, name }: { object?: string; name?: string } = {}): ValueRows[] {
+    const [only] = this.tables.length === 1 ? this.tables : [];
+    if (object === undefined && !only?.documents) return this.readRows(body);
+    const table = object === undefined ? only : this.tables.find((candidate) => candidate.name === object);
+    if (!table?.documents)
+      throw badRequest(
+        `The flow has no object ${object!.slice(0, 100)} with format: Document. Rows go without ?object.`,
+      );
+    if (body.length === 0) throw badRequest('The document is empty.');
+    return [{ format: 'values', table, count: 1, rows: [rowOfDocument(name ?? table.name, body)] }];
+  }
+
+  private readRows(body: Buffer): ValueRows[] {
     const bytes = body.subarray(0, BOM.length).equals(BOM) ? body.subarray(BOM.length) : body;
     assertJson(bytes);
     const start = skipSpace(bytes, 0);
@@ -35,6 +49,7 @@ export class BodyReader {
       const name = unquote(bytes.toString('utf8', nameStart, nameEnd));
       const table = this.tables.find((candidate) => candidate.name === name);
       if (!table) throw badRequest(`The flow has no object ${name.slice(0, 100)}. Add it to source.rest.objects.`);
+      if (table.documents) throw badRequest(`${name} holds documents. Post each by itself, with ?object=${name}.`);
       batch.push(this.rowsOf(table, rowsAt(bytes, from, name)));
     });
     return batch.filter(({ count }) => count > 0);

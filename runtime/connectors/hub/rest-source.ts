@@ -1,10 +1,11 @@
 import type { PublicationFlow } from '../../../crds/index.js';
 import type { FlowContext } from '../../model/context.js';
+import { DOCUMENTS } from '../../model/documents.js';
 import type { Source, SourceTable } from '../../model/source.js';
 
 /** The declared objects. Callers may send further properties, which become columns of type `any`. */
 export function restTables({ metadata, spec }: PublicationFlow): SourceTable[] {
-  return spec.source.rest!.objects.map(({ name, key = [], columns = [] }) => {
+  return spec.source.rest!.objects.map(({ name, format, key = [], columns = [] }) => {
     const untyped = key.filter((column) => !columns.some((declared) => declared.name === column));
     return {
       name,
@@ -13,6 +14,7 @@ export function restTables({ metadata, spec }: PublicationFlow): SourceTable[] {
       columns: [...untyped.map((column) => ({ name: column, type: 'any' as const })), ...columns],
       key,
       open: true,
+      ...(format === 'Document' && DOCUMENTS),
     };
   });
 }

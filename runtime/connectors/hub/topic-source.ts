@@ -149,9 +149,14 @@ class Subscription implements Reader {
   }
 
   /** Its publishers may differ in their columns, so a transform may name one that some of them lack. */
-  private tableOf({ object, columns, key }: Pick<ObjectSchema, 'object' | 'columns' | 'key'>): SourceTable {
+  private tableOf({
+    object,
+    columns,
+    key,
+    documents,
+  }: Pick<ObjectSchema, 'object' | 'columns' | 'key' | 'documents'>): SourceTable {
     const origin = object === VOID_MARKER.object ? VOID_MARKER.origin : `topic:${this.topic}/${object}`;
-    return { name: object, object, origin, columns, key, open: true, bringsVariations: key.length > 0 };
+    return { name: object, object, origin, columns, key, open: true, bringsVariations: key.length > 0, documents };
   }
 
   /** Every flow whose rows of an object this subscriber has ever read. */

@@ -29,8 +29,10 @@ export interface Headers {
 }
 
 export interface DecodedRecord extends Headers {
-  /** When Sluice wrote it, one JSON record a line. */
+  /** For rows that Sluice wrote, one JSON record a line. */
   document: string;
+  /** The document as it is, for one that is no text in UTF-8. */
+  bytes: Buffer;
 }
 
 /** The data of a Kinesis record: the document, deflated and in Base64, inside ION's JSON wrapper. */
@@ -47,6 +49,6 @@ export function decodeRecord(data: Uint8Array | string): DecodedRecord {
   const wrapper = parse(json, null, exactly) as Partial<Headers> & { document?: { value?: unknown } };
   const value = wrapper?.document?.value;
   if (typeof value !== 'string') throw new TypeError('The record is no ION wrapper: it has no document.value');
-  const document = Buffer.from(inflate(Buffer.from(value, 'base64'))).toString();
-  return { additionalProperties: {}, ...wrapper, document } as DecodedRecord;
+  const bytes = Buffer.from(inflate(Buffer.from(value, 'base64')));
+  return { additionalProperties: {}, ...wrapper, document: bytes.toString(), bytes } as DecodedRecord;
 }

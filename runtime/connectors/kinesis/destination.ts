@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { takingDocuments } from '../../kit/documents.js';
 import type { FlowContext } from '../../model/context.js';
 import type { Destination, Limits } from '../../model/destination.js';
 import { Stalled, Throttled, Transient } from '../../model/errors.js';
-import { RECORD_BYTES, recordsOf, sizeOf } from './documents.js';
+import { RECORD_BYTES, recordOfDocument, recordsOf, sizeOf } from './documents.js';
 import { propertiesProblem } from './properties.js';
 import { type KinesisRecord, KinesisStream } from './stream.js';
 
@@ -25,7 +26,7 @@ export function openKinesis(context: FlowContext): Destination {
   if (problem) throw new Stalled('UnknownProperty', `properties ${problem}.`);
   const connection = context.connection(spec.connectionRef, 'kinesis').kinesis!;
   const stream = new KinesisStream(connection, context);
-  return {
+  const rows: Destination = {
     address: ['kinesis', connection.stream, connection.region ?? '', connection.endpoint ?? ''],
     beyondErasure:
       'Kinesis cannot forget: records stay in the stream until its retention ends, and with its consumers.',
@@ -35,6 +36,12 @@ export function openKinesis(context: FlowContext): Destination {
     send: async (message, signal) => putAll(stream, await recordsOf(message, spec), signal),
     close: async () => stream.close(),
   };
+  return takingDocuments(rows, {
+    async ready(document, message) {
+      const record = await recordOfDocument(document, message, spec);
+      return (signal) => putAll(stream, [record], signal);
+    },
+  });
 }
 
 async function putAll(stream: KinesisStream, queue: KinesisRecord[], signal: AbortSignal): Promise<void> {

@@ -1,12 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { setImmediate } from 'node:timers/promises';
 import type { PublicationFlow } from '../../../crds/index.js';
+import { bodHeadersOf } from '../../formats/reading/bod.js';
+import { confirmBod } from '../../formats/writing/confirm-bod.js';
 import type { Message } from '../../model/destination.js';
+import type { Document } from '../../model/documents.js';
 import { Rejected } from '../../model/errors.js';
 import { slices } from '../../model/lists.js';
 import { linesOf } from '../../model/payload.js';
 import { encodeRecord, type Headers } from './codec.js';
-import { confirmBod } from './confirm-bod.js';
 import type { KinesisRecord } from './stream.js';
 
 export type KinesisDestinationSpec = NonNullable<PublicationFlow['spec']['destination']['kinesis']>;
@@ -31,12 +33,35 @@ export async function recordsOf(message: Message, spec: KinesisDestinationSpec):
     const record = { Data: encodeRecord(headers, Buffer.concat(lines)), PartitionKey: randomUUID() };
     const size = sizeOf(record);
     if (size <= RECORD_BYTES) records.push(record);
-    else if (lines.length === 1) throw tooLarge({ ...headers, messageId: message.id }, size);
+    else if (lines.length === 1) throw tooLarge({ ...headers, messageId: message.id }, size, 'row');
     else documents.push(...divide(lines, Math.ceil((1.1 * size) / RECORD_BYTES)).reverse());
     // Deflating blocks the thread that also reads the source, so let other work run.
     await setImmediate();
   }
   return records;
+}
+
+/** A document is never split. What its BODID says takes the place of the flow's own properties. */
+export async function recordOfDocument(
+  { content }: Document,
+  { id, schema }: Message,
+  spec: KinesisDestinationSpec,
+): Promise<KinesisRecord> {
+  const headers: Headers = {
+    documentName: schema.object,
+    messageId: id,
+    fromLogicalId: spec.logicalId,
+    toLogicalId: spec.localLogicalId,
+    additionalProperties: {
+      documentId: id,
+      source: schema.origin,
+      ...spec.properties,
+      ...(await bodHeadersOf(content)),
+    },
+  };
+  const record = { Data: encodeRecord(headers, content), PartitionKey: randomUUID() };
+  if (sizeOf(record) > RECORD_BYTES) throw tooLarge(headers, sizeOf(record), 'document');
+  return record;
 }
 
 function divide(lines: Buffer[], parts: number): Buffer[][] {
@@ -78,10 +103,12 @@ function highestVariation(lines: Buffer[], field: string): bigint | undefined {
   return highest;
 }
 
-function tooLarge(headers: Headers, bytes: number): Rejected {
+function tooLarge(headers: Headers, bytes: number, what: 'row' | 'document'): Rejected {
   const reason = 'RecordTooLarge';
   const description =
-    `A row of ${headers.documentName} takes ${bytes} bytes compressed, and a Kinesis record holds 1 MB. ` +
-    'Leave its large column out with excludeColumns.';
+    `A ${what} of ${headers.documentName} takes ${bytes} bytes compressed, and a Kinesis record holds 1 MB. ` +
+    (what === 'row'
+      ? 'Leave its large column out with excludeColumns.'
+      : 'Send it another way, and discard this message.');
   return new Rejected(reason, description, confirmBod(headers, reason, description));
 }

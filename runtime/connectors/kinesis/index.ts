@@ -11,7 +11,7 @@ export const kinesis: Connector = {
   destinations: {
     kinesis: {
       connections: ['kinesis'],
-      traits: () => ({}),
+      traits: () => ({ takesDocuments: true }),
       validate({ properties }) {
         const problem = propertiesProblem(properties);
         return problem ? ['properties', problem] : undefined;

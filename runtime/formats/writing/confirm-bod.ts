@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import type { Headers } from './codec.js';
+
+type Headers = { fromLogicalId: string; messageId: string };
 
 const escaped = (text: string): string => text.replace(/[<>&]/g, (character) => `&#${character.charCodeAt(0)};`);
 

@@ -1,6 +1,7 @@
 import { bytes } from '../../../../crds/index.js';
 import { emptying } from '../../../formats/records/erasure.js';
 import { editPayload, renaming } from '../../../formats/records/properties.js';
+import { takingDocuments } from '../../../kit/documents.js';
 import type { FlowContext } from '../../../model/context.js';
 import type { Destination, Limits, Message } from '../../../model/destination.js';
 import type { Erasure } from '../../../model/erasure.js';
@@ -10,6 +11,7 @@ import type { ObjectSchema } from '../../../model/schema.js';
 import { BATCH_INGESTION, MESSAGING, STREAMING } from '../client/protocol.js';
 import type { StreamingIngestion } from '../client/streaming-ingestion.js';
 import { Tenant } from '../client/tenant.js';
+import { documentSender } from './documents.js';
 import { eraseFromLake } from './erase.js';
 import { readBackOf } from './read-back.js';
 import { Registrar } from './registrar.js';
@@ -40,7 +42,7 @@ export function openInfor(context: FlowContext): Destination {
     return eraseFromLake({ retrieval: tenant.retrieval(), batch: batch! }, schema, { ...erasure, edit }, signal);
   }
 
-  return {
+  const rows: Destination = {
     address: ['infor', ...tenant.address()],
     limits: limitsOf(spec, context.microBatching),
     numbersLoads: spec.initialLoad === 'IonMessaging',
@@ -63,6 +65,7 @@ export function openInfor(context: FlowContext): Destination {
       : 'Compass keeps a copy of what it has read. In a tenant, run infor.clear_table for the object.',
     close: async () => streaming?.close(),
   };
+  return takingDocuments(rows, documentSender(tenant, spec));
 }
 
 function limitsOf({ initialLoad, changes, loadMessageSize }: InforDestinationSpec, microBatching: boolean): Limits {

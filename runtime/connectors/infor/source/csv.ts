@@ -1,9 +1,9 @@
 import { CsvError, parse } from 'csv-parse';
 import { z } from 'zod';
 import { jsonNumber } from '../../../formats/encode/portable.js';
-import { findHeader, isBlank, LINE_ENDS } from '../../../formats/reading/header.js';
-import { Flaw, foldName, MAX_ROW_BYTES } from '../../../formats/reading/records.js';
-import { peek, textOf, through } from '../../../formats/reading/text.js';
+import { findLayout, LINE_ENDS } from '../../../formats/reading/layout.js';
+import { Flaw, foldName, isBlank, MAX_ROW_BYTES } from '../../../formats/reading/records.js';
+import { inflated, peek, textOf, through } from '../../../formats/reading/text.js';
 import type { Column } from '../../../model/schema.js';
 import type { CatalogObject } from '../client/catalog.js';
 import { type Block, unreadable } from './ndjson.js';
@@ -66,9 +66,9 @@ export async function* csvBlocks(chunks: AsyncGenerator<Buffer>, id: string, lay
 
 async function* cellsOf(chunks: AsyncGenerator<Buffer>, id: string, dialect: Dialect): AsyncGenerator<Cells> {
   try {
-    const { head, all } = await peek(textOf(chunks), SAMPLE_LENGTH);
+    const { head, all } = await peek(textOf(inflated(chunks)), SAMPLE_LENGTH);
     // If the Catalog gives no dialect, the delimiter and the header are detected from the text.
-    const found = dialect.separator ? undefined : findHeader(head.join(''), []);
+    const found = dialect.separator ? undefined : findLayout(head.join(''), { expected: [], header: true });
     const parser = parse({
       delimiter: dialect.separator ?? found?.delimiter,
       from_line: 1 + (found?.linesAbove ?? 0),

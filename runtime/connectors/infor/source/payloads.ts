@@ -1,6 +1,7 @@
 import { Readable } from 'node:stream';
 import { microsOf } from '../../../formats/encode/instants.js';
 import { digest } from '../../../model/digest.js';
+import { DOCUMENTS } from '../../../model/documents.js';
 import { Stalled } from '../../../model/errors.js';
 import type { Column } from '../../../model/schema.js';
 import type { JsonRows, SourceTable } from '../../../model/source.js';
@@ -8,6 +9,7 @@ import { scoped } from '../../../model/waiting.js';
 import { named, type Retrieval } from '../client/retrieval.js';
 import { csvBlocks, type CsvLayout, dialectOf } from './csv.js';
 import { assertReadable, shapeOf } from './definition.js';
+import { documentOf, holdsDocuments } from './documents.js';
 import type { Input, Pass, Setting } from './input.js';
 import { type Block, ndjsonBlocks, ranked } from './ndjson.js';
 import { type Open, Position, TAKEN } from './position.js';
@@ -48,8 +50,10 @@ export class Payloads implements Input {
     const ownName = /dl_document_name\s+eq\s+['"]([^'"]+)['"]/.exec(filter.join())?.[1];
     const from = ownName && !ownName.includes('*') ? ownName : object.name;
     const definition = await tenant.catalog().get(from, signal);
-    assertReadable(this.setting, from, definition);
     this.filter = ownName ? filter : [named(definition?.name ?? from), ...filter];
+    if (holdsDocuments(object, definition))
+      return { ...tableOf(this.setting, { from, columns: [], key: [], stamps: [] }), ...DOCUMENTS };
+    assertReadable(this.setting, from, definition);
     const { incoming, ...shape } = shapeOf(this.setting, from, definition);
     this.incoming = incoming;
     const columns = spec.function === 'queryAll' ? [...shape.columns, DOCUMENT_DATE] : shape.columns;
@@ -91,9 +95,13 @@ export class Payloads implements Input {
         const open = await position.open(page);
         const corrupt = open.find((each) => each.corrupt);
         if (corrupt) pass.warn(`${this.name}: data objects marked as corrupt are left out, such as ${corrupt.id}.`);
+        const sound = open.filter((each) => !each.corrupt);
+        if (table.documents) {
+          for (const each of sound) await this.takeDocument(pass, table, position, each);
+          continue;
+        }
         const fetch = (each: Open): Promise<Fetched> => this.fetch(each, signal);
-        const sound = Readable.from(open.filter((each) => !each.corrupt));
-        for await (const fetched of sound.map(fetch, { concurrency: FETCHES_AT_ONCE })) {
+        for await (const fetched of Readable.from(sound).map(fetch, { concurrency: FETCHES_AT_ONCE })) {
           table = await this.take(pass, table, position, fetched as Fetched);
         }
       }
@@ -132,6 +140,12 @@ export class Payloads implements Input {
     const variation = this.incoming?.variation;
     const rest = variation === undefined ? blocks : ranked(blocks, object.id, variation);
     return { object, first: await rest.next(), rest };
+  }
+
+  private async takeDocument(pass: Pass, table: SourceTable, position: Position, object: Open): Promise<void> {
+    const row = await documentOf(this.retrieval.read(object.id, pass.signal), object.id);
+    const remember = position.reach(object, TAKEN);
+    await pass.stage(table, { rows: [{ format: 'values', table, count: 1, rows: [row] }], remember });
   }
 
   /** Stages a data object, from where an earlier reader left it. Returns the table, which a CSV header may widen. */

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { PositionLost, SluiceError, Stalled } from '../../../model/errors.js';
-import type { Batch, Feed, JsonRows, Reader, SourceTable } from '../../../model/source.js';
+import type { Batch, Feed, Reader, SourceTable } from '../../../model/source.js';
 import type { Input, Pass } from './input.js';
 
 const FORMAT = 1;
@@ -96,8 +96,9 @@ export class LakeReader implements Reader {
     const mended = this.refused.delete(table.name);
     if (this.keep(table) || mended) await this.declare();
     this.gathered.push(batch);
-    const rows = this.gathered.flatMap((each) => each.rows ?? []) as JsonRows[];
-    const bytes = rows.reduce((sum, each) => sum + each.bytes.length, 0);
+    const rows = this.gathered.flatMap((each) => each.rows ?? []);
+    // What comes as values is a document, which may be large and goes alone.
+    const bytes = rows.reduce((sum, each) => sum + ('bytes' in each ? each.bytes.length : Infinity), 0);
     if (this.gathered.length >= GATHERED.batches || bytes >= GATHERED.bytes) this.flush();
     await this.feed.ready();
   }
