@@ -82,6 +82,15 @@ spec:
                 - rule: "!has(self.source.dataLake) || has(self.destination.database) || self.source.dataLake.objects.all(object, !has(object.adopt) || !object.adopt)"
                   message: adopt needs a database destination
                   fieldPath: .destination
+                - rule: has(self.destination.infor) || has(self.destination.kinesis) || has(self.destination.files) || has(self.destination.topic) || !has(self.source.files) || self.source.files.objects.all(object, !has(object.format) || object.format != 'Document')
+                  message: "format: Document needs an infor, kinesis, files or topic destination"
+                  fieldPath: .destination
+                - rule: has(self.destination.infor) || has(self.destination.kinesis) || has(self.destination.files) || has(self.destination.topic) || !has(self.source.rest) || self.source.rest.objects.all(object, !has(object.format) || object.format != 'Document')
+                  message: "format: Document needs an infor, kinesis, files or topic destination"
+                  fieldPath: .destination
+                - rule: has(self.destination.infor) || has(self.destination.kinesis) || has(self.destination.files) || has(self.destination.topic) || !has(self.source.dataLake) || self.source.dataLake.objects.all(object, !has(object.format) || object.format != 'Document')
+                  message: "format: Document needs an infor, kinesis, files or topic destination"
+                  fieldPath: .destination
               description: What is published, where to, and when.
               properties:
                 publisherRef:
@@ -363,6 +372,9 @@ spec:
                         - rule: self.__function__ == 'queryAll' || self.objects.all(object, !has(object.adopt) || !object.adopt)
                           message: "adopt needs function: queryAll"
                           fieldPath: .objects
+                        - rule: self.__function__ != 'query' || self.objects.all(object, !has(object.format))
+                          message: "function: query gives rows; read documents with function: queryAll"
+                          fieldPath: .objects
                       description: Objects of an Infor Data Lake.
                       properties:
                         connectionRef:
@@ -402,6 +414,10 @@ spec:
                             type: object
                             required:
                               - name
+                            x-kubernetes-validations:
+                              - rule: "!has(self.format) || self.format != 'Document' || !has(self.key) && !has(self.columns)"
+                                message: "format: Document takes neither key nor columns"
+                                fieldPath: .format
                             properties:
                               name:
                                 type: string
@@ -457,6 +473,11 @@ spec:
                                       type: integer
                                       minimum: 0
                                       maximum: 1000
+                              format:
+                                description: Read each data object byte for byte. The default for the types BOD and ANY.
+                                type: string
+                                enum:
+                                  - Document
                               filter:
                                 description: A filter on the properties of data objects. Not for `query`.
                                 type: string
@@ -481,7 +502,7 @@ spec:
                       required:
                         - connectionRef
                         - objects
-                      description: CSV, NDJSON and JSON files, gzipped or not.
+                      description: CSV, JSON, XML and Excel files, or documents of any type.
                       properties:
                         connectionRef:
                           type: object
@@ -507,6 +528,16 @@ spec:
                             required:
                               - name
                               - pattern
+                            x-kubernetes-validations:
+                              - rule: "!has(self.format) || self.format != 'Document' || !has(self.key) && !has(self.columns)"
+                                message: "format: Document takes neither key nor columns"
+                                fieldPath: .format
+                              - rule: "!has(self.format) || self.format != 'Xml' || has(self.rowPath)"
+                                message: "format: Xml needs rowPath, the element that is a row"
+                                fieldPath: .rowPath
+                              - rule: "!has(self.format) || self.format != 'Document' || !has(self.mode) || self.mode != 'Replace'"
+                                message: documents replace nothing; remove mode
+                                fieldPath: .mode
                             properties:
                               name:
                                 type: string
@@ -567,6 +598,77 @@ spec:
                                 minLength: 1
                                 maxLength: 4096
                                 description: The files that hold its rows, such as `invoice*.csv`.
+                              format:
+                                description: By default, what a file shows itself to be. A `Document` travels byte for byte.
+                                type: string
+                                enum:
+                                  - Csv
+                                  - Json
+                                  - Xml
+                                  - Xlsx
+                                  - Document
+                              mode:
+                                description: With `Merge`, the default, each file adds and changes rows. With `Replace`, the newest is the table.
+                                type: string
+                                enum:
+                                  - Merge
+                                  - Replace
+                              orderBy:
+                                description: "Which of two files is the newer: by default the one written last, or the one whose name sorts last."
+                                type: string
+                                enum:
+                                  - Time
+                                  - Name
+                              encoding:
+                                description: Such as `windows-1252`. By default UTF-8, or what the file declares.
+                                type: string
+                                minLength: 1
+                                maxLength: 512
+                              delimiter:
+                                description: What stands between the values of a CSV file. By default, found from its first rows.
+                                type: string
+                                maxLength: 8
+                                pattern: ^[^\r\n]+$
+                              quote:
+                                description: The character that encloses values in a CSV file, or `None`. By default `"`.
+                                type: string
+                                maxLength: 4
+                                pattern: ^(None|[!-~]?)$
+                              header:
+                                description: Whether a table begins with its column names. If not, `columns` names them in order.
+                                type: boolean
+                              totalRow:
+                                description: Whether the last row of a table holds totals, and is left out.
+                                type: boolean
+                              decimalMark:
+                                description: For declared numbers. By default, what their values show.
+                                type: string
+                                enum:
+                                  - "."
+                                  - ","
+                              dateFormat:
+                                description: For declared dates and times, such as `DD/MM/YYYY`. By default, what their values show.
+                                type: string
+                                maxLength: 32
+                                pattern: ^((YYYY|yyyy|YY|yy|MMM|MM|M|DD|dd|D|d)[-./, ]{0,2}){3}$
+                              nullValues:
+                                description: Values that stand for null, such as `NULL` or `n/a`.
+                                maxItems: 100
+                                type: array
+                                items:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 512
+                              sheet:
+                                description: The name of the sheet to read in a workbook.
+                                type: string
+                                minLength: 1
+                                maxLength: 512
+                              rowPath:
+                                description: "Where the rows are: an XML element such as `DataArea/ItemMaster`, or a JSON property such as `data`."
+                                type: string
+                                minLength: 1
+                                maxLength: 4096
                         settleTime:
                           default: 5s
                           description: How long a file in a directory must be left alone before it is taken.
@@ -628,6 +730,10 @@ spec:
                             type: object
                             required:
                               - name
+                            x-kubernetes-validations:
+                              - rule: "!has(self.format) || self.format != 'Document' || !has(self.key) && !has(self.columns)"
+                                message: "format: Document takes neither key nor columns"
+                                fieldPath: .format
                             properties:
                               name:
                                 type: string
@@ -683,6 +789,11 @@ spec:
                                       type: integer
                                       minimum: 0
                                       maximum: 1000
+                              format:
+                                description: The body of each request travels byte for byte.
+                                type: string
+                                enum:
+                                  - Document
                 transforms:
                   default: []
                   description: Applied in this order.
@@ -873,6 +984,9 @@ spec:
                           enum:
                             - Gzip
                             - None
+                        escapeFormulas:
+                          description: "For `Csv`: put an apostrophe before text that a spreadsheet would take for a formula."
+                          type: boolean
                     database:
                       type: object
                       required:

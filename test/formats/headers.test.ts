@@ -51,7 +51,6 @@ test('an uneven row makes a file bad, and does not have it read with another del
 test('a header that may as well be a row or a title makes a file bad', async () => {
   const files = {
     amounts: 'amount\n1,5\n2,5\n3,5\n',
-    index: ',name\n0,a\n1,b\n',
     labels: ',name\nx,a\ny,b\n',
     people: 'name\nAcme\nSmith, J\nDoe, A\n',
     title: 'Invoices, March 2026\nid,name\n1,a\n2,b\n',

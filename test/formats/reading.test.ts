@@ -1,34 +1,7 @@
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { type FileObject, startingColumns } from '../../runtime/connectors/files/source/columns.js';
-import { Content } from '../../runtime/connectors/files/source/content.js';
-import type { ObjectStore, StoredFile } from '../../runtime/kit/object-stores/object-store.js';
-import { run, tableOf, values } from '../transform/support.js';
-
-type Declared = Partial<FileObject>;
-
-/** The records of a file whose bytes arrive `chunkSize` at a time. */
-async function read(key: string, data: string | Buffer, declared: Declared = {}, chunkSize = 65_536) {
-  const bytes = Buffer.from(data);
-  const store = {
-    async *read() {
-      for (let at = 0; at < bytes.length; at += chunkSize) yield bytes.subarray(at, at + chunkSize);
-    },
-  };
-  const object = { name: 'invoice', pattern: '*', ...declared };
-  const content = new Content(
-    store as unknown as ObjectStore,
-    { key } as StoredFile,
-    object,
-    startingColumns(object, []),
-  );
-  const rows = [];
-  for await (const batch of content.batches(new AbortController().signal)) rows.push(...batch);
-  const { columns } = content;
-  return (await run(tableOf({}, { columns }), values(rows.map((row) => columns.map((_, at) => row[at] ?? null)))))
-    .lines;
-}
+import { type Declared, read } from './support.js';
 
 const CLEAN = 'id,name,zip\n1,"Müller, ""A""",01234\n2,,00501\n';
 const RECORDS = ['{"id":"1","name":"Müller, \\"A\\"","zip":"01234"}', '{"id":"2","name":null,"zip":"00501"}'];
@@ -44,6 +17,10 @@ describe.each([
     ['gzipped', gzipSync(CLEAN)],
     ['with a BOM and CRLF', `\ufeff${CLEAN.replaceAll('\n', '\r\n')}`],
     ['with CR and no last line end', CLEAN.replaceAll('\n', '\r').trimEnd()],
+    ['in UTF-16', Buffer.from(`\ufeff${CLEAN}`, 'utf16le')],
+    ['in big-endian UTF-16', Buffer.from(`\ufeff${CLEAN}`, 'utf16le').swap16()],
+    ['with a delimiter ending only the rows', CLEAN.replaceAll(/(\d)\n/g, '$1,\n')],
+    ['as sqlcmd writes it', `${CLEAN.replace('\n', '\n--,----,---\n')}\n(2 rows affected)\n`],
     ['with semicolons', withDelimiter(';')],
     ['with tabs', withDelimiter('\t')],
     ['with a space after each comma', withDelimiter(', ')],
@@ -94,10 +71,15 @@ test('any text survives CSV and JSON, cut at any byte', async () => {
       const files = {
         'a.csv': `id,note\n${rows.map(({ id, note }) => `${id},"${note.replaceAll('"', '""')}"\n`).join('')}`,
         'a.json': JSON.stringify(rows, null, 2),
+        'b.json': JSON.stringify({ page: { of: [1, '}'] }, data: rows, next: null }, null, 1),
         'a.txt': rows.map((row) => JSON.stringify(row)).join('\n'),
       };
       for (const [key, data] of Object.entries(files)) {
-        expect((await read(key, data, {}, chunkSize)).map((line) => JSON.parse(line))).toEqual(rows);
+        expect(
+          (await read(key, data, { header: true, quote: '"', totalRow: false, delimiter: ',' }, chunkSize)).map(
+            (line) => JSON.parse(line),
+          ),
+        ).toEqual(rows);
       }
     }),
   );
@@ -130,13 +112,10 @@ test.each([
 });
 
 test.each([
-  ['integer', '1.000', {}],
   ['integer', '1.23457E+15', {}],
   ['integer', '9223372036854775808', {}],
-  ['decimal', '1,234', {}],
   ['decimal', '1.005', { precision: 5, scale: 2 }],
   ['decimal', '1000', { precision: 5, scale: 2 }],
-  ['date', '01/02/2026', {}],
   ['date', '2026-02-29', {}],
   ['timestamp', '2026-01-02T03:04:05+02:00', {}],
   ['binary', 'not base64', {}],
@@ -151,13 +130,13 @@ test.each([
   ['a.csv', 'id,name,zip\r\n1,"a\r\nb",3\r\n2,b\r\n', 4, 'the row has 2 values, but the header on line 1 has 3'],
   ['a.csv', 'Title\n\nid,name,zip\n1,Acme, Inc.,\n', 4, 'the row has 4 values'],
   ['a.csv', 'id,name,zip\n1,a,2\n2,"b,3\n3,c,4\n', 3, 'a quote is never closed'],
-  ['a.csv', 'id,name,zip\n1,3/4" hose,2\n', 2, 'a quote stands inside a value'],
+  ['a.csv', 'id,name,zip\n1,"3/4" hose,2\n', 2, 'goes on after its closing quote'],
   ['a.csv', 'id,name,zip\n1,a,2\n,Total,2\n', 3, 'the key id is empty'],
   ['a.csv', 'id,name,postcode\n1,a,2\n', 1, 'the header lacks zip'],
-  ['a.csv', 'id,name,zip,Name\n1,a,2,b\n', 2, 'columns 2 and 4 have the name name'],
+  ['a.ndjson', '{"id":1,"name":"a","Name":"b"}', 1, 'columns 2 and 3 have the name name'],
   ['a.csv', 'id,name,zip,\n1,a,2,b\n', 2, 'column 4 has a value, but no name'],
-  ['a.csv', Buffer.from(CLEAN, 'latin1'), 2, 'not UTF-8'],
-  ['a.csv', Buffer.from(`\ufeff${CLEAN}`, 'utf16le'), 1, 'not UTF-8'],
+  ['a.csv', Buffer.from(CLEAN, 'latin1'), 2, 'not UTF-8. Set encoding'],
+  ['a.csv', Buffer.from('id,name,zip\n', 'utf16le'), 1, 'Set encoding'],
   ['a.csv.gz', gzipSync(CLEAN).subarray(0, -9), undefined, 'cut short'],
   ['a.ndjson', '{"id":1}\n{"id":2,}\n', 2, 'not valid JSON'],
   ['a.ndjson', '{"id":1}\n{"id":2', 2, 'never closed'],

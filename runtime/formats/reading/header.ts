@@ -1,123 +1,106 @@
-import { parse } from 'csv-parse/sync';
-import { Flaw, foldName, lineBreaksIn } from './records.js';
+import { derivedName, Flaw, foldName, isBlank, type Reading } from './records.js';
 
-const DELIMITERS = [',', ';', '\t', '|'];
-const SAMPLE_ROWS = 100;
+/** How many rows at the top of a file are searched for its header. */
+export const SAMPLE_ROWS = 100;
 
-export const LINE_ENDS = ['\r\n', '\n', '\r'];
+const YEAR = /^(19|20)\d\d$/;
+const NUMBER = /^[-+]?\d[\d.,]*$/;
+const NAME_THEM = "Declare the object's key or columns";
 
-/** How a CSV file is laid out. */
-export interface Header {
-  delimiter: string;
-  /** A space follows each delimiter, and is no part of the value. */
-  spaced: boolean;
-  /** The lines above the header: a title, export details. */
-  linesAbove: number;
+export const filledIn = (cells: string[]): number => cells.filter((cell) => !isBlank(cell)).length;
+export const isFilled = (cells: string[]): boolean => !cells.every(isBlank);
+export const hasNumber = (cells: string[]): boolean => cells.some((cell) => NUMBER.test(cell.trim()));
+
+/** The same for values of one kind, such as two amounts, two dates or two order numbers. */
+export function shapeOf(cell: string): string {
+  const text = cell.trim().slice(0, 100);
+  if (NUMBER.test(text)) return '9';
+  if (/^(true|false)$/i.test(text)) return 'true';
+  return /^[^\s@]+@[^\s@]+\.\w+$/.test(text) ? '@' : text.replaceAll(/\d+/g, '9');
 }
 
-interface Candidate extends Header {
-  cells: string[];
-  /** The rows before and after it, blank ones too, but not Excel's `sep=` line. */
-  above: string[][];
-  below: string[][];
-  /** The rows below have as many cells. */
-  regular: boolean;
-  /** For each line that is not blank, by its number from 0: whether the delimiter divides its row. */
-  divided: Map<number, boolean>;
+/** The name of a column that the file does not name. */
+export const positionalName = (at: number): string => `column_${at + 1}`;
+
+/** A name for each cell of a header, or undefined for an empty one. A repeated name gets a number: `price`, `price_2`. */
+export function namesOf(cells: string[], line: number, reading: Reading): (string | undefined)[] {
+  const taken = new Set(cells.map(foldName));
+  const counts = new Map<string, number>();
+  return cells.map((cell) => {
+    if (isBlank(cell)) return undefined;
+    const name = cell.trim();
+    let count = (counts.get(foldName(name)) ?? 0) + 1;
+    while (count > 1 && taken.has(foldName(`${name}_${count}`))) count++;
+    counts.set(foldName(name), count);
+    return count === 1 ? name : derivedName(name, count, line, reading);
+  });
 }
 
-export const isBlank = (cell: string): boolean => cell.trim() === '';
-const isFilled = (cells: string[]): boolean => !cells.every(isBlank);
-const isSpaced = (cells: string[]): boolean => cells.length > 1 && cells.slice(1).every((cell) => cell.startsWith(' '));
-const hasNumber = (cells: string[]): boolean => cells.some((cell) => /^\s*[-+]?\d[\d.,]*\s*$/.test(cell));
-
-function candidateOf(sample: string, delimiter: string, isHeader: (cells: string[]) => boolean): Candidate | undefined {
-  const options = {
-    delimiter,
-    record_delimiter: LINE_ENDS,
-    relax_column_count: true,
-    relax_quotes: true,
-    to: SAMPLE_ROWS,
-  };
-  // The sample may end inside a quoted value.
-  const rows = parse(sample, { ...options, skip_records_with_error: true });
-  const at = rows.findIndex(isHeader);
-  const cells = rows[at];
-  if (cells === undefined) return undefined;
-  const lines = rows.flatMap((row) => Array.from({ length: 1 + lineBreaksIn(row.join()) }, () => row));
-  return {
-    delimiter,
-    spaced: isSpaced(cells),
-    linesAbove: lines.indexOf(cells),
-    cells,
-    above: rows.slice(0, at).filter(([first]) => first !== 'sep='),
-    below: rows.slice(at + 1),
-    regular: rows.slice(at).every((row) => row.length === cells.length || row.every(isBlank)),
-    divided: new Map(lines.flatMap((row, line) => (row.every(isBlank) ? [] : [[line, row.length > 1]]))),
-  };
+/** The expected names that a row lacks. */
+export function missingIn(cells: string[], expected: string[]): string[] {
+  if (expected.length === 0) return [];
+  const bare = cells.map((cell) => cell.trim().replace(/^"(.*)"$/, '$1'));
+  const names = new Set(namesOf(bare, 0, { expected }).map((name, at) => foldName(name ?? positionalName(at))));
+  return expected.filter((name) => !names.has(foldName(name)));
 }
 
-/** For the header and each line below it: whether the delimiter divides it. */
-const tableLines = ({ divided, linesAbove }: Candidate): boolean[] =>
-  [...divided].flatMap(([line, isDivided]) => (line < linesAbove ? [] : isDivided));
-
-function bestOf(
-  sample: string,
-  isHeader: (cells: string[]) => boolean,
-  delimiters = DELIMITERS,
-): Candidate | undefined {
-  const candidates = delimiters.flatMap((delimiter) => candidateOf(sample, delimiter, isHeader) ?? []);
-  // A candidate is only a row if one higher up also divides its line. Decimal commas can make rows look regular.
-  const isRow = ({ linesAbove }: Candidate): boolean =>
-    candidates.some((other) => other.linesAbove < linesAbove && other.divided.get(linesAbove));
-  return candidates
-    .filter((candidate) => !isRow(candidate))
-    .sort((a, b) => +b.regular - +a.regular || a.linesAbove - b.linesAbove || b.cells.length - a.cells.length)[0];
+/** Where a table of several columns begins: at the row with the expected names, or the first that is more than a title. */
+export function tableStartIn(rows: string[][], { expected, header }: Reading): number {
+  if (header === false) return rows.findIndex(isFilled);
+  return rows.findIndex((cells, at) => {
+    // pandas gives the column of its row numbers no name.
+    const isIndexed =
+      cells.length === 2 &&
+      isBlank(cells[0]!) &&
+      (header || expected.length > 0 || /^\d+$/.test(rows[at + 1]?.[0] ?? ''));
+    return filledIn(cells) > (isIndexed ? 0 : 1) && missingIn(cells, expected).length === 0;
+  });
 }
 
-/** One column is the likelier reading if the delimiter is in just some of its values. */
-function isOneColumn(list: Candidate, table: Candidate): boolean {
-  const lines = tableLines(table);
-  return list.regular && list.linesAbove < table.linesAbove && 2 * lines.filter(Boolean).length <= lines.length;
+/** Where a single column begins. */
+export function listStartIn(rows: string[][], { expected, header }: Reading): number {
+  return rows.findIndex((cells) => isFilled(cells) && (header === false || missingIn(cells, expected).length === 0));
 }
 
-/** Throws if the header is uncertain. A wrong guess would drop rows as a title, or take a title for the names. */
-function refuseDoubt(table: Candidate): void {
-  const { cells, above, below, spaced, linesAbove, divided } = table;
-  const [before = [], after] = [above.at(-1), below.find(isFilled)];
-  const mayBeLastValue = tableLines(table).length === 1 && divided.size > 2;
-  // This happens below a header with an unnamed column, or in a single column of values like "Smith, J".
-  const mayBeSecondRow = cells.length === 2 && isFilled(before) && (spaced || before.length === 2);
-  const mayBeRow = mayBeLastValue || mayBeSecondRow || (above.some(isFilled) && hasNumber(cells));
-  const mayBeTitle = spaced && after?.length === cells.length && !isSpaced(after) && !hasNumber(after);
-  if (!mayBeRow && !mayBeTitle) return;
-  const other = mayBeRow ? 'a row of values' : 'a title';
-  throw new Flaw(linesAbove + 1, `this may be the header, or ${other}. Declare the object's key or columns`);
-}
-
-const namesIn = (cells: string[]): string[] => cells.map((cell) => foldName(cell.trim().replace(/^"(.*)"$/, '$1')));
-
-/**
- * Finds the header in the first lines of a file: the row that has the `expected` names or, where none are declared,
- * the first row with more than a title in it.
- */
-export function findHeader(sample: string, expected: string[]): Header {
-  const wanted = expected.map(foldName);
-  const filled = (cells: string[]): number => cells.filter((cell) => !isBlank(cell)).length;
-  const hasWanted = (cells: string[]): boolean => wanted.every((name) => namesIn(cells).includes(name));
-
-  const table = bestOf(sample, (cells) => filled(cells) > 1 && hasWanted(cells));
-  const list = bestOf(sample, (cells) => filled(cells) > 0 && hasWanted(cells), [',']);
-  const header = list && (!table || isOneColumn(list, table)) ? list : table;
-  if (table && header === table && expected.length === 0) refuseDoubt(table);
-  if (header) return header;
-  // The file is empty, or has a flaw that reading it will name.
-  if (expected.length === 0 || isBlank(sample)) return { delimiter: ',', spaced: false, linesAbove: 0 };
-
-  const nearest = bestOf(sample, (cells) => wanted.some((name) => namesIn(cells).includes(name)));
-  const missing = expected.filter((name) => !namesIn(nearest?.cells ?? []).includes(foldName(name)));
-  throw new Flaw(
-    (nearest?.linesAbove ?? 0) + 1,
-    `the header lacks ${missing.join(', ')}. Add that to the file, or change the object's key and columns`,
+export function lacking(line: number, missing: string[]): Flaw {
+  return new Flaw(
+    line,
+    `the header lacks ${missing.join(', ')}. Add that to the file, or change the object's key and columns. ` +
+      'If the file has no header, set header: false',
   );
 }
+
+export const mayBe = (line: number, other: string): Flaw =>
+  new Flaw(line, `this may be the header, or ${other}. ${NAME_THEM}`);
+
+/** Throws if the row at `at` may be no header. Taking it for one would lose a row, or publish names as values. */
+export function refuseDoubtfulHeader(rows: string[][], at: number, line: number, reading: Reading): void {
+  if (reading.expected.length > 0 || reading.header === false) return;
+  const cells = rows[at]!;
+  const below = rows.slice(at + 1).filter((row) => isFilled(row) && row.join() !== cells.join());
+  if (reading.header === undefined && cells.some((_, column) => isLikeValues(cells, column, below))) {
+    throw new Flaw(
+      line,
+      'this may be the header, or a row of values. Set header: true, or set header: false and name the columns in columns',
+    );
+  }
+  if (reading.header === undefined && rows.slice(0, at).some(isFilled) && hasNumber(cells))
+    throw mayBe(line, 'a row of values');
+  const [next = []] = below;
+  const hasGap = cells.some((cell, column) => column > 0 && isBlank(cell) && !isBlank(next[column] ?? ''));
+  if (hasGap && filledIn(next) > filledIn(cells) && !hasNumber(next)) throw mayBe(line, 'a row of headings above it');
+}
+
+function isLikeValues(cells: string[], column: number, below: string[][]): boolean {
+  const cell = cells[column]!.trim();
+  const values = below.map((row) => row[column]?.trim() ?? '').filter(Boolean);
+  if (cell === '') return false;
+  // A report has a column for each year.
+  if (column > 0 && YEAR.test(cell)) return values.some((value) => YEAR.test(value)) && !values.some(isOtherNumber);
+  if (NUMBER.test(cell)) return true;
+  const shape = shapeOf(cell);
+  if (values.length === 0) return /^9\W9\W9/.test(shape);
+  return values.some((value) => shapeOf(value) === shape);
+}
+
+const isOtherNumber = (value: string): boolean => NUMBER.test(value) && !YEAR.test(value);

@@ -1,10 +1,33 @@
-import { MAX_RECORD_BYTES } from '../../model/limits.js';
+import { MAX_COLUMNS, MAX_RECORD_BYTES } from '../../model/limits.js';
 
-/** One row as a file has it. CSV values are text and JSON values are JSON. */
+/** What a value is written in, if it is not plain text. A `number` has a decimal point, whatever the file's text has. */
+export type Form = 'json' | 'number' | undefined;
+
+/** One row as a file has it. */
 export interface FileRecord {
   line: number;
-  names: string[];
-  values: (string | null)[];
+  /** Undefined for a cell that belongs to no column. */
+  names: (string | undefined)[];
+  /** An empty one is null. */
+  values: string[];
+  forms?: Form[];
+}
+
+/** What the manifest says about how to read a file. */
+export interface Reading {
+  /** The key and the declared columns. */
+  expected: string[];
+  key?: string[];
+  columns?: { name: string }[];
+  /** The columns that transforms exclude or hash, and all that they name. */
+  transformed?: { hidden: string[]; named: string[] };
+  encoding?: string;
+  delimiter?: string;
+  quote?: string;
+  header?: boolean;
+  totalRow?: boolean;
+  sheet?: string;
+  rowPath?: string;
 }
 
 /** Why a file cannot be taken. It names places and columns, never a value. */
@@ -23,11 +46,34 @@ export const MAX_ROW_BYTES = MAX_RECORD_BYTES - 2 ** 20;
 export const oversized = (line: number): Flaw =>
   new Flaw(line, `the row is larger than ${MAX_ROW_BYTES / 2 ** 20} MiB, or a quote is never closed`);
 
-export function lineBreaksIn(text: string): number {
-  return text.match(/\r\n?|\n/g)?.length ?? 0;
+export const tooWide = (line: number): Flaw => new Flaw(line, `the object would have more than ${MAX_COLUMNS} columns`);
+
+export const isBlank = (cell: string): boolean => cell.trim() === '';
+
+/** Builds nothing, since the text may be a row of many megabytes. */
+export function occurrences(text: string, part: string): number {
+  let count = 0;
+  for (let at = text.indexOf(part); at >= 0; at = text.indexOf(part, at + part.length)) count++;
+  return count;
 }
+
+export const lineBreaksIn = (text: string): number =>
+  occurrences(text, '\n') + occurrences(text, '\r') - occurrences(text, '\r\n');
 
 /** A name in a form for comparing: in lower case, and with spaces and underscores made alike. */
 export function foldName(name: string): string {
   return name.normalize().trim().toLowerCase().replaceAll(/[\s_]/g, '_');
+}
+
+export const isAmong = (name: string, names: string[] = []): boolean =>
+  names.some((other) => foldName(other) === foldName(name));
+
+/** The name of a further column that comes from the column `base`. Throws if it would get past what holds `base` back. */
+export function derivedName(base: string, suffix: string | number, line: number, { transformed }: Reading): string {
+  const name = `${base}_${suffix}`;
+  if (!isAmong(base, transformed?.hidden) || isAmong(name, transformed?.named)) return name;
+  throw new Flaw(
+    line,
+    `${base} is held back, and the file has more of it, as ${name}. Add that to excludeColumns, hashColumns or publishColumns`,
+  );
 }

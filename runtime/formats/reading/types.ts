@@ -19,7 +19,8 @@ function readBoolean(text: string): string | undefined {
 
 /** Refuses `1.000`, which may mean a thousand, and `1.2E+15`, from which a spreadsheet has dropped digits. */
 function readInteger(text: string): string | undefined {
-  const digits = /^([+-]?\d+)(?:\.00?)?$/.exec(text)?.[1];
+  const [, first, rest = '', exponent] = /^([+-]?\d)(?:\.(\d+))?e\+?(\d+)$/i.exec(text) ?? [];
+  const digits = rest.length === Number(exponent) ? first + rest : /^([+-]?\d{1,100})(?:\.00?)?$/.exec(text)?.[1];
   return digits && BigInt(digits) === BigInt.asIntN(64, BigInt(digits)) ? String(BigInt(digits)) : undefined;
 }
 

@@ -1,13 +1,8 @@
 import type { PublicationFlow } from '../../../../crds/index.js';
-import { textOf } from '../../../formats/decode/json-scan.js';
-import { type FileRecord, Flaw, foldName } from '../../../formats/reading/records.js';
-import { expectationOf, readValue } from '../../../formats/reading/types.js';
-import { MAX_COLUMNS } from '../../../model/limits.js';
+import { foldName } from '../../../formats/reading/records.js';
 import type { Column } from '../../../model/schema.js';
 
 export type FileObject = NonNullable<PublicationFlow['spec']['source']['files']>['objects'][number];
-export type Format = 'csv' | 'json';
-export type Cells = (string | null)[];
 
 /** The key and the declared columns, which every CSV file must have. */
 export function expectedNames({ key = [], columns = [] }: FileObject): string[] {
@@ -44,71 +39,9 @@ export function spelledAsNamed(object: FileObject, columns: Column[], inTransfor
   });
 }
 
-/** Fits the records of one file to an object's columns, and adds the columns that are new. */
-export class Columns {
-  readonly list: Column[];
-  private readonly declared: Set<string>;
-  private readonly cellByFoldedName: Map<string, number>;
-  private readonly cellByName = new Map<string, number>();
-  private readonly keyCells: number[];
-
-  constructor(
-    object: FileObject,
-    known: Column[],
-    private readonly format: Format,
-  ) {
-    this.declared = new Set(object.columns?.map(({ name }) => name));
-    this.list = known.map((column) =>
-      format === 'json' && !this.declared.has(column.name) ? { ...column, type: 'any' } : column,
-    );
-    this.cellByFoldedName = new Map(known.map(({ name }, cell) => [foldName(name), cell]));
-    this.keyCells = (object.key ?? []).map((name) => known.findIndex((column) => column.name === name));
-  }
-
-  /** A row has no cells for columns that turn up after it. */
-  rowOf({ line, names, values }: FileRecord): Cells {
-    const row: (string | null | undefined)[] = [];
-    for (const [at, name] of names.entries()) {
-      const cell = this.cellByName.get(name) ?? this.place(name, line);
-      const column = this.list[cell]!;
-      if (row[cell] !== undefined) throw this.twice(names, at, line);
-      const value = values[at] ?? null;
-      row[cell] = value === null ? null : this.cellOf(value, column, line);
-    }
-    const empty = this.keyCells.find((cell) => !row[cell]?.trim());
-    if (empty !== undefined)
-      throw new Flaw(line, `the key ${this.list[empty]!.name} is empty. Fill it in, or remove the row`);
-    return Array.from(row, (cell) => cell ?? null);
-  }
-
-  /** The flaw for a repeated name. It shows only names from the manifest: without a header, a name is a row's value. */
-  private twice(names: string[], at: number, line: number): Flaw {
-    const cell = this.cellByName.get(names[at]!)!;
-    const { name } = this.list[cell]!;
-    const first = names.findIndex((other) => this.cellByName.get(other) === cell);
-    const which = this.declared.has(name) || this.keyCells.includes(cell) ? `the name ${name}` : 'the same name';
-    const fix = this.format === 'csv' ? 'Rename one, or add a header if the file has none' : 'Rename one';
-    return new Flaw(line, `columns ${first + 1} and ${at + 1} have ${which}. ${fix}`);
-  }
-
-  private cellOf(value: string, column: Column, line: number): string | null {
-    if (column.type === 'any')
-      return this.format === 'json' || this.declared.has(column.name) ? value : JSON.stringify(value);
-    const cell = readValue(this.format === 'json' ? textOf(value) : value, column);
-    if (cell !== undefined) return cell;
-    const otherwise = column.type === 'text' ? '' : ', or declare the column as text';
-    const name = this.declared.has(column.name) ? column.name : 'a value';
-    throw new Flaw(line, `${name} must be ${expectationOf(column)}. Correct the file${otherwise}`);
-  }
-
-  private place(name: string, line: number): number {
-    if (name.trim() === '') throw new Flaw(line, 'a property has no name');
-    const cell =
-      this.cellByFoldedName.get(foldName(name)) ??
-      this.list.push({ name, type: this.format === 'json' ? 'any' : 'text' }) - 1;
-    if (cell >= MAX_COLUMNS) throw new Flaw(line, `the object would have more than ${MAX_COLUMNS} columns`);
-    this.cellByFoldedName.set(foldName(name), cell);
-    this.cellByName.set(name, cell);
-    return cell;
-  }
+/** The settings that say how to read an object's files, as a list that is empty if there are none. */
+export function readingSettings(object: FileObject): object[] {
+  const { name: _, pattern: _pattern, key: _key, columns: _columns, orderBy: _orderBy, mode, ...settings } = object;
+  const given = Object.entries({ ...settings, mode: mode === 'Merge' ? undefined : mode });
+  return given.filter(([, value]) => value !== undefined).sort(([a], [b]) => (a < b ? -1 : 1));
 }

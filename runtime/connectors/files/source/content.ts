@@ -1,92 +1,99 @@
-import { createHash } from 'node:crypto';
-import { readCsv } from '../../../formats/reading/csv.js';
-import { readJson } from '../../../formats/reading/json.js';
-import { withinMargins } from '../../../formats/reading/margins.js';
-import { MAX_ROW_BYTES, oversized } from '../../../formats/reading/records.js';
-import { peek, textOf } from '../../../formats/reading/text.js';
-import type { ObjectStore, StoredFile } from '../../../kit/object-stores/object-store.js';
+import { buffer } from 'node:stream/consumers';
+import { openRows } from '../../../formats/reading/formats.js';
+import { Flaw, MAX_ROW_BYTES, oversized, type Reading } from '../../../formats/reading/records.js';
+import { MAX_DOCUMENT_BYTES, rowOfDocument } from '../../../model/documents.js';
 import type { Column } from '../../../model/schema.js';
-import { type Cells, Columns, expectedNames, type FileObject, type Format } from './columns.js';
+import type { FileBytes } from './bytes.js';
+import { expectedNames, type FileObject } from './columns.js';
+import { type Cells, Fitting, type Notations } from './fitting.js';
 
-const SAMPLE_LENGTH = 256 * 1024;
 /** Roughly the bytes of a batch. A cell counts for its text and for the memory around it. */
 const BATCH_WEIGHT = 500_000;
 const CELL_WEIGHT = 16;
+const MEASURED_AT_ONCE = 2 ** 20;
 
-function formatOf(key: string, sample: string): Format {
-  const extension = /\.(\w+?)(?:\.gz)?$/.exec(key.toLowerCase())?.[1] ?? '';
-  if (['csv', 'tsv'].includes(extension)) return 'csv';
-  return ['json', 'ndjson', 'jsonl'].includes(extension) || /^\s*(\[\s*)?\{/.test(sample) ? 'json' : 'csv';
+function weightOf(row: Cells): number {
+  let weight = CELL_WEIGHT;
+  for (const cell of row) weight += CELL_WEIGHT + (cell?.length ?? 0);
+  return weight;
 }
 
-/** One pass over a file. The same bytes give the same batches. */
+/** Measures a piece at a time, since escapes can make a value six times as long. */
+function isOversized(row: Cells): boolean {
+  let bytes = 0;
+  for (const cell of row)
+    for (let at = 0; cell && at < cell.length && bytes <= MAX_ROW_BYTES; at += MEASURED_AT_ONCE)
+      bytes += Buffer.byteLength(JSON.stringify(cell.slice(at, at + MEASURED_AT_ONCE)));
+  return bytes > MAX_ROW_BYTES;
+}
+
+/** The rows of a file that has been checked to its end. Only then are its columns and their notations known. */
 export class Content {
-  /** These three are complete once the batches have ended. */
-  columns: Column[];
-  size = 0;
-  readonly hash = createHash('sha256');
-  /** The hash of the first `headSize` bytes, if the file has that many. */
-  headHash?: string;
-  /** The last of the first `headSize` bytes, and the byte after it. */
-  private seam = '';
+  count = 0;
+  private notations?: Notations;
 
-  constructor(
-    private readonly store: ObjectStore,
-    private readonly file: StoredFile,
+  private constructor(
+    readonly bytes: FileBytes,
     private readonly object: FileObject,
-    private readonly known: Column[],
-    private readonly headSize = Infinity,
-  ) {
-    this.columns = known;
-  }
-
-  /** Whether the first `headSize` bytes end in the middle of a line. */
-  get isHeadCut(): boolean {
-    return /^[^\r\n]{2}$/.test(this.seam) && !/\.gz$/i.test(this.file.key);
-  }
+    public columns: Column[],
+    private readonly transformed: Reading['transformed'],
+  ) {}
 
   /** Throws a `Flaw` for the first thing that is wrong. */
-  async *batches(signal: AbortSignal): AsyncGenerator<Cells[]> {
-    const { head, all } = await peek(textOf(this.bytes(signal)), SAMPLE_LENGTH);
-    const start = head.join('');
-    // Whole lines only, however the bytes happened to arrive.
-    const sample =
-      start.length < SAMPLE_LENGTH
-        ? start
-        : start.slice(0, start.lastIndexOf('\n', SAMPLE_LENGTH - 1) + 1 || SAMPLE_LENGTH);
-    const format = formatOf(this.file.key, sample);
-    const columns = new Columns(this.object, this.known, format);
-    this.columns = columns.list;
-
-    let batch: Cells[] = [];
-    let weight = 0;
-    const records =
-      format === 'json'
-        ? readJson(all)
-        : withinMargins(readCsv(all, sample, expectedNames(this.object)), this.object.columns);
-    for await (const record of records) {
-      const row = columns.rowOf(record);
-      const rowWeight = row.reduce((sum, cell) => sum + CELL_WEIGHT + (cell?.length ?? 0), CELL_WEIGHT);
-      if (rowWeight > BATCH_WEIGHT && Buffer.byteLength(JSON.stringify(row)) > MAX_ROW_BYTES)
-        throw oversized(record.line);
-      batch.push(row);
-      weight += rowWeight;
-      if (weight < BATCH_WEIGHT) continue;
-      yield batch;
-      [batch, weight] = [[], 0];
+  static async survey(
+    bytes: FileBytes,
+    object: FileObject,
+    known: Column[],
+    transformed?: Reading['transformed'],
+  ): Promise<Content> {
+    const content = new Content(bytes, object, known, transformed);
+    if (object.format !== 'Document') {
+      for await (const batch of content.batches()) content.count += batch.length;
+    } else if (bytes.file.size <= MAX_DOCUMENT_BYTES) {
+      content.count = Math.min(bytes.file.size, 1);
+    } else {
+      throw new Flaw(undefined, `the document is larger than ${MAX_DOCUMENT_BYTES / 2 ** 20} MiB. Remove it`);
     }
-    if (batch.length > 0) yield batch;
+    return content;
   }
 
-  private async *bytes(signal: AbortSignal): AsyncGenerator<Buffer> {
-    for await (const chunk of this.store.read(this.file.key, signal)) {
-      const head = this.headSize - this.size;
-      if (head > 0 && head <= chunk.length)
-        this.headHash = this.hash.copy().update(chunk.subarray(0, head)).digest('base64url');
-      if (head >= 0) this.seam += chunk.toString('latin1', Math.max(head - 1, 0), head + 1);
-      this.size += chunk.length;
-      this.hash.update(chunk);
-      yield chunk;
+  /** The rows of the file, or of those of its bytes that `stored` gives. */
+  async *batches(stored = this.bytes.read()): AsyncGenerator<Cells[]> {
+    const { format } = this.object;
+    try {
+      if (format === 'Document') yield [rowOfDocument(this.bytes.file.key, await buffer(stored))];
+      else yield* this.fitted(stored, format);
+    } finally {
+      await stored.return(undefined);
     }
+  }
+
+  private async *fitted(
+    stored: AsyncGenerator<Buffer>,
+    format: Exclude<FileObject['format'], 'Document'>,
+  ): AsyncGenerator<Cells[]> {
+    const { object, transformed, notations } = this;
+    // After the survey, the last row is known to be data.
+    const totalRow = object.totalRow ?? (notations && false);
+    const reading = { ...object, expected: expectedNames(object), transformed, totalRow };
+    const file = await openRows(this.bytes.file.key, stored, reading, format);
+    const fitting = new Fitting(object, this.columns, file, notations);
+    let batch: Cells[] = [];
+    let weight = 0;
+    for await (const records of file.records) {
+      for (const record of records) {
+        const row = fitting.rowOf(record);
+        const rowWeight = weightOf(row);
+        if (rowWeight > BATCH_WEIGHT && isOversized(row)) throw oversized(record.line);
+        batch.push(row);
+        weight += rowWeight;
+        if (weight < BATCH_WEIGHT) continue;
+        yield batch;
+        [batch, weight] = [[], 0];
+      }
+    }
+    if (batch.length > 0) yield batch;
+    this.notations ??= fitting.settle();
+    this.columns = fitting.columns;
   }
 }

@@ -2,10 +2,12 @@ import { realpath } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import picomatch from 'picomatch';
 import { millis } from '../../../../crds/index.js';
+import { encodeUtf8 } from '../../../formats/flaws.js';
 import type { ObjectStore, StoredFile } from '../../../kit/object-stores/object-store.js';
 import { openObjectStore } from '../../../kit/object-stores/open.js';
 import type { FlowContext } from '../../../model/context.js';
 import { Stalled } from '../../../model/errors.js';
+import { FileBytes } from './bytes.js';
 import type { FileObject } from './columns.js';
 import { openForWriting } from './writers.js';
 
@@ -59,7 +61,7 @@ export class Inbox {
     return new Inbox(context, selections, store, !spec.s3, spec.s3 ? 0 : millis(settleTime));
   }
 
-  /** Oldest first, so that the newest file's row wins for each key. */
+  /** Oldest first. */
   async list(signal: AbortSignal): Promise<Arrival[]> {
     const arrivals: Arrival[] = [];
     for (const folder of new Set(this.selections.map((selection) => selection.folder))) {
@@ -78,8 +80,16 @@ export class Inbox {
     return this.isDirectory ? openForWriting(await realpath(this.store.location)) : new Set();
   }
 
+  async bytesOf(file: StoredFile, signal: AbortSignal, headSize?: number): Promise<FileBytes> {
+    if (this.isDirectory) await this.confine(file);
+    return new FileBytes(this.store, file, signal, headSize);
+  }
+
   /** Throws for a link that leads out of the pod's volumes. */
-  confine({ key }: StoredFile): void {
-    if (this.isDirectory) this.context.path(join(this.store.location, key));
+  private async confine({ key }: StoredFile): Promise<void> {
+    const path = join(this.store.location, key);
+    // Only its bytes can tell where a name that is not UTF-8 leads.
+    const target = path.isWellFormed() ? path : await realpath(encodeUtf8(path)).catch(() => path);
+    this.context.path(target);
   }
 }

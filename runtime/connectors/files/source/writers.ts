@@ -1,4 +1,5 @@
 import { lstat, readdir, readlink } from 'node:fs/promises';
+import { decodeUtf8 } from '../../../formats/flaws.js';
 
 const OWNER_MAY_WRITE = 0o200;
 
@@ -13,7 +14,7 @@ export async function openForWriting(folder: string): Promise<Set<string>> {
   const inspectProcess = async (pid: string): Promise<void> => {
     const inspect = async (descriptor: string): Promise<void> => {
       const link = `/proc/${pid}/fd/${descriptor}`;
-      const path = await readlink(link);
+      const path = decodeUtf8(await readlink(link, 'buffer'));
       if (path.startsWith(`${folder}/`) && (await lstat(link)).mode & OWNER_MAY_WRITE)
         keys.add(path.slice(folder.length + 1));
     };
