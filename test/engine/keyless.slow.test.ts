@@ -253,14 +253,13 @@ test('a reload shows a gap for a new file that equals one that is gone, and for 
   expect(visits.pages()).toBe('aa');
 });
 
-test('a row that was taken cut short shows as a gap, unless the whole row replaces it', async () => {
+test('a row without a key that was taken cut short shows as a gap', async () => {
   const visits = new Visits();
-  const files = { ...visits.files.files, objects: [{ name: 'visit', pattern: '*', key: ['id'] }] };
-  visits.run([flow('inbox', { source: { files }, destination: filesAt('out') })]);
+  visits.run([flow('inbox', { source: visits.files, destination: filesAt('out') })]);
   visits.put('1.csv', 'page,id,who\na,1,x');
   visits.put('2.csv', 'page,id\nb,12');
   await visits.runOnce();
-  appendFileSync(join(visits.inbox, '1.csv'), 'yz\n');
+  appendFileSync(join(visits.inbox, '1.csv'), '\nc,2,y\n');
   await visits.runOnce();
   appendFileSync(join(visits.inbox, '2.csv'), '345\n');
   await visits.expectGap('2.csv was taken while it was being written, so its row 1');

@@ -14,6 +14,7 @@ export type Format = 'Csv' | 'Json' | 'Xml' | 'Xlsx';
 export interface Opened {
   format: Format;
   conventions: Conventions;
+  isEmpty?: boolean;
   records: AsyncIterable<FileRecord[]>;
 }
 
@@ -76,14 +77,15 @@ export async function openRows(
   if (start.slice(0, 2).includes('\0'))
     throw new Flaw(1, `it is no text in this encoding. Set encoding, such as to utf-16le. ${AS_DOCUMENT}`);
   const extension = /\.(\w+?)(?:\.gz)?$/.exec(name.toLowerCase())?.[1] ?? '';
-  const format = given ?? formatOf(extension, start);
+  const isEmpty = isBlank(start) && start.length < SAMPLE_LENGTH;
+  const format = isEmpty ? 'Csv' : (given ?? formatOf(extension, start));
   const conventions = { prescribesPoint: true };
   if (format === 'Json') {
     const isLines = (extension === 'ndjson' || extension === 'jsonl') && reading.rowPath === undefined;
     const place = isLines ? { path: [] } : findRows(start.slice(0, SAMPLE_LENGTH), reading);
     return { format, conventions, records: readJson(text, place) };
   }
-  if (format === 'Xml' && !isBlank(start)) {
+  if (format === 'Xml') {
     if (reading.rowPath === undefined)
       throw new Flaw(undefined, `it is XML. Set format: Xml, and rowPath to the element that is a row. ${AS_DOCUMENT}`);
     const { readXml } = await import('./xml.js');
@@ -92,5 +94,5 @@ export async function openRows(
   const sample = wholeLinesOf(start);
   const layout = findLayout(sample, reading);
   const usualMark = USUAL_MARKS[layout.delimiter];
-  return { format: 'Csv', conventions: { usualMark }, records: readCsv(text, sample, layout, reading) };
+  return { format: 'Csv', conventions: { usualMark }, isEmpty, records: readCsv(text, sample, layout, reading) };
 }

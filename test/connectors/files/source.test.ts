@@ -1,50 +1,14 @@
-import { appendFileSync, closeSync, mkdirSync, openSync, utimesSync, writeFileSync, writeSync } from 'node:fs';
+import { appendFileSync, closeSync, mkdirSync, openSync, utimesSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { PutObjectCommand } from '@aws-sdk/client-s3';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { Stalled } from '../../../runtime/model/errors.js';
 import type { Batch } from '../../../runtime/model/source.js';
-import { contextOf, openSource } from '../../support/context.js';
-import { filesOf, readRecords, readState } from '../../support/records.js';
+import { filesOf, readState } from '../../support/records.js';
 import { startS3 } from '../../support/s3.js';
-import { connection, flow, Project, publisher, scratchDirectory, secret } from '../../support/sluice.js';
-import { TestFeed } from '../postgres/support.js';
-
-function inbox(
-  object: object,
-  { settleTime = '0s', transforms = [] as object[], from = undefined as object[] | undefined } = {},
-) {
-  const [folder, out] = [scratchDirectory(), scratchDirectory()];
-  const objects = [{ name: 'invoice', pattern: 'invoice*', ...object }];
-  const manifests = [
-    publisher({ transformers: 1, microBatching: { maxDelay: '1s' } }),
-    ...(from ?? [connection('in', { files: { path: folder } })]),
-    connection('out', { files: { path: out } }),
-    flow('inbox', {
-      source: { files: { connectionRef: { name: 'in' }, objects, settleTime } },
-      transforms,
-      destination: { files: { connectionRef: { name: 'out' } } },
-    }),
-  ];
-  return {
-    folder,
-    out,
-    transforms,
-    manifests,
-    project: new Project(manifests),
-    put: (name: string, data: string | Buffer) => writeFileSync(join(folder, name), data),
-    ids: () =>
-      readRecords(out, 'invoice')
-        .map(({ id }) => Number(id))
-        .sort((a, b) => a - b),
-    /** A reader without the engine. */
-    start: async (feed = new TestFeed()) => {
-      onTestFinished(() => feed.scope.abort());
-      return { feed, reader: await (await openSource(contextOf(manifests))).start(feed) };
-    },
-  };
-}
+import { connection, secret } from '../../support/sluice.js';
+import { inbox } from './support.js';
 
 const range = (count: number) => Array.from({ length: count }, (_, id) => id);
 const longCsv = (count: number, note = 'x') =>

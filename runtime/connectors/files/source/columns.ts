@@ -4,6 +4,9 @@ import type { Column } from '../../../model/schema.js';
 
 export type FileObject = NonNullable<PublicationFlow['spec']['source']['files']>['objects'][number];
 
+/** Whether a later row replaces an earlier one. If not, rows are only appended, and their order means nothing. */
+export const isOrdered = ({ key = [], mode }: FileObject): boolean => key.length > 0 || mode === 'Replace';
+
 /** The key and the declared columns, which every CSV file must have. */
 export function expectedNames({ key = [], columns = [] }: FileObject): string[] {
   return [...new Set([...columns.map(({ name }) => name), ...key])];

@@ -30,6 +30,8 @@ function isOversized(row: Cells): boolean {
 /** The rows of a file that has been checked to its end. Only then are its columns and their notations known. */
 export class Content {
   count = 0;
+  /** It has not even a header. */
+  isEmpty = false;
   private notations?: Notations;
 
   private constructor(
@@ -78,6 +80,7 @@ export class Content {
     const reading = { ...object, expected: expectedNames(object), transformed, totalRow };
     const file = await openRows(this.bytes.file.key, stored, reading, format);
     const fitting = new Fitting(object, this.columns, file, notations);
+    this.isEmpty = file.isEmpty === true;
     let batch: Cells[] = [];
     let weight = 0;
     for await (const records of file.records) {

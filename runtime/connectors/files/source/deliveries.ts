@@ -57,6 +57,11 @@ export class Deliveries {
     return place && (place.refused ?? file.version) === file.version ? place.at : +file.modifiedAt;
   }
 
+  /** The time to store for a file that follows `newest`. One in the future would make every file late until then. */
+  timeForNewest({ at }: Delivery, newest = this.recent.at(-1)): number {
+    return Math.max(Math.min(at, Date.now()), newest?.at ?? 0);
+  }
+
   keepPlace(arrival: Arrival, isRefused = false): void {
     const { key, version } = arrival.file;
     const place = { key, at: this.timeOf(arrival), ...(isRefused && { refused: version }) };

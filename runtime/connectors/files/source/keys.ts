@@ -32,9 +32,18 @@ export class Keys {
 
   constructor(private readonly object: FileObject) {}
 
-  async add(content: Content): Promise<void> {
+  /** Returns the index of the first row whose key was there already, if there is one. */
+  async add(content: Content): Promise<number | undefined> {
     const keyOf = keyReader(this.object, content.columns);
-    for await (const batch of content.batches()) for (const row of batch) this.insert.run(hashOf(keyOf(row)));
+    let index = 0;
+    let repeat: number | undefined;
+    for await (const batch of content.batches()) {
+      for (const row of batch) {
+        if (this.insert.run(hashOf(keyOf(row))).changes === 0) repeat ??= index;
+        index++;
+      }
+    }
+    return repeat;
   }
 
   /** The rows that have none of the keys. */

@@ -5,11 +5,13 @@ import { Stalled } from '../../../model/errors.js';
 import { groupBy } from '../../../model/lists.js';
 import type { Batch, Feed, Reader } from '../../../model/source.js';
 import { FileChanged } from './bytes.js';
-import type { FileObject } from './columns.js';
+import { type FileObject, isOrdered } from './columns.js';
 import { Deliveries, deliveriesIdOf } from './deliveries.js';
 import type { Arrival, Inbox } from './inbox.js';
-import { type Due, Intake, LateFile, type Present } from './intake.js';
+import type { Due, Intake } from './intake.js';
 import { idOf, type Taken } from './ledger.js';
+import { LateFile, Merging, type Present } from './merging.js';
+import { Replacing } from './replacing.js';
 import { MAX_SHOWN, Tables } from './tables.js';
 
 /** A version of a file that needs no further look. `at` is set if its rows were taken. */
@@ -79,7 +81,7 @@ export class FileReader implements Reader {
       const { object, file } = arrival;
       const stored = ledger.get(idOf(arrival)) as Taken | undefined;
       // Without a key, taking a file again would double its rows.
-      const taken = !object.key || stored?.shape === this.tables.shapeOf(object) ? stored : undefined;
+      const taken = !isOrdered(object) || stored?.shape === this.tables.shapeOf(object) ? stored : undefined;
       if (taken?.done && taken.version === file.version) this.settle(arrival, taken);
       // A file that is read again for a new shape keeps its place.
       else
@@ -110,42 +112,49 @@ export class FileReader implements Reader {
     due: Map<Arrival, Taken | undefined>,
     finished: Set<Arrival>,
   ): Promise<void> {
-    const { context, inbox, feed, tables } = this;
     const deliveries = this.deliveries.get(object)!;
     deliveries.dropPlacesBut(listed);
-    const files = listed
-      .filter((arrival) => due.has(arrival))
-      .map((arrival): Due & { isFinished: boolean } => {
-        const taken = due.get(arrival);
-        const at = (taken?.version === arrival.file.version ? taken.at : undefined) ?? deliveries.timeOf(arrival);
-        return { ...arrival, key: arrival.file.key, at, taken, isFinished: finished.has(arrival) };
-      });
-    if (files.length > 0) {
-      const present = listed.flatMap((arrival): Present[] => {
-        const at = this.settled.get(idOf(arrival))?.at;
-        return at === undefined ? [] : [{ ...arrival, key: arrival.file.key, at }];
-      });
-      const intake = new Intake(
-        { context, inbox, feed, tables, stage: (batch) => this.stage(batch) },
-        object,
-        deliveries,
-        present,
-      );
-      try {
-        for (const file of intake.inOrder(files.filter(({ isFinished }) => isFinished))) {
-          const problem = await this.attempt(file, intake);
-          if (problem instanceof LateFile) deliveries.keepPlace(file, true);
-          else if (problem && !file.taken && object.key) deliveries.keepPlace(file);
-          // The newer files wait for one that may be readable later, which spares comparing it with them.
-          if (problem instanceof Stalled && object.key) break;
-        }
-      } finally {
-        intake.close();
-      }
-      for (const file of files) if (!file.isFinished && !file.taken && object.key) deliveries.keepPlace(file);
+    const ready: Due[] = [];
+    for (const arrival of listed.filter((each) => due.has(each))) {
+      const { key, version } = arrival.file;
+      const taken = due.get(arrival);
+      const at = (taken?.version === version ? taken.at : undefined) ?? deliveries.timeOf(arrival);
+      if (finished.has(arrival)) ready.push({ ...arrival, key, at, taken });
+      else if (!taken && isOrdered(object)) deliveries.keepPlace(arrival);
     }
+    const { count } = deliveries;
+    if (ready.length > 0) await this.takeAll(ready, this.intakeFor(object, listed), deliveries);
+    // A bad file gets another look, since it no longer matters if a newer one has replaced the table.
+    if (object.mode === 'Replace' && deliveries.count > count)
+      for (const id of listed.map(idOf)) if (this.tables.problems.has(id)) this.settled.delete(id);
     const remember = deliveries.changes();
     if (Object.keys(remember).length > 0) await this.stage({ remember });
+  }
+
+  private intakeFor(object: FileObject, listed: Arrival[]): Intake {
+    const { context, inbox, feed, tables, settled } = this;
+    const around = { context, inbox, feed, tables, stage: (batch: Batch) => this.stage(batch) };
+    const deliveries = this.deliveries.get(object)!;
+    if (object.mode === 'Replace') return new Replacing(around, object, deliveries);
+    const present = listed.flatMap((arrival): Present[] => {
+      const at = settled.get(idOf(arrival))?.at;
+      return at === undefined ? [] : [{ ...arrival, key: arrival.file.key, at }];
+    });
+    return new Merging(around, object, deliveries, present);
+  }
+
+  private async takeAll(due: Due[], intake: Intake, deliveries: Deliveries): Promise<void> {
+    try {
+      for (const file of intake.inOrder(due)) {
+        const problem = await this.attempt(file, intake);
+        if (!problem || !isOrdered(file.object)) continue;
+        if (problem instanceof LateFile || !file.taken) deliveries.keepPlace(file, problem instanceof LateFile);
+        // The others wait for a file that may be readable later, which spares comparing it with them.
+        if (problem instanceof Stalled) return;
+      }
+    } finally {
+      intake.close();
+    }
   }
 
   /** Returns what kept the file from being taken. */

@@ -15,6 +15,9 @@ import type { Inbox } from './inbox.js';
 /** The most bad files, and the most warnings, that status names. */
 export const MAX_SHOWN = 50;
 const UNSEEN = 'unseen';
+const DERIVED_KEY: Column = { name: '_key', type: 'text' };
+
+const columnsInFiles = ({ columns, derivesKey }: SourceTable): Column[] => columns.slice(derivesKey ? 1 : 0);
 
 /** A flow's objects with the columns that their files have brought so far, and the files that are refused. */
 export class Tables {
@@ -32,8 +35,10 @@ export class Tables {
     private readonly feed: Feed,
   ) {
     this.objects = context.flow.spec.source.files!.objects;
-    const earlier = ({ name }: FileObject): Column[] =>
-      feed.known.find((table) => table.name === name && table.memo !== UNSEEN && !table.documents)?.columns ?? [];
+    const earlier = ({ name }: FileObject): Column[] => {
+      const table = feed.known.find((each) => each.name === name && each.memo !== UNSEEN && !each.documents);
+      return table ? columnsInFiles(table) : [];
+    };
     const unseen = this.objects.filter((object) => object.format !== 'Document' && earlier(object).length === 0);
     this.unseen = new Set(unseen.map(({ name }) => name));
     this.tables = new Map(
@@ -52,9 +57,10 @@ export class Tables {
     const transforms = transformsOf(object.name, this.context.flow.spec.transforms);
     const hidden = transforms.flatMap(columnsHiddenBy);
     const named = [...hidden, ...transforms.flatMap(({ publishColumns = [] }) => publishColumns)];
-    const content = await Content.survey(bytes, object, known.columns, { hidden, named });
+    const content = await Content.survey(bytes, object, columnsInFiles(known), { hidden, named });
     if (content.count === 0) return { content, table: known };
-    const table = digest(content.columns) === digest(known.columns) ? known : this.tableOf(object, content.columns);
+    const table =
+      digest(content.columns) === digest(columnsInFiles(known)) ? known : this.tableOf(object, content.columns);
     // Now that the columns are known, a transform that names another is a mistake.
     await this.context.schemaOf({ ...table, open: false }).catch((error: unknown) => {
       throw error instanceof Stalled ? new Flaw(undefined, error.message) : error;
@@ -72,7 +78,9 @@ export class Tables {
   async declare(): Promise<void> {
     const tables = this.objects.map((object) => {
       const table = this.tables.get(object.name)!;
-      return this.unseen.has(object.name) ? { ...table, columns: untypedColumns(object), memo: UNSEEN } : table;
+      return this.unseen.has(object.name)
+        ? { ...table, columns: table.derivesKey ? table.columns : untypedColumns(object), memo: UNSEEN }
+        : table;
     });
     const refused = [...this.problems.values()].slice(0, MAX_SHOWN);
     const messages = refused.map(({ table, error }) => [table, error.message]);
@@ -91,6 +99,9 @@ export class Tables {
     const instance = this.inbox.isDirectory ? directoryInstance(server) : undefined;
     const settings = digest(object.columns, ...readingSettings(object));
     const table = { name, object: name, origin, server, instance, columns, key, open: true, settings };
-    return object.format === 'Document' ? { ...table, ...DOCUMENTS } : table;
+    if (object.format === 'Document') return { ...table, ...DOCUMENTS };
+    if (object.mode !== 'Replace') return table;
+    const derived = { derivesKey: true, key: [DERIVED_KEY.name], columns: [DERIVED_KEY, ...columns] };
+    return { ...table, compared: 'AtOnce', ...(key.length === 0 && derived) };
   }
 }

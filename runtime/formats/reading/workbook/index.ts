@@ -55,7 +55,7 @@ async function findTable(lines: AsyncIterable<Line[]>, sheet: Sheet, reading: Re
 const shortened = (cell: string): string => (cell.length > 512 ? Buffer.from(cell.slice(0, 512)).toString() : cell);
 
 /** The sheet that the manifest names, or else the only one that has a table, or the only one with the expected names. */
-async function chooseSheet(archive: Archive, book: Book, reading: Reading): Promise<Found | undefined> {
+async function chooseSheet(archive: Archive, book: Book, reading: Reading): Promise<Found> {
   const wanted = reading.sheet;
   const names = book.sheets.map(({ name }) => name).slice(0, 20);
   if (names.length === 0) throw notAWorkbook();
@@ -69,7 +69,8 @@ async function chooseSheet(archive: Archive, book: Book, reading: Reading): Prom
       throw new Flaw(undefined, `several sheets may hold the rows. Set sheet to one of: ${names.join(', ')}`);
   }
   const chosen = tables.find(({ hasNames }) => hasNames) ?? tables[0];
-  if (chosen?.flaw) throw chosen.flaw;
+  if (chosen === undefined) throw new Flaw(undefined, 'its sheet is empty. Give it a header, or remove the file');
+  if (chosen.flaw) throw chosen.flaw;
   return chosen;
 }
 
@@ -78,7 +79,6 @@ export async function* readWorkbook(bytes: AsyncIterable<Buffer>, reading: Readi
   const archive = await Archive.open(bytes);
   const book = await readBook(archive);
   const found = await chooseSheet(archive, book, reading);
-  if (found === undefined) return;
   const table = new Table(reading);
   for await (const lines of linesOf(archive, book, found.sheet)) {
     const within = lines.filter(({ line }) => line >= found.line);

@@ -1,0 +1,189 @@
+import { isDeepStrictEqual } from 'node:util';
+import { Flaw } from '../../../formats/reading/records.js';
+import type { Batch, SourceTable, ValueRows } from '../../../model/source.js';
+import type { FileBytes } from './bytes.js';
+import { type FileObject, isOrdered } from './columns.js';
+import type { Content } from './content.js';
+import type { Deliveries, Delivery } from './deliveries.js';
+import type { Cells } from './fitting.js';
+import { resumptionOf } from './growth.js';
+import type { Arrival } from './inbox.js';
+import type { Due, Intake, Surroundings } from './intake.js';
+import { keyReader, Keys } from './keys.js';
+import { idOf, sizeOf, type Taken } from './ledger.js';
+
+/** A file that is as it was taken. */
+export type Present = Arrival & Delivery;
+
+/** A late file whose rows cannot be told from those that newer files have replaced. */
+export class LateFile extends Flaw {}
+
+const valuesOf = (table: SourceTable, rows: Cells[], deletes?: number[]): ValueRows => ({
+  format: 'values',
+  table,
+  count: rows.length,
+  rows,
+  deletes,
+});
+
+/** Publishes the rows of every file, so that each key gets the row of the newest file that has it. */
+export class Merging implements Intake {
+  /** The keys of the `masking` files, which are newer than the late file that is being taken. */
+  private newerKeys?: Keys;
+  private readonly masking = new Set<Present>();
+  private newest?: Delivery;
+
+  constructor(
+    private readonly around: Surroundings,
+    private readonly object: FileObject,
+    private readonly deliveries: Deliveries,
+    private readonly present: Present[],
+  ) {
+    this.newest = [...present, ...deliveries.recent].sort(deliveries.compare).at(-1);
+  }
+
+  /** Oldest first. But late files follow, newest first, so that the keys to leave out of them only add up. */
+  inOrder(due: Due[]): Due[] {
+    const sorted = due.toSorted(this.deliveries.compare);
+    return [...sorted.filter((file) => !this.isLate(file)), ...sorted.filter((file) => this.isLate(file)).reverse()];
+  }
+
+  async take(due: Due): Promise<Taken> {
+    const { inbox, feed } = this.around;
+    const { file, taken } = due;
+    const bytes = await inbox.bytesOf(file, feed.signal, sizeOf(taken));
+    const isTouched = taken?.done && (sizeOf(taken) ?? file.size) === file.size && (await bytes.hash()) === taken.hash;
+    const entry = isTouched ? { ...taken, version: file.version } : await this.merge(due, bytes);
+    if (isTouched) await this.around.stage({ remember: { [idOf(due)]: entry } });
+    if (entry.rows > 0) this.present.push({ ...due, at: entry.at ?? due.at });
+    return entry;
+  }
+
+  close(): void {
+    this.newerKeys?.close();
+  }
+
+  private isLate(file: Delivery): boolean {
+    return isOrdered(this.object) && this.newest !== undefined && this.deliveries.isOlder(file, this.newest);
+  }
+
+  private async merge(due: Due, bytes: FileBytes): Promise<Taken> {
+    const { object, around, deliveries } = this;
+    const { file, taken } = due;
+    const { content, table } = await around.tables.survey(object, bytes);
+    const resumed = taken?.rows && object.format !== 'Document' ? await resumptionOf(content, taken) : undefined;
+    const { from = 0 } = resumed ?? {};
+    const isLate = this.isLate(due);
+    const at = isLate ? due.at : deliveries.timeForNewest(due, this.newest);
+    const known = {
+      version: file.version,
+      hash: await bytes.hash(),
+      size: file.size,
+      shape: around.tables.shapeOf(object),
+      at,
+    };
+    const entryAt = (rows: number): Taken => ({ ...known, rows, done: rows === content.count });
+    if (from >= content.count) {
+      const entry = { ...entryAt(content.count), at: resumed ? taken!.at : at };
+      await around.stage({ remember: { [idOf(due)]: entry } });
+      return entry;
+    }
+
+    const newerKeys = isLate ? await this.keysNewerThan(due) : undefined;
+    await around.tables.adopt(table);
+    let read = 0;
+    for await (const batch of content.batches()) {
+      const fresh = batch.slice(Math.max(from - read, 0));
+      const isFirst = read <= from;
+      read += batch.length;
+      if (fresh.length === 0) continue;
+      const doubtful = isFirst ? resumed?.doubtful : undefined;
+      const isWhole = isDeepStrictEqual(doubtful, fresh[0]);
+      const mending = doubtful && !isWhole ? await this.takeBack(due, content, table, doubtful, from) : {};
+      if (isWhole) fresh.shift();
+      if (isFirst && isOrdered(object))
+        deliveries.add({ key: due.key, at }, resumed && { key: due.key, at: taken!.at ?? at });
+      await around.stage({
+        ...mending,
+        rows: [...(mending.rows ?? []), valuesOf(table, newerKeys?.without(fresh, content.columns) ?? fresh)],
+        remember: { [idOf(due)]: entryAt(read), ...deliveries.changes() },
+        // The time of a file is rounded to the nearest millisecond, and ours is rounded down.
+        writtenAt: +file.modifiedAt - 1,
+      });
+    }
+    if (!isLate) this.newest = { key: due.key, at };
+    return entryAt(content.count);
+  }
+
+  private async reread({ file }: Arrival): Promise<{ content: Content; table: SourceTable }> {
+    const { inbox, feed, tables } = this.around;
+    try {
+      return await tables.survey(this.object, await inbox.bytesOf(file, feed.signal));
+    } catch (error) {
+      if (!(error instanceof Flaw)) throw error;
+      throw new Flaw(undefined, `it must be compared with ${file.key}, in which ${error.message}`);
+    }
+  }
+
+  private async keysNewerThan(late: Due): Promise<Keys> {
+    const { deliveries, present, object } = this;
+    const isPresent = (one: Delivery): boolean => present.some(({ key, at }) => key === one.key && at === one.at);
+    const lost = deliveries.recent.find((other) => deliveries.isOlder(late, other) && !isPresent(other));
+    if (lost) {
+      const fix = object.orderBy === 'Name' ? 'give it a name that sorts last' : 'touch it';
+      throw new LateFile(
+        undefined,
+        `it is older than ${lost.key}, which was taken and has since changed or gone, so it may overwrite newer rows. ` +
+          `Remove it or, to publish all its rows, ${fix}`,
+      );
+    }
+    const keys = (this.newerKeys ??= new Keys(object));
+    for (const newer of present) {
+      if (this.masking.has(newer) || deliveries.compare(late, newer) >= 0) continue;
+      await keys.add((await this.reread(newer)).content);
+      this.masking.add(newer);
+    }
+    this.around.context.log.info(
+      { file: late.key.toWellFormed() },
+      'This file is late, so the keys that newer files have are left out',
+    );
+    return keys;
+  }
+
+  /** Undoes a row that was published cut short. Its key gets the row that it had before, or is deleted. */
+  private async takeBack(due: Due, content: Content, table: SourceTable, short: Cells, index: number): Promise<Batch> {
+    const { object, deliveries } = this;
+    const gap = (advice: string): Batch['reloads'] => {
+      const cause = `${due.key.toWellFormed()} was taken while it was being written, so its row ${index + 1} was published cut short.`;
+      const message = `${cause} ${advice}, then run: sluice reset ${this.around.context.flow.metadata.name}`;
+      return [{ table: object.name, reason: 'RowCutShort', message, gap: true }];
+    };
+    if (!object.key?.length || short.length === 0) return { reloads: gap('Remove the short one from the destination') };
+
+    const key = keyReader(object, content.columns)(short);
+    const own = await this.lastRowWith(content, key);
+    // A row that is about to be published replaces the short one.
+    if (own && own.index >= index) return {};
+    const earlier = { ...due, at: due.taken!.at ?? due.at };
+    for (const file of [...this.present, earlier].sort(deliveries.compare).reverse()) {
+      const other = file === earlier ? { content, table } : await this.reread(file);
+      const found = file === earlier ? own : await this.lastRowWith(other.content, key);
+      if (found) return { rows: [valuesOf(other.table, [found.row])] };
+    }
+    const mayHaveHadKey = deliveries.count > this.present.length + 1;
+    const advice = 'The short key is deleted. If a file that is now gone had a row with it, deliver that row again';
+    return { rows: [valuesOf(table, [short], [0])], reloads: mayHaveHadKey ? gap(advice) : undefined };
+  }
+
+  private async lastRowWith(content: Content, key: string): Promise<{ row: Cells; index: number } | undefined> {
+    const keyOf = keyReader(this.object, content.columns);
+    let last: { row: Cells; index: number } | undefined;
+    let read = 0;
+    for await (const batch of content.batches()) {
+      const at = batch.findLastIndex((row) => keyOf(row) === key);
+      if (at >= 0) last = { row: batch[at]!, index: read + at };
+      read += batch.length;
+    }
+    return last;
+  }
+}

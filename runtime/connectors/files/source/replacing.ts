@@ -1,0 +1,70 @@
+import { Flaw } from '../../../formats/reading/records.js';
+import { Transient } from '../../../model/errors.js';
+import type { ValueRows } from '../../../model/source.js';
+import type { FileObject } from './columns.js';
+import type { Content } from './content.js';
+import type { Deliveries } from './deliveries.js';
+import type { Due, Intake, Surroundings } from './intake.js';
+import { Keys } from './keys.js';
+import { idOf, type Taken } from './ledger.js';
+
+/** Makes the newest good file of an object its whole table. */
+export class Replacing implements Intake {
+  private hasReplaced = false;
+
+  constructor(
+    private readonly around: Surroundings,
+    private readonly object: FileObject,
+    private readonly deliveries: Deliveries,
+  ) {}
+
+  /** Newest first, so that the others need not be read. */
+  inOrder(due: Due[]): Due[] {
+    return due.toSorted(this.deliveries.compare).reverse();
+  }
+
+  async take(due: Due): Promise<Taken> {
+    const { around, object, deliveries } = this;
+    const { version, size } = due.file;
+    const entry = { version, size, hash: '', shape: around.tables.shapeOf(object), rows: 0, done: true, at: due.at };
+    const newest = deliveries.recent.at(-1);
+    const isOutdated = this.hasReplaced || (newest !== undefined && deliveries.isOlder(due, newest));
+    if (!isOutdated) {
+      await this.replaceWith(due);
+      this.hasReplaced = true;
+      deliveries.add({ key: due.key, at: deliveries.timeForNewest(due) });
+    }
+    await around.stage({ remember: { [idOf(due)]: entry, ...deliveries.changes() } });
+    return entry;
+  }
+
+  close(): void {}
+
+  private async replaceWith({ file }: Due): Promise<void> {
+    const { inbox, feed, tables } = this.around;
+    const { content, table } = await tables.survey(this.object, await inbox.bytesOf(file, feed.signal));
+    if (content.isEmpty)
+      throw new Flaw(
+        undefined,
+        'it is empty, as after a failed export. To delete every row, give it a header and no rows',
+      );
+    if (this.object.key?.length) await this.refuseRepeatedKeys(content);
+    await tables.adopt(table);
+    async function* whole(): AsyncGenerator<ValueRows> {
+      for await (const rows of content.batches()) yield { format: 'values', table, count: rows.length, rows };
+    }
+    if (!(await feed.compare(table, { whole })))
+      throw new Transient('TableNotReady', `${table.name} cannot be compared with its newest file yet.`);
+  }
+
+  /** The comparison would notice too, but only after publishing the rows before. */
+  private async refuseRepeatedKeys(content: Content): Promise<void> {
+    const keys = new Keys(this.object);
+    const repeat = await keys.add(content).finally(() => keys.close());
+    if (repeat === undefined) return;
+    throw new Flaw(
+      undefined,
+      `row ${repeat + 1} has the same ${this.object.key!.join(', ')} as an earlier one. Remove one, or choose another key`,
+    );
+  }
+}
