@@ -2,7 +2,7 @@ import { digest } from '../model/digest.js';
 import { type Problem, Stalled } from '../model/errors.js';
 import { Payload } from '../model/payload.js';
 import type { ObjectSchema } from '../model/schema.js';
-import type { Rows, ValueRows } from '../model/source.js';
+import type { Rows } from '../model/source.js';
 import { hasEvents } from '../model/traits.js';
 import type { Output } from '../store/batcher.js';
 import { hasPending } from '../store/deliveries.js';
@@ -40,12 +40,13 @@ export function bytesInFlight(flow: Flow): number {
 
 /** Roughly the memory that rows take until they are staged. The minimum limits how many small batches can queue. */
 export function weightOf(batch: Rows[]): number {
-  return batch.reduce((sum, rows) => sum + ('bytes' in rows ? rows.bytes.length : weightOfValues(rows)), 16_000);
+  return batch.reduce((sum, rows) => sum + weightOfRows(rows), 16_000);
 }
 
-/** A large value, such as a document, comes in a batch of its own. So measuring the first row is enough. */
-function weightOfValues({ rows: [first = []], count }: ValueRows): number {
-  return count * 1000 + first.reduce((sum, cell) => sum + (cell?.length ?? 0), 0);
+function weightOfRows(rows: Rows): number {
+  if (rows.format !== 'values') return 'bytes' in rows ? rows.bytes.length : rows.text.length + rows.lengths.byteLength;
+  // A large value, such as a document, comes in a batch of its own. So measuring the first row is enough.
+  return (rows.rows[0] ?? []).reduce((sum, cell) => sum + (cell?.length ?? 0), rows.count * 1000);
 }
 
 export async function transform(flow: Flow, kind: Job['kind'], batch: Stamped[]): Promise<Transformed[]> {

@@ -62,7 +62,7 @@ export interface SourceColumn extends Column {
 }
 
 /** Rows of one table, oldest first, about a megabyte at most unless a single row is larger. */
-export type Rows = CopyRows | PgOutputRows | ValueRows | JsonRows;
+export type Rows = CopyRows | PgOutputRows | ValueRows | PackedRows | JsonRows;
 
 interface RowsOf {
   table: SourceTable;
@@ -96,6 +96,15 @@ export interface ValueRows extends RowsOf {
   rows: (string | null)[][];
   /** Indexes of the rows that are deletes. Only their key cells are read. */
   deletes?: number[];
+}
+
+/** The cells of `ValueRows`, without deletes, as one text. It crosses to a worker thread many times faster. */
+export interface PackedRows extends RowsOf {
+  format: 'packed';
+  /** One character stands between any two cells. */
+  text: string;
+  /** Of each cell, row by row, and -1 for a null. */
+  lengths: Int32Array;
 }
 
 /** One JSON object a line, `count` lines. Values are passed on byte for byte; an absent property is null. */

@@ -1,5 +1,4 @@
 import type { Transform } from '../../crds/index.js';
-import type { PackedValues } from '../formats/decode/values.js';
 import type { Piece } from '../model/payload.js';
 import type { Column, ObjectSchema, RecordFields } from '../model/schema.js';
 import type { Rows, SourceTable } from '../model/source.js';
@@ -20,7 +19,7 @@ type WithoutTable<T> = T extends unknown ? Omit<T, 'table'> : never;
 
 export interface Job {
   plan: TablePlan;
-  rows: WithoutTable<Rows> | PackedValues;
+  rows: WithoutTable<Rows>;
   /**
    * A load gives every record this variation, and drops rows that fail the filter. For changes, row i takes
    * `variation + 2i + 1` and the delete of its old key `variation + 2i`; a keyed row that fails the filter is a delete.

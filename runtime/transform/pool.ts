@@ -1,6 +1,5 @@
 import { createRequire } from 'node:module';
 import { Piscina } from 'piscina';
-import { packed } from '../formats/decode/values.js';
 import { SluiceError, Stalled } from '../model/errors.js';
 import type { Job, JobResult, Transformers } from './job.js';
 import type { Reply } from './worker.js';
@@ -9,7 +8,7 @@ const IDLE_MS = 10_000;
 
 /** Bytes that can be moved to another thread: those that span their buffer, or else a copy. */
 function movable(job: Job): Job {
-  if (job.rows.format === 'values') return 'rows' in job.rows ? { ...job, rows: packed(job.rows) } : job;
+  if (!('bytes' in job.rows)) return job;
   const { bytes } = job.rows;
   const isOwn = job.rows.format !== 'json' && bytes.length === bytes.buffer.byteLength;
   return isOwn ? job : { ...job, rows: { ...job.rows, bytes: new Uint8Array(bytes) } };
@@ -32,9 +31,7 @@ export function startTransformers(threads: number): Transformers {
   async function run(given: Job[]): Promise<JobResult[]> {
     if (given.length === 0) return [];
     const jobs = given.map(movable);
-    const transferList = jobs.flatMap(({ rows }) =>
-      rows.format === 'values' ? [] : [rows.bytes.buffer as ArrayBuffer],
-    );
+    const transferList = jobs.flatMap(({ rows }) => ('bytes' in rows ? [rows.bytes.buffer as ArrayBuffer] : []));
     const reply = await pool.run(jobs, { transferList });
     if ('results' in reply) return reply.results;
     const { reason, message, stalled } = reply.problem;

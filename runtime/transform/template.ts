@@ -47,7 +47,7 @@ export interface Template {
 
 function encoderOf(column: Column, format: Rows['format']): Encoder {
   if (format === 'json') return encodeJson;
-  return format === 'values' && column.native?.engine !== 'postgres'
+  return (format === 'values' || format === 'packed') && column.native?.engine !== 'postgres'
     ? copyingPlain(column, portableEncoder(column))
     : postgresEncoder(column);
 }

@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { decodeCopy } from '../formats/decode/copy.js';
 import { checkJson, decodeJson } from '../formats/decode/json.js';
+import { decodePacked } from '../formats/decode/packed.js';
 import { decodePgOutput } from '../formats/decode/pgoutput.js';
 import { decodeValues } from '../formats/decode/values.js';
 import { Output } from '../formats/encode/output.js';
@@ -39,6 +40,7 @@ export async function transform(job: Job): Promise<JobResult> {
   if (rows.format === 'copy') decodeCopy(bufferOf(rows.bytes), plan.table, records);
   else if (rows.format === 'pgoutput') committedAt = decodePgOutput(bufferOf(rows.bytes), plan.table, records);
   else if (rows.format === 'values') decodeValues(rows, plan.table, records);
+  else if (rows.format === 'packed') decodePacked(rows, plan.table, records);
   else decodeJson(bufferOf(rows.bytes), rows, plan.table, records);
   const result = records.finish();
   if (output.bytes.length > OUTPUT_BYTES) output = new Output(OUTPUT_BYTES);

@@ -13,7 +13,7 @@ export default async function runJobs(jobs: Job[]): Promise<unknown> {
   try {
     for (const job of jobs) {
       results.push(await transform(job));
-      if (job.rows.format !== 'values') release(job.rows.bytes);
+      if ('bytes' in job.rows) release(job.rows.bytes);
     }
   } catch (error) {
     return { problem: problemOf(error) } satisfies Reply;

@@ -133,6 +133,11 @@ test.each([
   expect(await rowsOf('a.csv', data)).toEqual([row]);
 });
 
+test('a long value keeps all its quotes', async () => {
+  const note = `a${'"'.repeat(100_000)}`;
+  expect(await rowsOf('a.csv', stringify([{ id: 1, note }], { header: true }))).toEqual([{ id: '1', note }]);
+});
+
 test('a repeated heading does not get past the exclusion of its name', async () => {
   const data = 'id,card,card\n1,4111,4112\n';
   expect(await refusal(data, { transformed: { hidden: ['Card'], named: ['Card'] } })).toContain('as card_2');

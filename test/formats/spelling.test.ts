@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { Output } from '../../runtime/formats/encode/output.js';
 import { copyingPlain } from '../../runtime/formats/encode/plain.js';
 import { portableEncoder } from '../../runtime/formats/encode/portable.js';
-import { packed } from '../../runtime/formats/decode/values.js';
+import { Packer } from '../../runtime/formats/decode/packed.js';
 import type { Flaw } from '../../runtime/formats/reading/records.js';
 import type { ColumnType } from '../../runtime/model/schema.js';
 import { run, tableOf, values } from '../transform/support.js';
@@ -102,15 +102,13 @@ test('copying plain values gives what converting them gives', () => {
 });
 
 test('rows that cross to a thread as one text give the same records', async () => {
-  const cell = fc.option(
-    fc.string({ unit: fc.constantFrom('a', 'é', '😀', '"', '\n', '1', '1', '1', '\0'), maxLength: 2 }),
-  );
+  const cell = fc.option(fc.string({ unit: fc.constantFrom('a', 'é', '😀', '"', '\n', ',', '€', '\0'), maxLength: 2 }));
   const table = tableOf({ id: 'text', note: 'text' });
   await fc.assert(
     fc.asyncProperty(fc.array(fc.tuple(cell, cell), { maxLength: 4 }), async (rows) => {
-      const plain = values(rows, [1]);
-      expect((await run(table, packed(plain))).text).toBe((await run(table, plain)).text);
+      const packed = new Packer().add(rows.slice(0, 2)).add(rows.slice(2)).take();
+      expect((await run(table, packed)).text).toBe((await run(table, values(rows))).text);
     }),
   );
-  expect(packed(values([['a', null]]))).toHaveProperty('text');
+  await expect(run(table, new Packer().add([['\ud83d', '\ude00']]).take())).rejects.toThrow('not valid text');
 });

@@ -5,6 +5,7 @@ import type { Line } from './table.js';
 
 /** Spreadsheets may pad a row with empty cells up to their own width. */
 const MAX_CELLS = 16_385;
+const UNQUOTED_AT_ONCE = 2 ** 16;
 const UNFINISHED = -1;
 const NO_QUOTES = 'If the file does not put values in quotes, set quote: None';
 
@@ -38,6 +39,20 @@ class Seeker {
   }
 }
 
+/** Works a piece at a time, since replacing millions of quotes at once takes gigabytes. */
+function withSingleQuotes(value: string, quote: string): string {
+  let text = '';
+  for (let at = 0, end; at < value.length; at = end) {
+    end = at + UNQUOTED_AT_ONCE;
+    if (end < value.length) end += occurrences(value.slice(at, end), quote) % 2;
+    text += value
+      .slice(at, end)
+      .split(quote + quote)
+      .join(quote);
+  }
+  return text;
+}
+
 /** Cuts delimited text into cells, as RFC 4180 says. A quote that does not open a value is part of it. */
 export class Splitter {
   private text = '';
@@ -48,7 +63,6 @@ export class Splitter {
   private readonly lineFeeds = new Seeker('\n');
   private readonly returns = new Seeker('\r');
   private readonly quoteCode: number;
-  private readonly doubledQuotes: RegExp;
   /** Some value is quoted in a way that no stray quotes would give. */
   private showsQuoting: boolean;
   /** The first line whose quote may be stray, and then joins several rows. */
@@ -61,7 +75,6 @@ export class Splitter {
   ) {
     this.delimiters = new Seeker(dialect.delimiter);
     this.quoteCode = dialect.quote?.charCodeAt(0) ?? -1;
-    this.doubledQuotes = new RegExp(`\\x${Math.max(this.quoteCode, 0).toString(16).padStart(2, '0')}`.repeat(2), 'g');
     this.showsQuoting = dialect.isQuoteCertain === true;
   }
 
@@ -150,7 +163,7 @@ export class Splitter {
       );
     }
     this.showsQuoting ||= this.isFirstRow || close > firstQuote || (isOneLine && value.includes(delimiter));
-    cells.push(close > firstQuote ? value.replace(this.doubledQuotes, quote!) : value);
+    cells.push(close > firstQuote ? withSingleQuotes(value, quote!) : value);
     return end;
   }
 

@@ -6,9 +6,8 @@ const UNIT = /^(-|%|\p{Sc}|°[CF]|[mkc]?[gml][23²³]?|m?s|h|min|kWh?|lbs?|pcs|E
 const TOTAL =
   /^((grand|sub)[ -]?)?(total[est]?|totales|totaal|total g[eé]n[eé]ral|sum|summ[ae]|somme|s[ou]ma|(gesamt|end)summe|(ins)?gesamt(ergebnis)?|razem|celkem|yhteensä|összesen|toplam|итого|всего|[合総总總][計计]|합계)\s?:?$/i;
 const MARKS: DecimalMark[] = ['.', ','];
-/** Rows are kept for adding up until they take about this much memory. Longer tables come from programs. */
-const MOST_KEPT_WEIGHT = 10_000_000;
-const CELL_WEIGHT = 32;
+/** Rows are kept for adding up until they have this many characters. Longer tables come from programs. */
+const MOST_KEPT_LENGTH = 2_000_000;
 
 type Cell = { value: string; at: number };
 
@@ -24,7 +23,7 @@ interface Tally {
   next?: number;
 }
 
-const filled = ({ values }: FileRecord): Cell[] =>
+const filled = (values: string[]): Cell[] =>
   values.flatMap((value, at) => (isBlank(value) ? [] : { value: value.trim(), at }));
 
 const isNumber = (value: string): boolean => value.length <= 40 && NUMBER.test(value);
@@ -36,9 +35,12 @@ const amountsOf = (value: string): number[] =>
 export class Margins {
   private last?: FileRecord;
   private count = 0;
-  /** The rows before the last, or none if there are too many. */
-  private above: FileRecord[] = [];
-  private weight = 0;
+  /**
+   * The rows before the last, or none if there are too many. They are JSON: if the reader's own arrays lived this long,
+   * V8 would take all later ones for long-lived too, and spend a quarter of a load collecting them.
+   */
+  private above: string[] = [];
+  private length = 0;
 
   constructor(private readonly reading: Reading) {}
 
@@ -47,7 +49,7 @@ export class Margins {
     const passed = this.reading.totalRow ? [...(this.last ? [this.last] : []), ...records].slice(0, -1) : records;
     for (const record of records) {
       if (++this.count === 2) this.refuseUnits(this.last!, record);
-      if (this.last && this.reading.totalRow === undefined && this.weight <= MOST_KEPT_WEIGHT) this.keep(this.last);
+      if (this.last && this.reading.totalRow === undefined && this.length <= MOST_KEPT_LENGTH) this.keep(this.last);
       this.last = record;
     }
     return passed;
@@ -61,10 +63,10 @@ export class Margins {
     );
   }
 
-  private keep(record: FileRecord): void {
-    this.weight = record.values.reduce((sum, value) => sum + CELL_WEIGHT + value.length, this.weight);
-    if (this.weight > MOST_KEPT_WEIGHT) this.above = [];
-    else this.above.push(record);
+  private keep({ values }: FileRecord): void {
+    this.length = values.reduce((sum, value) => sum + value.length + 1, this.length);
+    if (this.length > MOST_KEPT_LENGTH) this.above = [];
+    else this.above.push(JSON.stringify(values));
   }
 
   private isDeclared({ names }: FileRecord, at: number): boolean {
@@ -74,7 +76,7 @@ export class Margins {
 
   /** Refuses a first row that stands above numbers and holds nothing but units. */
   private refuseUnits(first: FileRecord, second: FileRecord): void {
-    const cells = filled(first);
+    const cells = filled(first.values);
     const isUnit = ({ value, at }: Cell): boolean =>
       UNIT.test(value) && isNumber(second.values[at]?.trim() ?? '') && !this.isDeclared(first, at);
     if (!cells.every(isUnit)) return;
@@ -86,14 +88,14 @@ export class Margins {
 
   /** Numbers beside at most one label. Either the label says "total", or the numbers add up, whatever the language. */
   private mayBeTotals(last: FileRecord): boolean {
-    const cells = filled(last);
+    const cells = filled(last.values);
     const numbers = cells.filter(({ value }) => isNumber(value));
     const [label, ...others] = cells.filter((cell) => !numbers.includes(cell));
     if (others.length > 0 || numbers.length === 0) return false;
     const isNamed = label !== undefined && TOTAL.test(label.value);
     if (isNamed && !this.isDeclared(last, label.at)) return true;
 
-    const tallies = talliesOf(this.above);
+    const tallies = talliesOf(this.above.map((json) => JSON.parse(json) as string[]));
     const sums = numbers.filter(({ value, at }) => isSum(value, tallies[at], isNamed ? 1 : 2));
     if (sums.length === 0) return false;
     const above = this.count - 1;
@@ -111,9 +113,9 @@ function isSum(value: string, tally: Tally | undefined, leastTerms: number): boo
   return amountsOf(value).some((amount, mark) => Math.abs(amount - tally.sums[mark]!) <= Math.abs(amount) * 1e-9);
 }
 
-function talliesOf(records: FileRecord[]): Tally[] {
+function talliesOf(rows: string[][]): Tally[] {
   const tallies: Tally[] = [];
-  for (const { value, at } of records.flatMap(filled)) {
+  for (const { value, at } of rows.flatMap(filled)) {
     const tally = (tallies[at] ??= { sums: [0, 0], numbers: 0, terms: 0, filled: 0, next: Number(value) });
     tally.next = tally.next === Number(value) ? tally.next + 1 : undefined;
     tally.filled++;

@@ -37,6 +37,8 @@ const FINISHED: Partial<Record<Column['type'], RegExp>> = {
   timestamp: new RegExp(`^${MOMENT}$`),
   instant: new RegExp(String.raw`^${MOMENT}(?:Z|\+00(?::00)?)?$`),
 };
+const MOST_KNOWN = 400;
+const SHORT = 13;
 const NOTHING = /(?!)/;
 
 const isNumeric = ({ type }: Column): boolean => type === 'integer' || type === 'decimal' || type === 'float';
@@ -65,6 +67,8 @@ function finishedIn(column: Column, notations: Notation[], { dateFormat }: Conve
 export class Spelling {
   private notations: Notation[];
   private finished: RegExp;
+  /** The cells of some short values. Booleans and dates repeat all the time. */
+  private readonly known = new Map<string, string | null>();
   /** The first line whose value does not fit the column under each notation. */
   private readonly misfits = new Map<Notation, number>();
   /** The first value that has two meanings, and the notation that custom gives all such values, if there is one. */
@@ -87,11 +91,20 @@ export class Spelling {
 
   read(written: string, line: number): string | null {
     if (this.finished.test(written)) return written;
-    const text = written.trim();
+    const known = this.known.get(written);
+    if (known !== undefined) return known;
+    const cell = this.convert(written.trim(), line);
+    if (this.known.size < MOST_KNOWN && written.length < SHORT) this.known.set(written, cell);
+    return cell;
+  }
+
+  private convert(text: string, line: number): string | null {
     if (text === '') return null;
     if (this.notations.length === 1) return this.cellOf(text, this.notations[0]!) ?? this.refuse(line, text);
 
-    const possible = this.notations.filter((notation) => notation.plain(text) !== undefined);
+    const plains = this.notations.map((notation) => notation.plain(text));
+    if (plains[0] === plains[1]) return this.fitted(plains[0]) ?? this.refuse(line);
+    const possible = this.notations.filter((_, at) => plains[at] !== undefined);
     const cells = possible.map((notation) => this.cellOf(text, notation));
     const cell = cells.find((each) => each !== undefined) ?? this.refuse(line);
     for (const [at, notation] of possible.entries())
@@ -129,7 +142,10 @@ export class Spelling {
   }
 
   private cellOf(text: string, notation: Notation): string | undefined {
-    const plain = notation.plain(text);
+    return this.fitted(notation.plain(text));
+  }
+
+  private fitted(plain: string | undefined): string | undefined {
     if (plain === undefined) return undefined;
     const { type } = this.column;
     // Spreadsheets and databases write a day as its midnight, and a whole number with decimals.

@@ -7,8 +7,8 @@ import type { FileBytes } from './bytes.js';
 import { expectedNames, type FileObject } from './columns.js';
 import { type Cells, Fitting, type Notations } from './fitting.js';
 
-/** Roughly the bytes of a batch. A cell counts for its text and for the memory around it. */
-const BATCH_WEIGHT = 500_000;
+/** Roughly the bytes of a batch, which is small so that its cells are soon garbage. A cell counts for more than its text. */
+const BATCH_WEIGHT = 50_000;
 const CELL_WEIGHT = 16;
 const MEASURED_AT_ONCE = 2 ** 20;
 

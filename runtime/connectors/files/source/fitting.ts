@@ -25,6 +25,7 @@ export class Fitting {
   /** The names of the last record, and the cell of each. The next record mostly has the same. */
   private names: FileRecord['names'] = [];
   private cells: number[] = [];
+  private emptyRow: Cells;
 
   constructor(
     object: FileObject,
@@ -42,6 +43,7 @@ export class Fitting {
     this.spellings = known.map((column, cell) =>
       column.type === 'text' || column.type === 'any' ? undefined : new Spelling(column, conventions, settled[cell]),
     );
+    this.emptyRow = known.map(() => null);
     this.nulls = object.nullValues && new Set(object.nullValues);
   }
 
@@ -49,8 +51,7 @@ export class Fitting {
   rowOf({ line, names, values, forms }: FileRecord): Cells {
     if (names !== this.names) this.arrange(names, line);
     const { cells } = this;
-    const row: Cells = [];
-    for (let cell = 0; cell < this.columns.length; cell++) row.push(null);
+    const row = this.emptyRow.slice();
     for (let at = 0; at < cells.length; at++) {
       const value = values[at];
       if (value && cells[at] !== NO_CELL) row[cells[at]!] = this.cellOf(value, forms?.[at], cells[at]!, line);
@@ -72,6 +73,7 @@ export class Fitting {
     this.cells = names.map((name) =>
       name === undefined ? NO_CELL : (this.cellByName.get(name) ?? this.place(name, line)),
     );
+    this.emptyRow = this.columns.map(() => null);
     const seen = new Set<number>();
     const repeat = this.cells.findIndex((cell) => cell !== NO_CELL && seen.size === seen.add(cell).size);
     if (repeat >= 0) throw this.twice(repeat, line);

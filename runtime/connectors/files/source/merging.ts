@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { Packer } from '../../../formats/decode/packed.js';
 import { Flaw } from '../../../formats/reading/records.js';
 import type { Batch, SourceTable, ValueRows } from '../../../model/source.js';
 import type { FileBytes } from './bytes.js';
@@ -11,6 +12,9 @@ import type { Arrival } from './inbox.js';
 import type { Due, Intake, Surroundings } from './intake.js';
 import { keyReader, Keys } from './keys.js';
 import { idOf, sizeOf, type Taken } from './ledger.js';
+
+/** About how much text is staged at a time. */
+const STAGED_LENGTH = 400_000;
 
 /** A file that is as it was taken. */
 export type Present = Arrival & Delivery;
@@ -91,25 +95,30 @@ export class Merging implements Intake {
 
     const newerKeys = isLate ? await this.keysNewerThan(due) : undefined;
     await around.tables.adopt(table);
+    let delivery = isOrdered(object) ? { key: due.key, at } : undefined;
+    const packer = new Packer();
+    let doubtful = resumed?.doubtful;
+    let mending: Batch = {};
     let read = 0;
     for await (const batch of content.batches()) {
       const fresh = batch.slice(Math.max(from - read, 0));
-      const isFirst = read <= from;
       read += batch.length;
-      if (fresh.length === 0) continue;
-      const doubtful = isFirst ? resumed?.doubtful : undefined;
-      const isWhole = isDeepStrictEqual(doubtful, fresh[0]);
-      const mending = doubtful && !isWhole ? await this.takeBack(due, content, table, doubtful, from) : {};
-      if (isWhole) fresh.shift();
-      if (isFirst && isOrdered(object))
-        deliveries.add({ key: due.key, at }, resumed && { key: due.key, at: taken!.at ?? at });
+      if (doubtful && fresh.length > 0) {
+        if (isDeepStrictEqual(doubtful, fresh[0])) fresh.shift();
+        else mending = await this.takeBack(due, content, table, doubtful, from);
+        doubtful = undefined;
+      }
+      packer.add(newerKeys?.without(fresh, content.columns) ?? fresh);
+      if (packer.size < STAGED_LENGTH && read < content.count) continue;
+      if (delivery) deliveries.add(delivery, resumed && { ...delivery, at: taken!.at ?? at });
       await around.stage({
-        ...mending,
-        rows: [...(mending.rows ?? []), valuesOf(table, newerKeys?.without(fresh, content.columns) ?? fresh)],
+        rows: [...(mending.rows ?? []), { ...packer.take(), table }],
+        reloads: mending.reloads,
         remember: { [idOf(due)]: entryAt(read), ...deliveries.changes() },
         // The time of a file is rounded to the nearest millisecond, and ours is rounded down.
         writtenAt: +file.modifiedAt - 1,
       });
+      [mending, delivery] = [{}, undefined];
     }
     if (!isLate) this.newest = { key: due.key, at };
     return entryAt(content.count);
