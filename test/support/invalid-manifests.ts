@@ -11,6 +11,8 @@ const flowWith = (spec: object) =>
 const databaseWith = (fields: object) => flowWith({ source: { database: { ...database, ...fields } } });
 const lakeWith = (fields: object, object: object = {}, spec: object = {}) =>
   flowWith({ source: { dataLake: { connectionRef, objects: [{ name: 'invoice', ...object }], ...fields } }, ...spec });
+const filesWith = (object: object, spec: object = {}) =>
+  flowWith({ source: { files: { connectionRef, objects: [{ name: 'item', pattern: '*', ...object }] } }, ...spec });
 const parts = { host: 'erp-rw', database: 'erp', userSecretRef: secretRef };
 
 /** Both `sluice validate` and `kubectl apply` must take each of these. */
@@ -32,6 +34,8 @@ export const VALID_MANIFESTS = [
     verify: { schedule: '@daily' },
   }),
   databaseWith({ capture: 'Triggers', uploadLimit: 50, tables: [{ name: 'sales.*', cursor: 'changed_at' }] }),
+  filesWith({ format: 'Document' }),
+  filesWith({ mode: 'Replace', delimiter: '\t', quote: 'None', decimalMark: ',', dateFormat: 'DD.MM.YYYY' }),
   lakeWith({ function: 'query' }, { query: 'select 1' }),
   lakeWith({ function: 'queryAllCsv', variables: { DATALAKE_HOURS: -3, PLANT: 'north' } }),
   lakeWith({}, { adopt: true }, { destination: { database: { connectionRef } } }),
@@ -189,6 +193,13 @@ export const INVALID_MANIFESTS = (
       lakeWith({ function: 'query' }, { query: 'select 1', filter: 'a' }),
       'spec.source.dataLake.objects',
       'WHERE',
+    ],
+    ['XML without its rows', filesWith({ format: 'Xml' }), 'spec.source.files.objects[0].rowPath', 'needs rowPath'],
+    [
+      'documents for a database',
+      filesWith({ format: 'Document' }, { destination: { database: { connectionRef } } }),
+      'spec.destination',
+      'format: Document needs',
     ],
     ['adopting files', lakeWith({}, { adopt: true }), 'spec.destination', 'database destination'],
   ] as const
