@@ -77,6 +77,16 @@ describe('XML', () => {
     expect(second).toMatchObject({ ID: 'A2', Name: ['x', 'y'], Size: null });
   });
 
+  test.each([
+    '<r card="1"><card>2</card></r>',
+    '<r><a:card>1</a:card><b:card>2</b:card></r>',
+    '<r><card cvv="1">2</card></r>',
+  ])('no part of an excluded column in %s gets out under another name', async (data) => {
+    const transformed = { hidden: ['card'], named: ['card'] };
+    const declared: Declared = { rowPath: 'r', columns: [{ name: 'card', type: 'text' }], transformed };
+    expect(await outcome('a.xml', data, declared)).toContain('card is held back');
+  });
+
   test('any rows survive, cut at any byte', async () => {
     const text = fc.string({
       unit: fc.oneof(fc.constantFrom(...'<>&"\' \n\r\t]'.split('')), fc.constantFrom('a', 'é', '😀')),

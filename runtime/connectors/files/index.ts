@@ -33,7 +33,7 @@ export const files: Connector = {
       traits: ({ format, escapeFormulas }) => ({
         readsBack: true,
         takesDocuments: true,
-        shape: escapeFormulas ? [format, 'escaped'] : format,
+        shape: escapeFormulas && format === 'Csv' ? [format, 'escaped'] : format,
       }),
       open: async (context) => (await import('./documents.js')).openFilesAndDocuments(context),
     },

@@ -11,7 +11,7 @@ const FIELDS: Record<string, string> = {
   MM: String.raw`(?<month>\d\d?)`,
   DD: String.raw`(?<day>\d\d?)`,
 };
-const TIME = String.raw`(?:(?:T|,? +)(?<hour>\d\d?)(?<minute>:\d\d)(?<second>:\d\d(?:[.,]\d+)?)? ?(?<half>[AP]M)? ?(?<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?`;
+const TIME = String.raw`(?:(?:T|,? +)(?<hour>\d\d?)(?<minute>:\d\d)(?<second>:\d\d(?:[.,]\d{1,30})?)? ?(?<half>[AP]M)? ?(?<zone>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?`;
 
 /** What matches a pattern such as `DD/MM/YYYY`, with or without a time after it. */
 function expressionOf(pattern: string): RegExp {

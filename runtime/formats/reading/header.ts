@@ -32,7 +32,7 @@ export function namesOf(cells: string[], line: number, reading: Reading): (strin
     let count = (counts.get(foldName(name)) ?? 0) + 1;
     while (count > 1 && taken.has(foldName(`${name}_${count}`))) count++;
     counts.set(foldName(name), count);
-    return count === 1 ? name : derivedName(name, count, line, reading);
+    return count === 1 ? name : derivedName(name, `${name}_${count}`, line, reading);
   });
 }
 
@@ -77,6 +77,7 @@ export const mayBe = (line: number, other: string): Flaw =>
 export function refuseDoubtfulHeader(rows: string[][], at: number, line: number, reading: Reading): void {
   if (reading.expected.length > 0 || reading.header === false) return;
   const cells = rows[at]!;
+  if (rows.slice(0, at).some(isFilled) && hasNumber(cells)) throw mayBe(line, 'a row of values');
   const below = rows.slice(at + 1).filter((row) => isFilled(row) && row.join() !== cells.join());
   if (reading.header === undefined && cells.some((_, column) => isLikeValues(cells, column, below))) {
     throw new Flaw(
@@ -84,8 +85,6 @@ export function refuseDoubtfulHeader(rows: string[][], at: number, line: number,
       'this may be the header, or a row of values. Set header: true, or set header: false and name the columns in columns',
     );
   }
-  if (reading.header === undefined && rows.slice(0, at).some(isFilled) && hasNumber(cells))
-    throw mayBe(line, 'a row of values');
   const [next = []] = below;
   const hasGap = cells.some((cell, column) => column > 0 && isBlank(cell) && !isBlank(next[column] ?? ''));
   if (hasGap && filledIn(next) > filledIn(cells) && !hasNumber(next)) throw mayBe(line, 'a row of headings above it');

@@ -31,6 +31,14 @@ const isNumber = (value: string): boolean => value.length <= 40 && NUMBER.test(v
 const amountsOf = (value: string): number[] =>
   MARKS.map((mark) => Number(plainNumber(value.replace(/[\p{Sc}%]/u, '').trim(), mark)));
 
+export const saysTotal = (text: string): boolean => TOTAL.test(text);
+
+export const mayBeTotals = (line: number): Flaw =>
+  new Flaw(
+    line,
+    'this looks like a row of totals. Set totalRow: true to leave it out, or totalRow: false if it is data',
+  );
+
 /** Keeps a spreadsheet's row of units, and its row of totals, from being published as data. */
 export class Margins {
   private last?: FileRecord;
@@ -56,11 +64,8 @@ export class Margins {
   }
 
   end(): void {
-    if (this.count < 2 || this.reading.totalRow !== undefined || !this.mayBeTotals(this.last!)) return;
-    throw new Flaw(
-      this.last!.line,
-      'this looks like a row of totals. Set totalRow: true to leave it out, or totalRow: false if it is data',
-    );
+    const { last, count, reading } = this;
+    if (count > 1 && reading.totalRow === undefined && this.looksLikeTotals(last!)) throw mayBeTotals(last!.line);
   }
 
   private keep({ values }: FileRecord): void {
@@ -87,12 +92,12 @@ export class Margins {
   }
 
   /** Numbers beside at most one label. Either the label says "total", or the numbers add up, whatever the language. */
-  private mayBeTotals(last: FileRecord): boolean {
+  private looksLikeTotals(last: FileRecord): boolean {
     const cells = filled(last.values);
     const numbers = cells.filter(({ value }) => isNumber(value));
     const [label, ...others] = cells.filter((cell) => !numbers.includes(cell));
     if (others.length > 0 || numbers.length === 0) return false;
-    const isNamed = label !== undefined && TOTAL.test(label.value);
+    const isNamed = label !== undefined && saysTotal(label.value);
     if (isNamed && !this.isDeclared(last, label.at)) return true;
 
     const tallies = talliesOf(this.above.map((json) => JSON.parse(json) as string[]));

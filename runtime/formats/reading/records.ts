@@ -11,6 +11,8 @@ export interface FileRecord {
   /** An empty one is null. */
   values: string[];
   forms?: Form[];
+  /** How many rules of dashes were skipped above it. */
+  rules?: number;
 }
 
 /** What the manifest says about how to read a file. */
@@ -68,9 +70,8 @@ export function foldName(name: string): string {
 export const isAmong = (name: string, names: string[] = []): boolean =>
   names.some((other) => foldName(other) === foldName(name));
 
-/** The name of a further column that comes from the column `base`. Throws if it would get past what holds `base` back. */
-export function derivedName(base: string, suffix: string | number, line: number, { transformed }: Reading): string {
-  const name = `${base}_${suffix}`;
+/** Returns the `name` of a further column that comes from `base`. Throws if it would get past what holds `base` back. */
+export function derivedName(base: string, name: string, line: number, { transformed }: Reading): string {
   if (!isAmong(base, transformed?.hidden) || isAmong(name, transformed?.named)) return name;
   throw new Flaw(
     line,

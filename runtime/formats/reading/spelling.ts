@@ -1,8 +1,9 @@
 import type { Column } from '../../model/schema.js';
 import { dateReader } from './dates.js';
+import { mayBeTotals, saysTotal } from './margins.js';
 import { type DecimalMark, plainNumber } from './numbers.js';
 import { Flaw } from './records.js';
-import { expectationOf, readValue } from './types.js';
+import { expectationOf, NUMBER_FORM, readValue } from './types.js';
 
 /** What the manifest says of a file's numbers and dates, and what its format suggests. */
 export interface Conventions {
@@ -30,7 +31,7 @@ const MONTH_FIRST: Notation = { name: 'MDY', plain: dateReader('MM/DD/YYYY', 'MM
 const AS_IT_IS: Notation = { name: '', plain: (text) => text };
 
 const DAY = String.raw`\d{4}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)`;
-const MOMENT = String.raw`${DAY}[ T](?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d+)?`;
+const MOMENT = String.raw`${DAY}[ T](?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,9})?`;
 const FINISHED: Partial<Record<Column['type'], RegExp>> = {
   integer: /^(?:0|-?[1-9]\d{0,17})$/,
   date: new RegExp(`^${DAY}$`),
@@ -103,7 +104,7 @@ export class Spelling {
     if (this.notations.length === 1) return this.cellOf(text, this.notations[0]!) ?? this.refuse(line, text);
 
     const plains = this.notations.map((notation) => notation.plain(text));
-    if (plains[0] === plains[1]) return this.fitted(plains[0]) ?? this.refuse(line);
+    if (plains[0] === plains[1]) return this.fitted(plains[0]) ?? this.refuse(line, text);
     const possible = this.notations.filter((_, at) => plains[at] !== undefined);
     const cells = possible.map((notation) => this.cellOf(text, notation));
     const cell = cells.find((each) => each !== undefined) ?? this.refuse(line);
@@ -167,8 +168,11 @@ export class Spelling {
 
   private refuse(line: number, text?: string): never {
     const { column, conventions } = this;
+    if (text !== undefined && saysTotal(text)) throw mayBeTotals(line);
     const isMixed = text !== undefined && notationsOf(column, conventions).some((each) => this.cellOf(text, each));
-    const cause = isMixed ? 'is written in another way than in the rows above' : `must be ${expectationOf(column)}`;
+    const cause = isMixed
+      ? 'is written in another way than in the rows above'
+      : `must be ${expectationOf(column).replace(NUMBER_FORM, 'such as 1234.5 or 1.234,5')}`;
     const field = isTemporal(column) ? 'dateFormat or nullValues' : 'nullValues';
     throw new Flaw(line, `${column.name} ${cause}. Correct the file, set ${field}, or declare the column as text`);
   }

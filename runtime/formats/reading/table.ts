@@ -21,6 +21,7 @@ export class Table {
   private unnamed: number[] = [];
   /** How many rows have followed the header, which files that were joined repeat. */
   private count = 0;
+  private rules = 0;
   private readonly margins: Margins;
 
   constructor(
@@ -41,7 +42,7 @@ export class Table {
       this.checkWidth(row);
       if (this.unnamed.length > 0) this.nameFilledCells(row);
       this.count++;
-      records.push({ line, names: this.names, values: cells, forms });
+      records.push({ line, names: this.names, values: cells, forms, rules: this.rules });
     }
     return this.margins.within(records);
   }
@@ -81,7 +82,9 @@ export class Table {
     // Shorter dashes may stand for missing values.
     const isDrawn =
       rules.some((rule) => rule.length > 2) || rules.every((rule, at) => rule.length === headings[at]?.trim().length);
-    return isDrawn && rules.every((rule) => rule === '' || RULE.test(rule));
+    const isRule = isDrawn && rules.every((rule) => rule === '' || RULE.test(rule));
+    if (isRule) this.rules++;
+    return isRule;
   }
 
   private checkWidth({ line, cells }: Line): void {

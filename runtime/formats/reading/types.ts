@@ -10,7 +10,7 @@ interface Reading {
 }
 
 const SPECIAL_NUMBER = /^(NaN|-?Infinity)$/;
-const NUMBER_FORM = 'with a decimal point and no thousands separator, like -1234.5';
+export const NUMBER_FORM = 'with a decimal point and no thousands separator, like -1234.5';
 
 function readBoolean(text: string): string | undefined {
   if (/^(true|t|yes|y|1)$/i.test(text)) return 'true';

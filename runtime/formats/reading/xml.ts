@@ -5,6 +5,7 @@ import {
   type FileRecord,
   Flaw,
   foldName,
+  type Form,
   isBlank,
   MAX_ROW_BYTES,
   type Reading,
@@ -134,19 +135,20 @@ class Rows implements XmlHandler {
 
   private recordOf(row: Element): FileRecord {
     const { line } = this;
-    const record = { line, names: [], values: [], forms: [] } as Required<FileRecord>;
+    const record = { line, names: [], values: [], forms: [] } as FileRecord & { forms: Form[] };
     const add = (name: string, value: string, form?: 'json'): void => {
       if (record.names.push(name) > MAX_COLUMNS) throw tooWide(line);
       record.values.push(value);
       record.forms.push(form);
     };
     for (const [name, value] of propertiesOf(row)) {
+      if (/[@:]/.test(name)) derivedName(localName(name.replace('@', '')), name, line, this.reading);
       if (typeof value === 'string') {
         add(name === TEXT ? localName(row.name) : name, value);
       } else if (value.length === 1 && this.isPlain(name, value[0]!)) {
         add(name, value[0]!.text);
         for (const [attribute, text] of value[0]!.attributes)
-          add(derivedName(name, localName(attribute), line, this.reading), text);
+          add(derivedName(name, `${name}_${localName(attribute)}`, line, this.reading), text);
       } else {
         add(name, jsonOf(value), 'json');
       }

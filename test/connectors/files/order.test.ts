@@ -23,7 +23,7 @@ function folderOf(object: object) {
     problems: () => Object.values(feed.refused),
     gaps: () => feed.reloads,
     /** What is published: the values of a row, or a minus sign and the key. */
-    async look() {
+    look: async () => {
       feed = feed.next();
       feed.recall = async () => structuredClone(ledger);
       feed.store = async ({ remember = {} }) => {
@@ -141,6 +141,11 @@ test("earlier releases' entries hold, even where they counted a rule as a row or
   expect(await look()).toEqual([]);
   appendFileSync(path('invoice-1.csv'), '2,b\n');
   utimesSync(path('invoice-2.csv'), 1, 1);
+  expect(await look()).toEqual(['2 b']);
+
+  // As the release before left it when it was stopped after the rule and the first row.
+  const id = JSON.stringify(['invoice', 'invoice-1.csv']);
+  ledger.set(id, { ...(ledger.get(id) as object), at: undefined, rows: 2, done: false });
   expect(await look()).toEqual(['2 b']);
 });
 

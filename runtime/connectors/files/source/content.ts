@@ -1,11 +1,11 @@
 import { buffer } from 'node:stream/consumers';
-import { openRows } from '../../../formats/reading/formats.js';
 import { Flaw, MAX_ROW_BYTES, oversized, type Reading } from '../../../formats/reading/records.js';
 import { MAX_DOCUMENT_BYTES, rowOfDocument } from '../../../model/documents.js';
 import type { Column } from '../../../model/schema.js';
 import type { FileBytes } from './bytes.js';
 import { expectedNames, type FileObject } from './columns.js';
 import { type Cells, Fitting, type Notations } from './fitting.js';
+import { openRows } from './formats.js';
 
 /** Roughly the bytes of a batch, which is small so that its cells are soon garbage. A cell counts for more than its text. */
 const BATCH_WEIGHT = 50_000;
@@ -32,6 +32,8 @@ export class Content {
   count = 0;
   /** It has not even a header. */
   isEmpty = false;
+  /** For each rule of dashes, how many rows and rules stand above it. */
+  readonly rules: number[] = [];
   private notations?: Notations;
 
   private constructor(
@@ -83,8 +85,11 @@ export class Content {
     this.isEmpty = file.isEmpty === true;
     let batch: Cells[] = [];
     let weight = 0;
+    let rows = 0;
     for await (const records of file.records) {
       for (const record of records) {
+        while (this.rules.length < (record.rules ?? 0)) this.rules.push(rows + this.rules.length);
+        rows++;
         const row = fitting.rowOf(record);
         const rowWeight = weightOf(row);
         if (rowWeight > BATCH_WEIGHT && isOversized(row)) throw oversized(record.line);

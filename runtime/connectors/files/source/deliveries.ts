@@ -4,6 +4,7 @@ import type { Arrival } from './inbox.js';
 
 const MOST_RECENT = 50;
 const MOST_PLACES = 200;
+const MICROSECOND = 0.001;
 
 const names = new Intl.Collator('en', { numeric: true });
 
@@ -59,7 +60,8 @@ export class Deliveries {
 
   /** The time to store for a file that follows `newest`. One in the future would make every file late until then. */
   timeForNewest({ at }: Delivery, newest = this.recent.at(-1)): number {
-    return Math.max(Math.min(at, Date.now()), newest?.at ?? 0);
+    const [now, last] = [Date.now(), newest?.at ?? 0];
+    return at >= last && at <= now ? at : Math.max(Math.min(at, now), last + MICROSECOND);
   }
 
   keepPlace(arrival: Arrival, isRefused = false): void {
@@ -76,7 +78,7 @@ export class Deliveries {
   }
 
   /** `continued` is the delivery that this one only adds to. */
-  add(delivery: Delivery, continued?: Delivery): void {
+  add(delivery: Delivery, continued?: Partial<Delivery>): void {
     const { stored } = this;
     const others = stored.recent.filter(({ key, at }) => key !== continued?.key || at !== continued.at);
     stored.recent = [...others, delivery].sort(this.compare).slice(-MOST_RECENT);

@@ -1,10 +1,10 @@
 import { textOf } from '../../../formats/decode/json-scan.js';
-import type { Opened } from '../../../formats/reading/formats.js';
 import { type FileRecord, Flaw, foldName, type Form, isBlank, tooWide } from '../../../formats/reading/records.js';
 import { Spelling } from '../../../formats/reading/spelling.js';
 import { MAX_COLUMNS } from '../../../model/limits.js';
 import type { Column } from '../../../model/schema.js';
 import type { FileObject } from './columns.js';
+import type { Opened } from './formats.js';
 
 export type Cells = (string | null)[];
 

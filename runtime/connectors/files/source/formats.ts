@@ -1,11 +1,11 @@
-import { readCsv } from './csv.js';
-import { findRows } from './json-rows.js';
-import { readJson } from './json.js';
-import { findLayout } from './layout.js';
-import type { DecimalMark } from './numbers.js';
-import { type FileRecord, Flaw, isBlank, type Reading } from './records.js';
-import type { Conventions } from './spelling.js';
-import { inflated, peek, textOf } from './text.js';
+import { readCsv } from '../../../formats/reading/csv.js';
+import { findRows } from '../../../formats/reading/json-rows.js';
+import { readJson } from '../../../formats/reading/json.js';
+import { findLayout } from '../../../formats/reading/layout.js';
+import type { DecimalMark } from '../../../formats/reading/numbers.js';
+import { type FileRecord, Flaw, isBlank, type Reading } from '../../../formats/reading/records.js';
+import type { Conventions } from '../../../formats/reading/spelling.js';
+import { inflated, peek, textOf } from '../../../formats/reading/text.js';
 
 const SAMPLE_LENGTH = 256 * 1024;
 
@@ -68,7 +68,7 @@ export async function openRows(
   const [, refusal] = Object.entries(OTHER_KINDS).find(([start]) => signature.startsWith(start)) ?? [];
   if (refusal) throw new Flaw(undefined, refusal);
   if (signature !== '' && (given === 'Xlsx' || (given === undefined && signature.startsWith(ZIP)))) {
-    const { readWorkbook } = await import('./workbook/index.js');
+    const { readWorkbook } = await import('../../../formats/reading/workbook/index.js');
     return { format: 'Xlsx', conventions: {}, records: readWorkbook(bytes, reading) };
   }
 
@@ -88,7 +88,7 @@ export async function openRows(
   if (format === 'Xml') {
     if (reading.rowPath === undefined)
       throw new Flaw(undefined, `it is XML. Set format: Xml, and rowPath to the element that is a row. ${AS_DOCUMENT}`);
-    const { readXml } = await import('./xml.js');
+    const { readXml } = await import('../../../formats/reading/xml.js');
     return { format, conventions, records: readXml(text, reading) };
   }
   const sample = wholeLinesOf(start);

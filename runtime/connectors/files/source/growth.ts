@@ -14,10 +14,12 @@ export interface Resumption {
 /** Undefined for a file that was written anew. */
 export async function resumptionOf(content: Content, taken: Taken): Promise<Resumption | undefined> {
   const { bytes } = content;
-  if (taken.hash === (await bytes.hash())) return { from: taken.rows };
-  if (taken.hash !== bytes.head?.hash) return undefined;
-  // An earlier release may have counted other lines as rows, so then they are counted again.
-  if (!taken.done || (bytes.head.endsLine && taken.at !== undefined)) return { from: taken.rows };
+  const isSame = taken.hash === (await bytes.hash());
+  if (!isSame && taken.hash !== bytes.head?.hash) return undefined;
+  // Earlier releases counted rules as rows, and may have taken a row for the header.
+  const isCountedAlike = taken.at !== undefined;
+  const from = taken.rows - (isCountedAlike ? 0 : content.rules.filter((above) => above < taken.rows).length);
+  if (isSame || !taken.done || (isCountedAlike && bytes.head!.endsLine)) return { from };
   let count = 0;
   let doubtful: Cells | undefined;
   try {
@@ -26,7 +28,7 @@ export async function resumptionOf(content: Content, taken: Taken): Promise<Resu
   } catch (error) {
     if (!(error instanceof Flaw)) throw error;
     // The whole file is sound, so its last row was cut where it makes no sense now.
-    return { from: Math.max(taken.rows - 1, 0), doubtful: taken.rows > 0 ? [] : undefined };
+    return from > 0 ? { from: from - 1, doubtful: [] } : { from };
   }
   return { from: Math.max(count - 1, 0), doubtful };
 }

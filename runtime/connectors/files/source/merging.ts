@@ -1,17 +1,19 @@
 import { isDeepStrictEqual } from 'node:util';
 import { Packer } from '../../../formats/decode/packed.js';
 import { Flaw } from '../../../formats/reading/records.js';
+import { Stalled } from '../../../model/errors.js';
 import type { Batch, SourceTable, ValueRows } from '../../../model/source.js';
 import type { FileBytes } from './bytes.js';
 import { type FileObject, isOrdered } from './columns.js';
 import type { Content } from './content.js';
 import type { Deliveries, Delivery } from './deliveries.js';
 import type { Cells } from './fitting.js';
-import { resumptionOf } from './growth.js';
+import { type Resumption, resumptionOf } from './growth.js';
 import type { Arrival } from './inbox.js';
 import type { Due, Intake, Surroundings } from './intake.js';
 import { keyReader, Keys } from './keys.js';
 import { idOf, sizeOf, type Taken } from './ledger.js';
+import type { Surveyed } from './tables.js';
 
 /** About how much text is staged at a time. */
 const STAGED_LENGTH = 400_000;
@@ -20,7 +22,7 @@ const STAGED_LENGTH = 400_000;
 export type Present = Arrival & Delivery;
 
 /** A late file whose rows cannot be told from those that newer files have replaced. */
-export class LateFile extends Flaw {}
+export class LateFile extends Stalled {}
 
 const valuesOf = (table: SourceTable, rows: Cells[], deletes?: number[]): ValueRows => ({
   format: 'values',
@@ -74,30 +76,35 @@ export class Merging implements Intake {
   private async merge(due: Due, bytes: FileBytes): Promise<Taken> {
     const { object, around, deliveries } = this;
     const { file, taken } = due;
-    const { content, table } = await around.tables.survey(object, bytes);
-    const resumed = taken?.rows && object.format !== 'Document' ? await resumptionOf(content, taken) : undefined;
-    const { from = 0 } = resumed ?? {};
     const isLate = this.isLate(due);
+    if (isLate) this.assertComparable(due);
+    const surveyed = await around.tables.survey(object, bytes);
+    const rows = surveyed.content.count;
+    const resumed =
+      taken?.rows && object.format !== 'Document' ? await resumptionOf(surveyed.content, taken) : undefined;
     const at = isLate ? due.at : deliveries.timeForNewest(due, this.newest);
-    const known = {
-      version: file.version,
-      hash: await bytes.hash(),
-      size: file.size,
-      shape: around.tables.shapeOf(object),
-      at,
-    };
-    const entryAt = (rows: number): Taken => ({ ...known, rows, done: rows === content.count });
-    if (from >= content.count) {
-      const entry = { ...entryAt(content.count), at: resumed ? taken!.at : at };
+    const shape = around.tables.shapeOf(object);
+    const entry = { version: file.version, hash: await bytes.hash(), size: file.size, shape, at, rows, done: true };
+    if (rows <= (resumed?.from ?? 0)) {
+      entry.at = (resumed && taken!.at) ?? at;
       await around.stage({ remember: { [idOf(due)]: entry } });
-      return entry;
+    } else {
+      await around.tables.adopt(surveyed.table);
+      await this.stageRows(due, surveyed, entry, resumed);
+      if (!isLate) this.newest = { key: due.key, at };
     }
+    return entry;
+  }
 
-    const newerKeys = isLate ? await this.keysNewerThan(due) : undefined;
-    await around.tables.adopt(table);
-    let delivery = isOrdered(object) ? { key: due.key, at } : undefined;
+  /** `entry` is what the ledger holds once all are staged. */
+  private async stageRows(due: Due, surveyed: Surveyed, entry: Required<Taken>, resumed?: Resumption): Promise<void> {
+    const { deliveries } = this;
+    const { content, table } = surveyed;
+    const newerKeys = this.isLate(due) ? await this.keysNewerThan(due) : undefined;
     const packer = new Packer();
+    const from = resumed?.from ?? 0;
     let doubtful = resumed?.doubtful;
+    let delivery = isOrdered(this.object) ? { key: due.key, at: entry.at } : undefined;
     let mending: Batch = {};
     let read = 0;
     for await (const batch of content.batches()) {
@@ -105,26 +112,24 @@ export class Merging implements Intake {
       read += batch.length;
       if (doubtful && fresh.length > 0) {
         if (isDeepStrictEqual(doubtful, fresh[0])) fresh.shift();
-        else mending = await this.takeBack(due, content, table, doubtful, from);
+        else mending = await this.takeBack(due, surveyed, doubtful, from);
         doubtful = undefined;
       }
-      packer.add(newerKeys?.without(fresh, content.columns) ?? fresh);
+      packer.add(newerKeys ? newerKeys.without(fresh, content.columns) : fresh);
       if (packer.size < STAGED_LENGTH && read < content.count) continue;
-      if (delivery) deliveries.add(delivery, resumed && { ...delivery, at: taken!.at ?? at });
-      await around.stage({
+      if (delivery) deliveries.add(delivery, resumed && { key: due.key, at: due.taken!.at });
+      await this.around.stage({
         rows: [...(mending.rows ?? []), { ...packer.take(), table }],
         reloads: mending.reloads,
-        remember: { [idOf(due)]: entryAt(read), ...deliveries.changes() },
+        remember: { [idOf(due)]: { ...entry, rows: read, done: read === content.count }, ...deliveries.changes() },
         // The time of a file is rounded to the nearest millisecond, and ours is rounded down.
-        writtenAt: +file.modifiedAt - 1,
+        writtenAt: +due.file.modifiedAt - 1,
       });
       [mending, delivery] = [{}, undefined];
     }
-    if (!isLate) this.newest = { key: due.key, at };
-    return entryAt(content.count);
   }
 
-  private async reread({ file }: Arrival): Promise<{ content: Content; table: SourceTable }> {
+  private async reread({ file }: Arrival): Promise<Surveyed> {
     const { inbox, feed, tables } = this.around;
     try {
       return await tables.survey(this.object, await inbox.bytesOf(file, feed.signal));
@@ -134,18 +139,22 @@ export class Merging implements Intake {
     }
   }
 
-  private async keysNewerThan(late: Due): Promise<Keys> {
+  /** Throws unless every newer file is still there as it was taken. */
+  private assertComparable(late: Due): void {
     const { deliveries, present, object } = this;
     const isPresent = (one: Delivery): boolean => present.some(({ key, at }) => key === one.key && at === one.at);
     const lost = deliveries.recent.find((other) => deliveries.isOlder(late, other) && !isPresent(other));
-    if (lost) {
-      const fix = object.orderBy === 'Name' ? 'give it a name that sorts last' : 'touch it';
-      throw new LateFile(
-        undefined,
-        `it is older than ${lost.key}, which was taken and has since changed or gone, so it may overwrite newer rows. ` +
-          `Remove it or, to publish all its rows, ${fix}`,
-      );
-    }
+    if (lost === undefined) return;
+    const fix = object.orderBy === 'Name' ? 'give it a name that sorts last' : 'touch it';
+    throw new LateFile(
+      'LateFile',
+      `it is older than ${lost.key}, which was taken and has since changed or gone, so it may overwrite newer rows. ` +
+        `Remove it or, to publish all its rows, ${fix}`,
+    );
+  }
+
+  private async keysNewerThan(late: Due): Promise<Keys> {
+    const { deliveries, present, object } = this;
     const keys = (this.newerKeys ??= new Keys(object));
     for (const newer of present) {
       if (this.masking.has(newer) || deliveries.compare(late, newer) >= 0) continue;
@@ -160,7 +169,7 @@ export class Merging implements Intake {
   }
 
   /** Undoes a row that was published cut short. Its key gets the row that it had before, or is deleted. */
-  private async takeBack(due: Due, content: Content, table: SourceTable, short: Cells, index: number): Promise<Batch> {
+  private async takeBack(due: Due, { content, table }: Surveyed, short: Cells, index: number): Promise<Batch> {
     const { object, deliveries } = this;
     const gap = (advice: string): Batch['reloads'] => {
       const cause = `${due.key.toWellFormed()} was taken while it was being written, so its row ${index + 1} was published cut short.`;

@@ -170,7 +170,7 @@ export class FileReader implements Reader {
       if (error instanceof Flaw) this.settled.set(idOf(due), { version: due.file.version });
       const name = due.key.toWellFormed();
       const place = error instanceof Flaw && error.line ? `${name}, line ${error.line}` : name;
-      const reason = error instanceof Stalled ? error.reason : error instanceof LateFile ? 'LateFile' : 'BadFile';
+      const reason = error instanceof Stalled ? error.reason : 'BadFile';
       const problem = new Stalled(reason, `${place}: ${error.message.toWellFormed()}`);
       this.tables.problems.set(idOf(due), { table: `${due.object.name} (${name})`, error: problem });
       return error;

@@ -19,6 +19,12 @@ const DERIVED_KEY: Column = { name: '_key', type: 'text' };
 
 const columnsInFiles = ({ columns, derivesKey }: SourceTable): Column[] => columns.slice(derivesKey ? 1 : 0);
 
+/** The rows of a file without a flaw, and their table. */
+export interface Surveyed {
+  content: Content;
+  table: SourceTable;
+}
+
 /** A flow's objects with the columns that their files have brought so far, and the files that are refused. */
 export class Tables {
   readonly objects: FileObject[];
@@ -51,8 +57,8 @@ export class Tables {
     return digest(object.key, object.columns, this.context.stepsFor(object.name), ...readingSettings(object));
   }
 
-  /** Checks a file to its end, and against the transforms. Gives its rows, and their table. */
-  async survey(object: FileObject, bytes: FileBytes): Promise<{ content: Content; table: SourceTable }> {
+  /** Checks a file to its end, and against the transforms. */
+  async survey(object: FileObject, bytes: FileBytes): Promise<Surveyed> {
     const known = this.tables.get(object.name)!;
     const transforms = transformsOf(object.name, this.context.flow.spec.transforms);
     const hidden = transforms.flatMap(columnsHiddenBy);
