@@ -50,5 +50,7 @@ export function decodeRecord(data: Uint8Array | string): DecodedRecord {
   const value = wrapper?.document?.value;
   if (typeof value !== 'string') throw new TypeError('The record is no ION wrapper: it has no document.value');
   const bytes = Buffer.from(inflate(Buffer.from(value, 'base64')));
-  return { additionalProperties: {}, ...wrapper, document: bytes.toString(), bytes } as DecodedRecord;
+  const record = { additionalProperties: {}, ...wrapper, document: bytes.toString() };
+  // Not enumerable, so that logging or copying a record does not repeat its document as numbers.
+  return Object.defineProperty(record, 'bytes', { value: bytes }) as DecodedRecord;
 }
