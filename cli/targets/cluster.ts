@@ -7,6 +7,7 @@ import { type Findings, type Unclaimed, without } from '../../runtime/cleanup.js
 import { connectors } from '../../runtime/connectors/index.js';
 import type { Discarding, MessageInError, Run } from '../../runtime/control.js';
 import type { EraseReport, EraseRequest } from '../../runtime/engine/erase/erase.js';
+import type { Answer, Question } from '../../runtime/engine/query.js';
 import type { VerifyOptions } from '../../runtime/engine/verify/verify.js';
 import { type Problem, SluiceError, Stalled } from '../../runtime/model/errors.js';
 import type { Action } from '../../runtime/model/status.js';
@@ -117,6 +118,11 @@ export class ClusterTarget implements Target {
     return (await this.podOf(flow)).ask('erase', flow, object, ...what, ...(confirmed ? ['--yes'] : []));
   }
 
+  async query(flow: string, { sql, limit }: Question): Promise<Answer> {
+    // The space keeps a query that begins with a comment from being taken for an option.
+    return (await this.podOf(flow)).ask('query', flow, ` ${sql}`, `--limit=${limit}`);
+  }
+
   publish(flows: string[], wait: boolean): Promise<Result[]> {
     return Promise.all(
       flows.map(async (flow): Promise<Result> => {
@@ -203,7 +209,7 @@ export class ClusterTarget implements Target {
   private async removalByHand(flow: string): Promise<Result> {
     const { database } = this.resources.find(({ metadata }) => metadata.name === flow)!.spec.source;
     const noPod = `Nothing was removed: DataPublisher ${this.publisherOf(flow)} has no ready pod.`;
-    if (!database) return { flow, outcome: 'Failed', message: noPod };
+    if (!database || database.capture === 'Compare') return { flow, outcome: 'Failed', message: noPod };
     const { name } = database.connectionRef;
     const path = pathOf('IngestionConnection', this.namespace, name);
     const connection = await this.api.get<IngestionConnection>(path).catch(() => undefined);

@@ -34,6 +34,9 @@ export function takingDocuments(rows: Destination, sender: DocumentSender): Dest
       },
       highestVariation: async (schema, ...rest) => (schema.documents ? 0 : readBack.highestVariation(schema, ...rest)),
     },
+    currentRows:
+      rows.currentRows &&
+      (async (schema, ...rest) => (schema.documents ? undefined : rows.currentRows!(schema, ...rest))),
     erase:
       rows.erase &&
       (async (schema, ...rest) => {

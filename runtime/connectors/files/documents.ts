@@ -1,10 +1,10 @@
 import { posix } from 'node:path';
 import { takingDocuments } from '../../kit/documents.js';
+import { segmentOf } from '../../kit/object-stores/object-store.js';
 import { openObjectStore } from '../../kit/object-stores/open.js';
 import type { FlowContext } from '../../model/context.js';
 import type { Destination } from '../../model/destination.js';
 import { openFiles } from './destination/index.js';
-import { segmentOf } from './destination/marker.js';
 
 /** File systems allow 255. */
 const MAX_NAME_BYTES = 200;

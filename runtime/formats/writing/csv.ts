@@ -33,7 +33,7 @@ const formatWith = (escaping: Escaping): Format => ({
 
   async encode(message, { compressed, signal }) {
     const rows = Readable.from(csvOf(message, escaping), { objectMode: false, signal });
-    return { parts: [await buffer(compressed ? pipeline(rows, createGzip({ level: 1 }), () => {}) : rows)] };
+    return { files: [[await buffer(compressed ? pipeline(rows, createGzip({ level: 1 }), () => {}) : rows)]] };
   },
 
   decode: (file, schema) => buffersOf(linesOf(file, schema, escaping)),
@@ -51,7 +51,10 @@ export const escapingCsv = formatWith({
 
 const quoted = (text: string): string => `"${text.replaceAll('"', '""')}"`;
 
-async function* csvOf({ schema, payload }: Message, { write }: Escaping): AsyncGenerator<string> {
+async function* csvOf(
+  { schema, payload }: Pick<Message, 'schema' | 'payload'>,
+  { write }: Escaping,
+): AsyncGenerator<string> {
   const columns = columnsOf(schema);
   yield `${columns.map(({ name }) => quoted(write(name))).join(',')}\n`;
   for await (const lines of payload.ndjson()) {

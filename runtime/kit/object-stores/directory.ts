@@ -5,11 +5,20 @@ import { dirname, join, posix } from 'node:path';
 import { decodeUtf8, encodeUtf8 } from '../../formats/flaws.js';
 import { fileError } from '../../model/errors.js';
 import { slices } from '../../model/lists.js';
-import { type ObjectStore, OWN_FOLDER, type StoredFile } from './object-store.js';
+import {
+  cannotWin,
+  type Content,
+  FileMissing,
+  type ObjectStore,
+  OWN_FOLDER,
+  type Range,
+  type StoredFile,
+} from './object-store.js';
 
 const PARTIAL_FOLDER = `${OWN_FOLDER}/partial`;
 /** No write takes this long, so an older partial file was left by a crash. */
 const ABANDONED_AFTER_MS = 10 * 60_000;
+const NO_HARD_LINKS = ['EPERM', 'ENOTSUP', 'ENOSYS'];
 
 export class Directory implements ObjectStore {
   #cleanedAt = 0;
@@ -18,14 +27,14 @@ export class Directory implements ObjectStore {
 
   async *list(folder: string, signal: AbortSignal, enters?: (folder: string) => boolean): AsyncGenerator<StoredFile> {
     try {
-      const entries = await readdir(this.pathOf(folder), { withFileTypes: true, encoding: 'latin1' }).catch(
+      const entries = await readdir(this.#pathOf(folder), { withFileTypes: true, encoding: 'latin1' }).catch(
         ignore('ENOENT'),
       );
       // One file at a time, a busy process would take minutes to list a few thousand.
       for (const some of slices(entries ?? [])) {
         signal.throwIfAborted();
         const keys = some.map(({ name }) => posix.join(folder, decodeUtf8(Buffer.from(name, 'latin1'))));
-        const files = await Promise.all(keys.map((key) => stat(this.pathOf(key)).catch(ignore('ENOENT'))));
+        const files = await Promise.all(keys.map((key) => stat(this.#pathOf(key)).catch(ignore('ENOENT'))));
         for (const [at, key] of keys.entries()) {
           const file = files[at];
           if (file?.isFile())
@@ -40,14 +49,38 @@ export class Directory implements ObjectStore {
 
   async *read(key: string, signal: AbortSignal): AsyncGenerator<Buffer> {
     try {
-      yield* createReadStream(this.pathOf(key), { signal });
+      yield* createReadStream(this.#pathOf(key), { signal });
     } catch (error) {
       throw fileError(error, this.location);
     }
   }
 
-  write(key: string, parts: Uint8Array[], signal: AbortSignal): Promise<void> {
-    return this.#publish(key, parts, signal, rename);
+  async names(folder: string): Promise<string[]> {
+    const entries = await readdir(join(this.location, folder), { withFileTypes: true })
+      .catch(ignore('ENOENT'))
+      .catch(this.#fail);
+    return entries?.filter((entry) => entry.isFile()).map(({ name }) => name) ?? [];
+  }
+
+  async bytes(key: string, signal: AbortSignal, range?: Range): Promise<Buffer> {
+    signal.throwIfAborted();
+    const file = await open(join(this.location, key)).catch(ignore('ENOENT')).catch(this.#fail);
+    if (!file) throw new FileMissing(this.location, key);
+    try {
+      if (!range) return await file.readFile();
+      const { buffer, bytesRead } = await file.read(Buffer.allocUnsafeSlow(range[1] - range[0]), {
+        position: range[0],
+      });
+      return buffer.subarray(0, bytesRead);
+    } catch (error) {
+      return this.#fail(error);
+    } finally {
+      await file.close();
+    }
+  }
+
+  write(key: string, content: Content, signal: AbortSignal): Promise<void> {
+    return this.#publish(key, content, signal, rename);
   }
 
   create(key: string, parts: Uint8Array[], signal: AbortSignal): Promise<void> {
@@ -60,14 +93,34 @@ export class Directory implements ObjectStore {
     });
   }
 
+  async win(key: string, parts: Uint8Array[], signal: AbortSignal): Promise<boolean> {
+    let hasWon = true;
+    await this.#publish(key, parts, signal, (partial, path) =>
+      link(partial, path).catch((error: NodeJS.ErrnoException) => {
+        if (NO_HARD_LINKS.includes(error.code!)) throw cannotWin(this.location, 'hard links');
+        if (error.code !== 'EEXIST') throw error;
+        hasWon = false;
+      }),
+    );
+    return hasWon;
+  }
+
+  async remove(key: string): Promise<void> {
+    await rm(join(this.location, key), { force: true }).catch(this.#fail);
+  }
+
   close(): void {}
 
   /** A name need not be UTF-8. Its key then has stand-ins, which keep its bytes. */
-  private pathOf(key: string): Buffer {
+  #pathOf(key: string): Buffer {
     return encodeUtf8(join(this.location, key));
   }
 
-  async #publish(key: string, parts: Uint8Array[], signal: AbortSignal, move: typeof rename): Promise<void> {
+  readonly #fail = (error: unknown): never => {
+    throw fileError(error, this.location);
+  };
+
+  async #publish(key: string, parts: Content, signal: AbortSignal, move: typeof rename): Promise<void> {
     const path = join(this.location, key);
     const partial = join(this.location, PARTIAL_FOLDER, randomUUID());
     try {
@@ -108,7 +161,7 @@ export async function checkFolder(path: string): Promise<void> {
   }
 }
 
-async function writeSynced(path: string, parts: Uint8Array[], signal: AbortSignal): Promise<void> {
+async function writeSynced(path: string, parts: Content, signal: AbortSignal): Promise<void> {
   const file = await open(path, 'wx');
   try {
     await writeFile(file, parts, { signal });

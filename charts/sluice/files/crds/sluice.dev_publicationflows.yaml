@@ -73,8 +73,8 @@ spec:
                 - rule: "!(has(self.source.topic) && has(self.destination.topic)) || self.source.topic.name != self.destination.topic.name"
                   message: a flow cannot publish to the topic that it subscribes to
                   fieldPath: .destination
-                - rule: "!has(self.verify) || has(self.verify.schedule) && self.verify.schedule == 'Never' || has(self.source.database) && (has(self.destination.infor) || has(self.destination.files) || has(self.destination.database))"
-                  message: verify needs a database source, and an infor, files or database destination
+                - rule: "!has(self.verify) || has(self.verify.schedule) && self.verify.schedule == 'Never' || has(self.source.database) && (has(self.destination.infor) || has(self.destination.files) || has(self.destination.iceberg) || has(self.destination.database))"
+                  message: verify needs a database source, and an infor, files, iceberg or database destination
                   fieldPath: .verify
                 - rule: has(self.hashKeySecretRef) || self.transforms.all(transform, !has(transform.hashColumns))
                   message: hashColumns needs a key; set hashKeySecretRef
@@ -247,6 +247,18 @@ spec:
                         - connectionRef
                         - tables
                       x-kubernetes-validations:
+                        - rule: self.capture == 'Compare' || self.tables.all(table, !has(table.query))
+                          message: "a query needs capture: Compare"
+                          fieldPath: .tables
+                        - rule: self.tables.all(table, !has(table.query) || !has(table.schemaColumn))
+                          message: a query has no schema for schemaColumn; select that column in the query
+                          fieldPath: .tables
+                        - rule: self.capture == 'Compare' || !has(self.interval) && !has(self.timeout)
+                          message: "interval and timeout need capture: Compare"
+                          fieldPath: .capture
+                        - rule: self.capture != 'Compare' || !has(self.maxBacklog)
+                          message: "capture: Compare keeps no backlog; remove maxBacklog"
+                          fieldPath: .maxBacklog
                         - rule: self.capture == 'Triggers' || self.tables.all(table, !has(table.cursor))
                           message: "a cursor needs capture: Triggers"
                           fieldPath: .tables
@@ -271,11 +283,12 @@ spec:
                               description: The name of an IngestionConnection in this namespace.
                         capture:
                           default: Log
-                          description: Log reads PostgreSQL's write-ahead log. Triggers adds triggers, and works on every database.
+                          description: Log reads PostgreSQL's write-ahead log. Triggers adds triggers, and works on every database. Compare needs only SELECT, and takes views and queries too.
                           type: string
                           enum:
                             - Log
                             - Triggers
+                            - Compare
                         publication:
                           description: A publication that you have made, which Sluice reads and never alters. The role then need not own the tables. Log only.
                           type: string
@@ -309,8 +322,13 @@ spec:
                                 type: string
                                 minLength: 1
                                 maxLength: 512
+                              query:
+                                description: One SELECT, whose result is published under `name`. Compare only.
+                                type: string
+                                minLength: 1
+                                maxLength: 100000
                               key:
-                                description: The columns that identify a row. By default, the primary key.
+                                description: The columns that identify a row. By default, the primary key. With neither, Compare adds `_key`.
                                 minItems: 1
                                 maxItems: 4096
                                 type: array
@@ -357,6 +375,18 @@ spec:
                           type: integer
                           minimum: 1
                           maximum: 1000000
+                        interval:
+                          description: "The pause between comparisons of a flow without a `schedule`: by default `5m`. Compare only."
+                          type: string
+                          maxLength: 32
+                          pattern: ^([1-9][0-9]{0,8}(\.[0-9]+)?|0\.0*[1-9][0-9]*)(ms|s|m|h|d)([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h))*$
+                          title: duration
+                        timeout:
+                          description: "How long one table, view or query may take to read: by default `15m`. Compare only."
+                          type: string
+                          maxLength: 32
+                          pattern: ^([1-9][0-9]{0,8}(\.[0-9]+)?|0\.0*[1-9][0-9]*)(ms|s|m|h|d)([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h))*$
+                          title: duration
                     dataLake:
                       type: object
                       required:
@@ -864,8 +894,8 @@ spec:
                 destination:
                   type: object
                   x-kubernetes-validations:
-                    - rule: "[has(self.infor), has(self.kinesis), has(self.files), has(self.database), has(self.topic), has(self.rest)].exists_one(given, given)"
-                      message: set exactly one of infor, kinesis, files, database, topic, rest
+                    - rule: "[has(self.infor), has(self.kinesis), has(self.files), has(self.iceberg), has(self.database), has(self.topic), has(self.rest)].exists_one(given, given)"
+                      message: set exactly one of infor, kinesis, files, iceberg, database, topic, rest
                   description: Where records go. Set exactly one key.
                   properties:
                     infor:
@@ -987,6 +1017,57 @@ spec:
                         escapeFormulas:
                           description: "For `Csv`: put an apostrophe before text that a spreadsheet would take for a formula."
                           type: boolean
+                    iceberg:
+                      type: object
+                      required:
+                        - connectionRef
+                      x-kubernetes-validations:
+                        - rule: has(self.catalogRef) || !has(self.__namespace__)
+                          message: namespace needs a catalogRef
+                          fieldPath: .namespace
+                      description: An Apache Iceberg table for each object, holding its current state.
+                      properties:
+                        connectionRef:
+                          type: object
+                          required:
+                            - name
+                          description: A `files` or `s3` connection, which holds the tables.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of an IngestionConnection in this namespace.
+                        catalogRef:
+                          description: An `icebergCatalog` connection. Without it, a table is its folder.
+                          type: object
+                          required:
+                            - name
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of an IngestionConnection in this namespace.
+                        namespace:
+                          description: The tables' namespace in the catalog, with dots between its levels. By default, `default`.
+                          type: string
+                          minLength: 1
+                          maxLength: 512
+                        deletes:
+                          default: Position
+                          description: Position writes delete files. Rewrite replaces data files instead, for readers that apply no deletes.
+                          type: string
+                          enum:
+                            - Position
+                            - Rewrite
+                        snapshotRetention:
+                          default: 7d
+                          description: How far back in time a table can be read.
+                          type: string
+                          maxLength: 32
+                          pattern: ^([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h|d))+$
+                          title: duration
                     database:
                       type: object
                       required:
