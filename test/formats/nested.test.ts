@@ -35,6 +35,7 @@ describe('JSON', () => {
   test.each<[string, Declared, string]>([
     ['{"a":[{"id":1}],"b":[{"id":2}]}', {}, 'Set rowPath'],
     [`{"data":[${'{"id":1},'.repeat(40_000)}{"id":1}],"id":5}`, { key: ['id'] }, 'Set rowPath'],
+    ['{"no":7,"lines":[{"id":1}]}', { columns: [{ name: 'total', type: 'text' }] }, 'Set rowPath'],
     ['{"data":[{"id":1}]}', { rowPath: 'rows' }, 'has no rows'],
     ['{"data":[{"id":1},2]}', {}, 'expected a JSON object'],
     ['{"data":[{"id":1}] "next":1}', { rowPath: 'data' }, 'not valid JSON'],

@@ -48,10 +48,7 @@ export async function recordOfDocument(
   spec: KinesisDestinationSpec,
 ): Promise<KinesisRecord> {
   const headers: Headers = {
-    documentName: schema.object,
-    messageId: id,
-    fromLogicalId: spec.logicalId,
-    toLogicalId: spec.localLogicalId,
+    ...addressOf(id, schema.object, spec),
     additionalProperties: {
       documentId: id,
       source: schema.origin,
@@ -64,16 +61,21 @@ export async function recordOfDocument(
   return record;
 }
 
+function addressOf(
+  messageId: string,
+  documentName: string,
+  spec: KinesisDestinationSpec,
+): Omit<Headers, 'additionalProperties'> {
+  return { documentName, messageId, fromLogicalId: spec.logicalId, toLogicalId: spec.localLogicalId };
+}
+
 function divide(lines: Buffer[], parts: number): Buffer[][] {
   return [...slices(lines, Math.ceil(lines.length / parts))];
 }
 
 function headersOf({ id, schema, batch }: Message, lines: Buffer[], spec: KinesisDestinationSpec): Headers {
   return {
-    documentName: schema.object,
-    messageId: id,
-    fromLogicalId: spec.logicalId,
-    toLogicalId: spec.localLogicalId,
+    ...addressOf(id, schema.object, spec),
     additionalProperties: {
       documentId: id,
       variationId: highestVariation(lines, schema.recordFields.variation),

@@ -28,17 +28,21 @@ export function findRows(sample: string, { rowPath, key = [], expected }: Readin
 
   const names: string[] = [];
   const lists: string[] = [];
+  const namesInItems: string[] = [];
+  const nameAt = (from: number, to: number): string => bytes.toString('utf8', from + 1, to - 1);
   const end = eachProperty(bytes, start, (nameStart, nameEnd, from) => {
-    const name = bytes.toString('utf8', nameStart + 1, nameEnd - 1);
+    const name = nameAt(nameStart, nameEnd);
     const first = bytes[from] === OPEN_BRACKET ? bytes[skipSpace(bytes, from + 1)] : undefined;
     names.push(name);
+    if (first === OPEN_BRACE)
+      eachProperty(bytes, skipSpace(bytes, from + 1), (at, to) => namesInItems.push(nameAt(at, to)));
     if (first === OPEN_BRACE || (first === CLOSE_BRACKET && USUAL_NAMES.test(name))) lists.push(name);
   });
   const isRow = (own: string[]): boolean => own.some((name) => isAmong(name, key.length > 0 ? key : expected));
   if (lists.length === 0 || skipSpace(bytes, end) < bytes.length || isRow(names)) return { path: [] };
 
   const [list] = lists as [string];
-  const isEvident = expected.length > 0 || USUAL_NAMES.test(list) || (names.length === 1 && end <= bytes.length);
+  const isEvident = isRow(namesInItems) || USUAL_NAMES.test(list) || (names.length === 1 && end <= bytes.length);
   if (lists.length > 1 || !isEvident) throw doubt(1);
   const isList = (value: unknown): boolean => Array.isArray(value) && value[0]?.constructor === Object;
   // `{"id": 7, "items": […]}` is as likely an order as a page of results.

@@ -62,11 +62,11 @@ export class Content {
   }
 
   /** The rows of the file, or of those of its bytes that `stored` gives. */
-  async *batches(stored = this.bytes.read()): AsyncGenerator<Cells[]> {
+  async *batches({ stored = this.bytes.read(), batchWeight = BATCH_WEIGHT } = {}): AsyncGenerator<Cells[]> {
     const { format } = this.object;
     try {
       if (format === 'Document') yield [rowOfDocument(this.bytes.file.key, await buffer(stored))];
-      else yield* this.fitted(stored, format);
+      else yield* this.fitted(stored, format, batchWeight);
     } finally {
       await stored.return(undefined);
     }
@@ -75,6 +75,7 @@ export class Content {
   private async *fitted(
     stored: AsyncGenerator<Buffer>,
     format: Exclude<FileObject['format'], 'Document'>,
+    batchWeight: number,
   ): AsyncGenerator<Cells[]> {
     const { object, transformed, notations } = this;
     // After the survey, the last row is known to be data.
@@ -95,7 +96,7 @@ export class Content {
         if (rowWeight > BATCH_WEIGHT && isOversized(row)) throw oversized(record.line);
         batch.push(row);
         weight += rowWeight;
-        if (weight < BATCH_WEIGHT) continue;
+        if (weight < batchWeight) continue;
         yield batch;
         [batch, weight] = [[], 0];
       }

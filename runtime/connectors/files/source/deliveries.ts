@@ -11,8 +11,8 @@ const names = new Intl.Collator('en', { numeric: true });
 /** One content of a file, and its time. */
 export type Delivery = { key: string; at: number };
 
-/** The place of a file that could not be taken yet. It lapses once the version that was `refused` as late changes. */
-type Place = Delivery & { refused?: string };
+/** The place of a file that could not be taken yet. One that was `refused` as late at a time loses it when touched. */
+type Place = Delivery & { refused?: number };
 
 type Stored = { shape: string; count: number; recent: Delivery[]; places: Place[] };
 
@@ -54,8 +54,9 @@ export class Deliveries {
 
   /** When a file was written, or else when it first came, if it has been corrected or completed since. */
   timeOf({ file }: Arrival): number {
+    const written = +file.modifiedAt;
     const place = this.stored.places.find(({ key }) => key === file.key);
-    return place && (place.refused ?? file.version) === file.version ? place.at : +file.modifiedAt;
+    return place && (place.refused ?? written) === written ? place.at : written;
   }
 
   /** The time to store for a file that follows `newest`. One in the future would make every file late until then. */
@@ -65,8 +66,8 @@ export class Deliveries {
   }
 
   keepPlace(arrival: Arrival, isRefused = false): void {
-    const { key, version } = arrival.file;
-    const place = { key, at: this.timeOf(arrival), ...(isRefused && { refused: version }) };
+    const { key, modifiedAt } = arrival.file;
+    const place = { key, at: this.timeOf(arrival), ...(isRefused && { refused: +modifiedAt }) };
     const others = this.stored.places.filter((other) => other.key !== key);
     if (others.length < MOST_PLACES) this.setPlaces([...others, place].sort(this.compare));
   }

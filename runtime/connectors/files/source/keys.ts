@@ -32,18 +32,9 @@ export class Keys {
 
   constructor(private readonly object: FileObject) {}
 
-  /** Returns the index of the first row whose key was there already, if there is one. */
-  async add(content: Content): Promise<number | undefined> {
+  async add(content: Content): Promise<void> {
     const keyOf = keyReader(this.object, content.columns);
-    let index = 0;
-    let repeat: number | undefined;
-    for await (const batch of content.batches()) {
-      for (const row of batch) {
-        if (this.insert.run(hashOf(keyOf(row))).changes === 0) repeat ??= index;
-        index++;
-      }
-    }
-    return repeat;
+    for await (const batch of content.batches()) for (const row of batch) this.insert.run(hashOf(keyOf(row)));
   }
 
   /** The rows that have none of the keys. */

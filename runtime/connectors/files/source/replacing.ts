@@ -5,8 +5,11 @@ import type { FileObject } from './columns.js';
 import type { Content } from './content.js';
 import type { Deliveries } from './deliveries.js';
 import type { Due, Intake, Surroundings } from './intake.js';
-import { Keys } from './keys.js';
 import { idOf, type Taken } from './ledger.js';
+import { repeatedRowIn } from './repeats.js';
+
+/** Each batch that differs becomes a piece of a message, which should not be tiny. */
+const COMPARED_WEIGHT = 500_000;
 
 /** Makes the newest good file of an object its whole table. */
 export class Replacing implements Intake {
@@ -51,7 +54,8 @@ export class Replacing implements Intake {
     if (this.object.key?.length) await this.refuseRepeatedKeys(content);
     await tables.adopt(table);
     async function* whole(): AsyncGenerator<ValueRows> {
-      for await (const rows of content.batches()) yield { format: 'values', table, count: rows.length, rows };
+      for await (const rows of content.batches({ batchWeight: COMPARED_WEIGHT }))
+        yield { format: 'values', table, count: rows.length, rows };
     }
     if (!(await feed.compare(table, { whole })))
       throw new Transient('TableNotReady', `${table.name} cannot be compared with its newest file yet.`);
@@ -59,8 +63,7 @@ export class Replacing implements Intake {
 
   /** The comparison would notice too, but only after publishing the rows before. */
   private async refuseRepeatedKeys(content: Content): Promise<void> {
-    const keys = new Keys(this.object);
-    const repeat = await keys.add(content).finally(() => keys.close());
+    const repeat = await repeatedRowIn(content, this.object);
     if (repeat === undefined) return;
     throw new Flaw(
       undefined,
