@@ -28,6 +28,8 @@ export class Deliveries {
   ) {
     const stored = entry as Stored | undefined;
     this.stored = stored?.shape === shape ? stored : { shape, count: 0, recent: [], places: [] };
+    // `orderBy` may have changed.
+    this.stored.recent.sort(this.compare);
   }
 
   /** How many there have been. */
