@@ -182,7 +182,7 @@ test("a new subscriber does not get a dropped namesake's queue", async () => {
   await second.until({ warnings: [] }, 'billing');
 });
 
-test.for(['SECRET,SECRET,x\na,b,c\n', 'SECRET,x\nkg,\n5,y\n', 'SECRET,x\na,1\nTotal,1\n'])(
+test.for(['SECRET,1,x\na,2,c\n', 'SECRET,x\nkg,\n5,y\n', 'SECRET,x\na,1\nTotal,1\n'])(
   'a CSV file without a header names no value when it is refused: %j',
   async (text) => {
     const project = new Project();
