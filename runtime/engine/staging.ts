@@ -40,7 +40,13 @@ export function bytesInFlight(flow: Flow): number {
 
 /** Roughly the memory that rows take until they are staged. The minimum limits how many small batches can queue. */
 export function weightOf(batch: Rows[]): number {
-  return batch.reduce((sum, rows) => sum + ('bytes' in rows ? rows.bytes.length : rows.count * 1000), 16_000);
+  return batch.reduce((sum, rows) => sum + weightOfRows(rows), 16_000);
+}
+
+function weightOfRows(rows: Rows): number {
+  if (rows.format !== 'values') return 'bytes' in rows ? rows.bytes.length : rows.text.length + rows.lengths.byteLength;
+  // A large value, such as a document, comes in a batch of its own. So measuring the first row is enough.
+  return (rows.rows[0] ?? []).reduce((sum, cell) => sum + (cell?.length ?? 0), rows.count * 1000);
 }
 
 export async function transform(flow: Flow, kind: Job['kind'], batch: Stamped[]): Promise<Transformed[]> {

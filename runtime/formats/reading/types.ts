@@ -10,7 +10,7 @@ interface Reading {
 }
 
 const SPECIAL_NUMBER = /^(NaN|-?Infinity)$/;
-const NUMBER_FORM = 'with a decimal point and no thousands separator, like -1234.5';
+export const NUMBER_FORM = 'with a decimal point and no thousands separator, like -1234.5';
 
 function readBoolean(text: string): string | undefined {
   if (/^(true|t|yes|y|1)$/i.test(text)) return 'true';
@@ -19,7 +19,8 @@ function readBoolean(text: string): string | undefined {
 
 /** Refuses `1.000`, which may mean a thousand, and `1.2E+15`, from which a spreadsheet has dropped digits. */
 function readInteger(text: string): string | undefined {
-  const digits = /^([+-]?\d+)(?:\.00?)?$/.exec(text)?.[1];
+  const [, first, rest = '', exponent] = /^([+-]?\d)(?:\.(\d+))?e\+?(\d+)$/i.exec(text) ?? [];
+  const digits = rest.length === Number(exponent) ? first + rest : /^([+-]?\d{1,100})(?:\.00?)?$/.exec(text)?.[1];
   return digits && BigInt(digits) === BigInt.asIntN(64, BigInt(digits)) ? String(BigInt(digits)) : undefined;
 }
 
