@@ -32,7 +32,7 @@ export const options = {
     'cli/main.ts',
     'runtime/transform/worker.ts',
     'runtime/formats/parquet/worker.ts',
-    'runtime/connectors/iceberg/worker.ts',
+    'runtime/connectors/iceberg/table/worker.ts',
     'runtime/connectors/kinesis/codec.ts',
     'runtime/connectors/sqlite/compare/reader.ts',
   ],

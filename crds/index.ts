@@ -9,7 +9,7 @@ export type { ConnectionSpec } from './connection.js';
 export type { SecretRef } from './fields.js';
 export type { Transform } from './flow.js';
 export type { HttpAccess, HttpAuthentication, HttpTransport } from './http.js';
-export type { DeclaredColumn } from './sources/object.js';
+export type { DeclaredColumn } from './source-object.js';
 export { bytes, millis } from './units.js';
 
 export const GROUP = 'sluice.dev';

@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { MAX_TABLES, columnNames, connectionRef, duration, secretRef, text, topicRef } from './fields.js';
 import { namedList, oneOf, withRules } from './rules.js';
-import { database } from './sources/database.js';
-import { files } from './sources/files.js';
-import { DOCUMENTS_HAVE_NO_COLUMNS, documentFormat, object } from './sources/object.js';
+import { database } from './source-database.js';
+import { files } from './source-files.js';
+import { DOCUMENTS_HAVE_NO_COLUMNS, documentFormat, object } from './source-object.js';
 
 const lakeObject = z.strictObject({
   ...object,

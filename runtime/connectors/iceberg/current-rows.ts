@@ -1,6 +1,6 @@
 import { quotedIdentifier, quotedString } from '@duckdb/node-api';
-import type { Field } from '../../formats/parquet/fields.js';
-import { parquetType } from '../../formats/parquet/types.js';
+import type { Field } from '../../formats/parquet/columns/fields.js';
+import { parquetType } from '../../formats/parquet/columns/types.js';
 import { localCopyOf } from '../../kit/object-stores/local-copy.js';
 import type { CurrentRows } from '../../model/destination.js';
 import type { TableFile } from './table/folder.js';

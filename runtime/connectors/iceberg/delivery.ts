@@ -1,4 +1,4 @@
-import type { Field } from '../../formats/parquet/fields.js';
+import type { Field } from '../../formats/parquet/columns/fields.js';
 import type { Target } from '../../formats/parquet/write/records.js';
 import { columnsOf, rowsOf, textOf } from '../../formats/records/cells.js';
 import { objectOf } from '../../formats/records/properties.js';

@@ -1,4 +1,4 @@
-import { addRow, hasRow, noRows, unionOf } from '../../formats/parquet/row-set.js';
+import { addRow, hasRow, noRows, unionOf } from '../../formats/parquet/columns/row-set.js';
 import { editLines } from '../../formats/records/properties.js';
 import type { Edit, Erasure } from '../../model/erasure.js';
 import { Stalled } from '../../model/errors.js';

@@ -5,9 +5,9 @@ import { columnsOf } from '../records/cells.js';
 import { objectOf, propertiesOf } from '../records/properties.js';
 import { rescueColumnOf } from '../records/rescue.js';
 import type { Layout, Written } from '../writing/format.js';
-import type { FieldType } from './fields.js';
-import { keyTypeFor } from './keys.js';
-import { storedTypeOf } from './types.js';
+import type { FieldType } from './columns/fields.js';
+import { keyTypeFor } from './columns/keys.js';
+import { storedTypeOf } from './columns/types.js';
 import { fileOf } from './write/file.js';
 import { type Encoding, encodeRecords, type Target } from './write/records.js';
 

@@ -1,5 +1,5 @@
-import { joinBounds } from '../../../formats/parquet/bounds.js';
-import { type Bounds, bufferOf, type Field, physicalOf } from '../../../formats/parquet/fields.js';
+import { joinBounds } from '../../../formats/parquet/columns/bounds.js';
+import { type Bounds, bufferOf, type Field, physicalOf } from '../../../formats/parquet/columns/fields.js';
 import type { FileWriter, PlacedChunk } from '../../../formats/parquet/write/file.js';
 import type { Metrics } from './manifests.js';
 

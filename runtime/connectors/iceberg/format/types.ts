@@ -1,5 +1,5 @@
-import type { Field, FieldType } from '../../../formats/parquet/fields.js';
-import { storedTypeOf } from '../../../formats/parquet/types.js';
+import type { Field, FieldType } from '../../../formats/parquet/columns/fields.js';
+import { storedTypeOf } from '../../../formats/parquet/columns/types.js';
 import type { Column } from '../../../model/schema.js';
 import type { NestedField } from './metadata.js';
 

@@ -1,4 +1,4 @@
-import { addRow, hasRow, noRows, type RowSet } from '../../../formats/parquet/row-set.js';
+import { addRow, hasRow, noRows, type RowSet } from '../../../formats/parquet/columns/row-set.js';
 import { type Extent, readWords, rowsIn } from './extents.js';
 import { bucketOf, ENTRY_WORDS, KEY_WORDS, ORDERED_BITS, POSITION, VARIATION_HIGH, VARIATION_LOW } from './keys.js';
 

@@ -1,6 +1,6 @@
-import { bufferOf, type Field, type RowGroup } from '../../../formats/parquet/fields.js';
+import { bufferOf, type Field, type RowGroup } from '../../../formats/parquet/columns/fields.js';
 import { type Part, valuesOf } from '../../../formats/parquet/read/part.js';
-import { positionsOf, type RowSet } from '../../../formats/parquet/row-set.js';
+import { positionsOf, type RowSet } from '../../../formats/parquet/columns/row-set.js';
 import { ChunkWriter, constantChunk } from '../../../formats/parquet/write/chunk.js';
 
 /** The fields of a position delete file, with the ids that the format reserves for them. */

@@ -1,5 +1,5 @@
 import { readSync } from 'node:fs';
-import { addRow, noRows, type RowSet } from '../../../formats/parquet/row-set.js';
+import { addRow, noRows, type RowSet } from '../../../formats/parquet/columns/row-set.js';
 
 /** Some 32-bit words in the cache's file. */
 export interface Extent {

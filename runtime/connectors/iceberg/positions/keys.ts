@@ -1,6 +1,6 @@
 import { hash as digest } from 'node:crypto';
 import { Output } from '../../../formats/encode/output.js';
-import { type Field, physicalOf, type Raw } from '../../../formats/parquet/fields.js';
+import { type Field, physicalOf, type Raw } from '../../../formats/parquet/columns/fields.js';
 import { type Part, valuesOf } from '../../../formats/parquet/read/part.js';
 import { putRaw } from '../../../formats/parquet/write/plain.js';
 

@@ -1,5 +1,5 @@
-import type { Field } from '../../../formats/parquet/fields.js';
-import type { RowSet } from '../../../formats/parquet/row-set.js';
+import type { Field } from '../../../formats/parquet/columns/fields.js';
+import type { RowSet } from '../../../formats/parquet/columns/row-set.js';
 import { Stalled } from '../../../model/errors.js';
 import type { ObjectSchema } from '../../../model/schema.js';
 import type { Change } from '../table/change.js';

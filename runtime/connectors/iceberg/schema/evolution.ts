@@ -1,4 +1,4 @@
-import type { Field } from '../../../formats/parquet/fields.js';
+import type { Field } from '../../../formats/parquet/columns/fields.js';
 import { columnsOf } from '../../../formats/records/cells.js';
 import { rescueColumnOf } from '../../../formats/records/rescue.js';
 import type { Present } from '../../../model/destination.js';

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { Field, RowGroup } from '../../../formats/parquet/fields.js';
+import type { Field, RowGroup } from '../../../formats/parquet/columns/fields.js';
 import { FileWriter } from '../../../formats/parquet/write/file.js';
 import { type Content, FileMissing, type ObjectStore, type Range } from '../../../kit/object-stores/object-store.js';
 import { SluiceError, Stalled, Transient } from '../../../model/errors.js';

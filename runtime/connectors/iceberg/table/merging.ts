@@ -1,4 +1,4 @@
-import { addRow, countOf, hasRow, noRows, type RowSet, unionOf } from '../../../formats/parquet/row-set.js';
+import { addRow, countOf, hasRow, noRows, type RowSet, unionOf } from '../../../formats/parquet/columns/row-set.js';
 import { DELETE_FIELDS } from '../positions/deletes.js';
 import type { Delta } from './change.js';
 import type { NewFile, TableFile } from './folder.js';

@@ -1,4 +1,4 @@
-import { type Field, physicalOf, type RowGroup } from '../../../formats/parquet/fields.js';
+import { type Field, physicalOf, type RowGroup } from '../../../formats/parquet/columns/fields.js';
 import { type Footer, footerBytesOf, parseFooter } from '../../../formats/parquet/read/footer.js';
 import type { Part } from '../../../formats/parquet/read/part.js';
 import type { PlacedChunk, PlacedGroup } from '../../../formats/parquet/write/file.js';

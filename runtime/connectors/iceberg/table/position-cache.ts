@@ -1,7 +1,7 @@
 import type { FileHandle } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import pLimit from 'p-limit';
-import type { RowSet } from '../../../formats/parquet/row-set.js';
+import type { RowSet } from '../../../formats/parquet/columns/row-set.js';
 import { fileError } from '../../../model/errors.js';
 import { openNameless } from '../../../model/nameless-file.js';
 import type { Losses } from '../positions/contest.js';

@@ -1,5 +1,5 @@
-import { bufferOf, type Field, type RowGroup } from '../../../formats/parquet/fields.js';
-import type { RowSet } from '../../../formats/parquet/row-set.js';
+import { bufferOf, type Field, type RowGroup } from '../../../formats/parquet/columns/fields.js';
+import type { RowSet } from '../../../formats/parquet/columns/row-set.js';
 import type { Encoded, Target } from '../../../formats/parquet/write/records.js';
 import { columnsOf } from '../../../formats/records/cells.js';
 import type { Column, ObjectSchema } from '../../../model/schema.js';

@@ -1,5 +1,5 @@
-import type { Field, RowGroup } from '../../../formats/parquet/fields.js';
-import { countOf, type RowSet } from '../../../formats/parquet/row-set.js';
+import type { Field, RowGroup } from '../../../formats/parquet/columns/fields.js';
+import { countOf, type RowSet } from '../../../formats/parquet/columns/row-set.js';
 import type { Kind, NewFile, TableFile } from './folder.js';
 import { type Group, PART, ParquetFile, type SizedPart } from './parquet-file.js';
 import { inThread } from './threads.js';

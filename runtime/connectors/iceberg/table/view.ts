@@ -1,4 +1,4 @@
-import type { Field } from '../../../formats/parquet/fields.js';
+import type { Field } from '../../../formats/parquet/columns/fields.js';
 import { type Claim, parseClaim, type Place } from '../../../kit/ownership.js';
 import { Stalled } from '../../../model/errors.js';
 import type { Version } from '../catalogs/catalog.js';

@@ -7,8 +7,8 @@ import type { Column, ObjectSchema } from '../../../model/schema.js';
 import { portableEncoder } from '../../encode/portable.js';
 import { type Cell, columnsOf, jsonBy, jsonOfText, lineWriter, looseJsonOf } from '../../records/cells.js';
 import { rescueColumnOf, restoreRescued } from '../../records/rescue.js';
-import { StrictKey } from '../keys.js';
-import { isUndeclared } from '../types.js';
+import { StrictKey } from '../columns/keys.js';
+import { isUndeclared } from '../columns/types.js';
 
 export const OFFLINE = { autoinstall_known_extensions: 'false', autoload_known_extensions: 'false' };
 

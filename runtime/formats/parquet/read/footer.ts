@@ -2,7 +2,7 @@ import { FieldRepetitionTypes, ParquetTypes } from 'hyparquet/src/constants.js';
 import { deserializeTCompactProtocol } from 'hyparquet/src/thrift.js';
 import type { FieldRepetitionType, ParquetType } from 'hyparquet/src/types.js';
 import { inputOf } from '../../encode/output.js';
-import { bufferOf } from '../fields.js';
+import { bufferOf } from '../columns/fields.js';
 import { CREATOR, MAGIC, NANS, type PlacedChunk, type PlacedGroup } from '../write/file.js';
 
 /** A column of values in a file. */

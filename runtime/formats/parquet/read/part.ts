@@ -5,8 +5,8 @@ import { CompressionCodecs } from 'hyparquet/src/constants.js';
 import { DEFAULT_PARSERS } from 'hyparquet/src/convert.js';
 import type { AsyncPages, Compressors, SchemaTree } from 'hyparquet/src/types.js';
 import { inputOf } from '../../encode/output.js';
-import { bufferOf, type Field, type Raw, type RowGroup, type Value } from '../fields.js';
-import { hasRow, type RowSet } from '../row-set.js';
+import { bufferOf, type Field, type Raw, type RowGroup, type Value } from '../columns/fields.js';
+import { hasRow, type RowSet } from '../columns/row-set.js';
 import { ChunkWriter } from '../write/chunk.js';
 import type { Leaf } from './footer.js';
 

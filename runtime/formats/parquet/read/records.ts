@@ -2,9 +2,9 @@ import type { Column, RecordFields } from '../../../model/schema.js';
 import { quote } from '../../encode/json.js';
 import { type Cell, holdsJson, jsonOfText, lineWriter, looseJsonOf } from '../../records/cells.js';
 import { restoreRescued } from '../../records/rescue.js';
-import { bufferOf, type FieldType, integerOf, type Raw, type Value } from '../fields.js';
-import { hasRow, type RowSet } from '../row-set.js';
-import { isUndeclared } from '../types.js';
+import { bufferOf, type FieldType, integerOf, type Raw, type Value } from '../columns/fields.js';
+import { hasRow, type RowSet } from '../columns/row-set.js';
+import { isUndeclared } from '../columns/types.js';
 import { type Part, valuesOf } from './part.js';
 
 export interface Decoding {

@@ -4,8 +4,16 @@ import { ByteWriter } from 'hyparquet-writer/src/bytewriter.js';
 import { writePageHeader } from 'hyparquet-writer/src/datapage.js';
 import { release } from '../../../model/release.js';
 import { Output } from '../../encode/output.js';
-import { boundsOf, joinBounds, shortened } from '../bounds.js';
-import { type Bounds, type Chunk, type Field, type Physical, physicalOf, type Raw, type Value } from '../fields.js';
+import { boundsOf, joinBounds, shortened } from '../columns/bounds.js';
+import {
+  type Bounds,
+  type Chunk,
+  type Field,
+  type Physical,
+  physicalOf,
+  type Raw,
+  type Value,
+} from '../columns/fields.js';
 import { putRaw } from './plain.js';
 
 const PAGE_BYTES = 2 ** 16;

@@ -3,7 +3,7 @@ import type { SchemaElement } from 'hyparquet-writer';
 import { ByteWriter } from 'hyparquet-writer/src/bytewriter.js';
 import { logicalType } from 'hyparquet-writer/src/metadata.js';
 import { serializeTCompactProtocol } from 'hyparquet-writer/src/thrift.js';
-import { type ChunkFacts, type Field, type FieldType, physicalOf, type RowGroup } from '../fields.js';
+import { type ChunkFacts, type Field, type FieldType, physicalOf, type RowGroup } from '../columns/fields.js';
 
 // The footer is written as bare Thrift, with the field numbers of parquet.thrift. The library's own writer would pass
 // the bounds of decimals through a double.

@@ -1,6 +1,6 @@
 import { BACKSLASH, codeOf, MINUS, QUOTE } from '../../ascii.js';
 import type { Input, Output } from '../../encode/output.js';
-import { bufferOf, type FieldType, integerOf, type Physical, physicalOf, type Raw } from '../fields.js';
+import { bufferOf, type FieldType, integerOf, type Physical, physicalOf, type Raw } from '../columns/fields.js';
 
 // Values in Parquet's PLAIN encoding, except that a boolean takes a byte until its page is written.
 

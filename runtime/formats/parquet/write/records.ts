@@ -7,7 +7,7 @@ import { Cells, NULL_CELL } from '../../decode/cells.js';
 import { ObjectReader, skipSpace } from '../../decode/json-scan.js';
 import { inputOf, Output } from '../../encode/output.js';
 import { rescuedText } from '../../records/rescue.js';
-import { bufferOf, type Field, type RowGroup } from '../fields.js';
+import { bufferOf, type Field, type RowGroup } from '../columns/fields.js';
 import { ChunkWriter } from './chunk.js';
 import { type Converter, converterOf } from './convert.js';
 

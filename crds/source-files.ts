@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { MAX_TABLES, connectionRef, duration, identifier, text } from '../fields.js';
-import { namedList, withRules } from '../rules.js';
-import { DOCUMENTS_HAVE_NO_COLUMNS, object } from './object.js';
+import { MAX_TABLES, connectionRef, duration, identifier, text } from './fields.js';
+import { namedList, withRules } from './rules.js';
+import { DOCUMENTS_HAVE_NO_COLUMNS, object } from './source-object.js';
 
 const fileObject = withRules(
   z.strictObject({

@@ -1,4 +1,4 @@
-import type { Capacity } from '../records/rescue.js';
+import type { Capacity } from '../../records/rescue.js';
 
 /** A column's type in a file. `form` narrows an integer to 32 bits, or text to a UUID. */
 export type FieldType = Capacity & { array?: boolean; form?: 'int32' | 'uuid' };

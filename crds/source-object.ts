@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { MAX_COLUMNS, columnNames, identifier } from '../fields.js';
-import { namedList, type Rule } from '../rules.js';
+import { MAX_COLUMNS, columnNames, identifier } from './fields.js';
+import { namedList, type Rule } from './rules.js';
 
 const column = z.strictObject({
   name: identifier.describe('The name of the column.'),

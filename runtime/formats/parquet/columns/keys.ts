@@ -1,8 +1,8 @@
 import { Decimal } from 'decimal.js';
-import type { Column } from '../../model/schema.js';
-import { portableEncoder } from '../encode/portable.js';
-import { isString, jsonBy } from '../records/cells.js';
-import { canonicalNumber, decimalShape, digitsOf } from '../records/numbers.js';
+import type { Column } from '../../../model/schema.js';
+import { portableEncoder } from '../../encode/portable.js';
+import { isString, jsonBy } from '../../records/cells.js';
+import { canonicalNumber, decimalShape, digitsOf } from '../../records/numbers.js';
 import type { FieldType } from './fields.js';
 import { MAX_DECIMAL_DIGITS, parquetType, storedTypeOf } from './types.js';
 

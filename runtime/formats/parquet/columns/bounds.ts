@@ -1,4 +1,4 @@
-import { type Input, inputOf } from '../encode/output.js';
+import { type Input, inputOf } from '../../encode/output.js';
 import { type Bounds, bufferOf, type Physical } from './fields.js';
 
 const LONGEST_BOUND = 64;

@@ -1,7 +1,7 @@
-import type { Column } from '../../model/schema.js';
-import { isCalendarDate } from '../encode/portable.js';
-import { isBase64 } from '../records/cells.js';
-import { decimalShape, digitsOf, isInt64, isUnsignedBigint } from '../records/numbers.js';
+import type { Column } from '../../../model/schema.js';
+import { isCalendarDate } from '../../encode/portable.js';
+import { isBase64 } from '../../records/cells.js';
+import { decimalShape, digitsOf, isInt64, isUnsignedBigint } from '../../records/numbers.js';
 import type { FieldType } from './fields.js';
 
 export interface ParquetType {

@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { MAX_TABLES, columnNames, connectionRef, identifier, positiveDuration, quantity } from '../fields.js';
-import { namedList, withRules } from '../rules.js';
+import { MAX_TABLES, columnNames, connectionRef, identifier, positiveDuration, quantity } from './fields.js';
+import { namedList, withRules } from './rules.js';
 
 const table = z.strictObject({
   name: identifier.describe('The table, with or without its schema. `*` is a wildcard, and matches later tables too.'),
