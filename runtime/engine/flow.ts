@@ -50,7 +50,12 @@ export class Flow {
   /** Woken when a delivery attempt or the reading of a chunk has ended. */
   readonly progress = new Wakeup();
   readonly source = lazily(() => openSource(this.pod.plan, this.context));
-  readonly destination = lazily(() => openDestination(this.pod.plan, this.context));
+  readonly destination = lazily(async (): Promise<Destination> => {
+    const destination = await openDestination(this.pod.plan, this.context);
+    if (!destination.ignoresVariations) return destination;
+    const { inKeyOrder } = await import('./key-order.js');
+    return inKeyOrder(destination, { flow: this.name, member: this.pod.member, write: (work) => this.write(work) });
+  });
   /** Why the last write of the flow's status failed. It is kept in memory, since the store cannot hold it. */
   storeProblem?: Problem;
   private readonly plans = new WeakMap<SourceTable, Promise<TablePlan>>();

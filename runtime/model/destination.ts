@@ -102,6 +102,8 @@ export interface Destination {
   limits: Limits;
   /** Consumers count a load's messages, so the one that tells their number goes last. */
   numbersLoads?: boolean;
+  /** Its last write of a key wins. It gets one message of an object at a time, with only records that nothing has outranked. */
+  ignoresVariations?: boolean;
   /** Throws `Stalled` for names that `prepare` is bound to refuse. Dials nothing. */
   checkNames?(schema: ObjectSchema): void;
   /** What would stop these objects, or unknown ones if there are none, from being written. Changes nothing. */

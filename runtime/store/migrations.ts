@@ -110,7 +110,10 @@ const MIGRATIONS: ((uncompressed: Uncompressed) => string)[] = [
     create table snapshots (
       flow text not null, "table" text not null, block bigint not null, keying text not null, basis text not null,
       entries bigint not null, data bytea not null, primary key (flow, "table", block));
-    ${uncompressed('snapshots', 'data')}`,
+    ${uncompressed('snapshots', 'data')};
+    create table written (
+      flow text not null, object text not null, key text not null, variation text not null, "claimedBy" text,
+      primary key (flow, object, key))`,
 ];
 
 /** Runs inside a transaction that excludes every other. */

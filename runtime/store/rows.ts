@@ -17,6 +17,8 @@ export interface Tables {
   bookmarks: { flow: string; table: string; place: JsonText };
   fingerprints: { flow: string; table: string; block: number; data: Uint8Array };
   snapshots: SnapshotBlock;
+  /** The variation is text, since one that a source brought may need all 64 bits. */
+  written: { flow: string; object: string; key: string; variation: string; claimedBy: string | null };
   schemas: { id: string; body: JsonText };
   origins: { address: string; object: string; flow: string; origin: string; former: Flag };
   chunks: ChunksTable;

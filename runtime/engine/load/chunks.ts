@@ -1,14 +1,15 @@
 import { sql } from 'kysely';
 import { Stalled } from '../../model/errors.js';
 import type { Json } from '../../model/schema.js';
-import { ChunksVoid, type LoadStep } from '../../model/source.js';
+import { ChunksVoid, type LoadStep, type SourceTable } from '../../model/source.js';
 import { abortable, backoff, scoped } from '../../model/waiting.js';
 import { isDue } from '../../store/deliveries.js';
 import { advanceChunk, CHUNK_ATTEMPTS, type ChunkProgress, failChunk } from '../../store/loads.js';
 import { freeFor } from '../../store/members.js';
 import { type ChunkRow, type Db, definitionOf, type TableRow } from '../../store/rows.js';
 import { isSameRecipe, readTable, requestReload } from '../../store/tables.js';
-import { recipeOf } from '../capture/declaration.js';
+import type { TablePlan } from '../../transform/job.js';
+import { checkSpelling, recipeOf } from '../capture/declaration.js';
 import type { Flow } from '../flow.js';
 import { Pipeline } from '../pipeline.js';
 import { bytesInFlight, stage, transform, type Transformed, weightOf } from '../staging.js';
@@ -108,7 +109,13 @@ export class ChunkReader {
     const { flow, scope } = this;
     const table = definitionOf(row);
     if (!table.compared) return (await loaderOf(flow)).read(table, JSON.parse(chunk.rest) as Json, scope.signal);
-    return (await import('../snapshots/loader.js')).loadSnapshot(flow, { row, table, chunk }, scope.signal);
+    let checked = table;
+    const planOf = async (shape: SourceTable): Promise<TablePlan> => {
+      // A column that turns up during the load may be one that a transform has misspelt.
+      if (shape !== checked) await checkSpelling(flow, { tables: [(checked = shape)] });
+      return flow.plan(shape);
+    };
+    return (await import('../snapshots/loader.js')).loadSnapshot(flow, { row, table, chunk, planOf }, scope.signal);
   }
 
   private async commit(group: Step[]): Promise<void> {

@@ -2,6 +2,7 @@ import { Stalled } from '../../model/errors.js';
 import { ChunksVoid, type Loader, type LoadStep, type SnapshotRows, type SourceTable } from '../../model/source.js';
 import type { ChunkRow, Db, TableRow } from '../../store/rows.js';
 import { readTable } from '../../store/tables.js';
+import type { TablePlan } from '../../transform/job.js';
 import type { Flow } from '../flow.js';
 import { type Block, DOUBTED, GONE, OUTDATED, PUBLISHED } from './entries.js';
 import { Pass, type Purpose, type Sighting } from './pass.js';
@@ -34,17 +35,24 @@ export function takeFreshLoad(flow: Flow, { name, sweep }: TableRow): boolean {
 const isUnloaded = ({ state, isDelete }: Sighting): boolean => !isDelete && (state === GONE || state === OUTDATED);
 const LOAD: Purpose = { stores: (row) => (isUnloaded(row) ? PUBLISHED : undefined), passesOn: isUnloaded };
 
+interface Load {
+  row: TableRow;
+  table: SourceTable;
+  chunk: ChunkRow;
+  planOf: (shape: SourceTable) => Promise<TablePlan>;
+}
+
 /** Reads a compared table for its load. Each step comes with what to store in the transaction that stages it. */
 export async function* loadSnapshot(
   flow: Flow,
-  { row, table, chunk }: { row: TableRow; table: SourceTable; chunk: ChunkRow },
+  { row, table, chunk, planOf }: Load,
   signal: AbortSignal,
 ): AsyncGenerator<LoadStep & { store: (tx: Db) => Promise<void> }> {
   const last = loadsOf(flow).get(row.name);
   if (last?.error && chunk.attempts > 0 && performance.now() - last.at < REST_MS) throw last.error;
   loadsOf(flow).delete(row.name);
   const snapshot = await Snapshot.open(flow, row, signal);
-  const pass = new Pass(snapshot, table, LOAD, (shape) => flow.plan(shape));
+  const pass = new Pass(snapshot, table, LOAD, planOf);
   const isFirstRead = snapshot.unseen === 0 && table.compared !== 'Pages';
   try {
     for await (const { rows, block } of pass.steps(rowsOf((await flow.source()).loader!, table, signal)))
