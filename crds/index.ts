@@ -9,6 +9,7 @@ export type { ConnectionSpec } from './connection.js';
 export type { SecretRef } from './fields.js';
 export type { Transform } from './flow.js';
 export type { HttpAccess, HttpAuthentication, HttpTransport } from './http.js';
+export type { HttpDestination, HttpList } from './http-sides.js';
 export type { DeclaredColumn } from './sources/object.js';
 export { bytes, millis } from './units.js';
 

@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { MAX_TABLES, columnNames, connectionRef, duration, secretRef, text, topicRef } from './fields.js';
+import { httpSource } from './http-sides.js';
 import { namedList, oneOf, withRules } from './rules.js';
 import { database } from './sources/database.js';
 import { files } from './sources/files.js';
@@ -60,6 +61,7 @@ export const source = oneOf({
   database: database.describe('Tables of a database: loaded once, then followed.'),
   dataLake: dataLake.describe('Objects of an Infor Data Lake.'),
   files: files.describe('CSV, NDJSON and JSON files, gzipped or not.'),
+  http: httpSource.describe('Lists of a REST or OData application.'),
   topic: topicRef.describe('A subscription to a topic.'),
   rest: rest.describe('Rows sent to `POST /v1/publications/{flow}/data`.'),
 });

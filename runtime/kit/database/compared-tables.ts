@@ -4,8 +4,7 @@ import type { Column } from '../../model/schema.js';
 import type { Declaration, SourceColumn, SourceTable } from '../../model/source.js';
 import { qualifiedName, type TableChoice } from '../../model/table-names.js';
 import { type ListedTable, type Selected, selectTables, sourceTable, type TableFacts } from '../selection.js';
-
-const DERIVED_KEY = '_key';
+import { DERIVED_KEY } from '../snapshots/declarations.js';
 
 /** What to select from: a quoted name, or a query in brackets. */
 export type ComparedMemo = { from: string };

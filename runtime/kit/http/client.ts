@@ -107,14 +107,17 @@ export class HttpClient<Where extends Endpoint = Endpoint> {
 
 /** The client for a connection's fields. It dials nothing, and throws `Stalled` if they fall short. */
 export function httpClientOf(name: string, spec: HttpAccess, resolver: Resolver): HttpClient {
-  const { url, headers = {}, requestsPerMinute } = spec;
+  const { url, headers, requestsPerMinute } = spec;
   const network = Network.of(spec, resolver);
+  const { username, password } = new URL(validUrl(url, 'url'));
+  if (username || password)
+    throw new Stalled('WrongUrl', 'url holds a user name or password. Move them to a Secret, and set basic.');
   return new HttpClient({
     name,
-    url: validUrl(url, 'url'),
+    url,
     network,
     credentials: credentialsOf(spec, resolver, network),
-    headers: Object.fromEntries(Object.entries(headers).map(([header, value]) => [header.toLowerCase(), value])),
+    headers: inLowerCase(headers),
     rate: requestsPerMinute === undefined ? undefined : { calls: requestsPerMinute, perMs: 60_000 },
   });
 }
@@ -130,4 +133,9 @@ export async function insisting<T>(work: () => Promise<T>, signal: AbortSignal):
       await sleep(backoff(failures + pauses, 2000, 100), signal);
     }
   }
+}
+
+/** Header names ignore case, so one spelling lets the later of two replace the earlier. */
+export function inLowerCase(headers: Record<string, string> = {}): Record<string, string> {
+  return Object.fromEntries(Object.entries(headers).map(([name, value]) => [name.toLowerCase(), value]));
 }

@@ -2,6 +2,9 @@ import { digest } from '../../model/digest.js';
 import { Stalled } from '../../model/errors.js';
 import type { Declaration, Feed, SourceTable } from '../../model/source.js';
 
+/** The first column of a table that `derivesKey`. */
+export const DERIVED_KEY = '_key';
+
 /** The format of the checkpoint, which holds nothing else: the position of such a source is its snapshots. */
 const FORMAT = 1;
 
