@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { mysqlDatabase, postgresDatabase } from './database.js';
 import { duration, httpUrl, logicalId, secretRef, text, webSocketUrl } from './fields.js';
+import { httpConnection } from './http.js';
 import { oneOf, withRules, type Rule } from './rules.js';
 
 const aws = {
@@ -126,6 +127,7 @@ export const connectionSpec = oneOf({
     z.strictObject({ stream: text.describe('The name of the stream.'), ...aws }),
     bothAwsKeys,
   ).describe('An Amazon Kinesis data stream.'),
+  http: httpConnection.describe('A REST or OData application.'),
   infor: infor.describe('An Infor OS tenant: its Data Lake, Data Catalog and ION Messaging Service.'),
 });
 export type ConnectionSpec = z.output<typeof connectionSpec>;

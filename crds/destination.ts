@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import { connectionRef, httpUrl, identifier, logicalId, quantity, secretRef, topicRef } from './fields.js';
+import { httpDestination } from './http-sides.js';
 import { oneOf, withRules } from './rules.js';
 
 const method = z.enum(['DataLakeIngestion', 'IonMessaging']).default('DataLakeIngestion');
@@ -56,6 +57,7 @@ export const destination = oneOf({
   kinesis: kinesis.describe('ION documents in a Kinesis data stream.'),
   files: files.describe('A file for each message, in a directory or a bucket.'),
   database: database.describe('A table for each object, holding its current state.'),
+  http: httpDestination.describe("Arrays of records posted to a URL, or each row written to an application's API."),
   topic: topicRef.describe('A publication to a topic.'),
   rest: rest.describe('Rows fetched with `POST /v1/subscriptions/{flow}/data`.'),
 });

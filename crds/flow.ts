@@ -105,8 +105,8 @@ export const flowSpec = withRules(
     fieldPath: '.destination',
   },
   {
-    rule: "!has(self.verify) || has(self.verify.schedule) && self.verify.schedule == 'Never' || has(self.source.database) && (has(self.destination.infor) || has(self.destination.files) || has(self.destination.database))",
-    message: 'verify needs a database source, and an infor, files or database destination',
+    rule: "!has(self.verify) || has(self.verify.schedule) && self.verify.schedule == 'Never' || (has(self.source.database) || has(self.source.http)) && (has(self.destination.infor) || has(self.destination.files) || has(self.destination.database))",
+    message: 'verify needs a database or http source, and an infor, files or database destination',
     fieldPath: '.verify',
   },
   {

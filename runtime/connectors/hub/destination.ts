@@ -1,5 +1,5 @@
-import { createHmac } from 'node:crypto';
 import { request } from 'undici';
+import { signatureOf } from '../../kit/http/signature.js';
 import { networkError } from '../../kit/network.js';
 import type { FlowContext } from '../../model/context.js';
 import type { Destination } from '../../model/destination.js';
@@ -30,13 +30,9 @@ async function notify(context: FlowContext, event: number, signal: AbortSignal):
     eventId: String(event),
     eventStatus: 'Delayed',
   });
-  const timestamp = String(Math.floor(Date.now() / 1000));
-  const key = context.secret(signingSecretRef ?? tokenSecretRef);
-  const signature = createHmac('sha256', key).update(`${timestamp}.${body}`).digest('hex');
   const headers = {
     'content-type': 'application/json',
-    'x-sluice-timestamp': timestamp,
-    'x-sluice-signature': `sha256=${signature}`,
+    ...signatureOf(context.secret(signingSecretRef ?? tokenSecretRef), body),
   };
   const reply = await request(notifyUrl!, {
     method: 'POST',

@@ -15,6 +15,11 @@ const SERVICES = {
   DataLake: (tenant: Tenant) => tenant.retrieval(),
   DataLakeV1: (tenant: Tenant) => tenant.retrieval(1),
   Compass: (tenant: Tenant) => tenant.compass(),
+  // The gateway has no call of its own, so getting a token must do.
+  Gateway: (tenant: Tenant) => {
+    const { credentials, url } = tenant.gateway().endpoint;
+    return { check: (signal: AbortSignal) => credentials.authorization('GET', url, signal) };
+  },
 };
 type ServiceName = keyof typeof SERVICES;
 
@@ -48,9 +53,9 @@ const chosen = (choice: Partial<Record<ServiceName, unknown>>): ServiceName[] =>
 function usedBy(flow: PublicationFlow, spec: InforSpec, resolver: Resolver): ServiceName[] {
   const { source, destination } = flow.spec;
   // A flow from one tenant to another uses two connections, and only the side that uses this one counts.
-  const isOneSided = !source.dataLake || !destination.infor;
+  const isOneSided = !(source.dataLake ?? source.http) || !(destination.infor ?? destination.http);
   const isHere = (ref: { name: string }): boolean =>
-    isOneSided || isDeepStrictEqual(resolver.connection(ref, 'infor').infor, spec);
+    isOneSided || isDeepStrictEqual(resolver.connection(ref, 'infor', 'http').infor, spec);
   const writing = destination.infor && isHere(destination.infor.connectionRef) ? destination.infor : undefined;
   const routes = writing && routesOf(writing, spec);
   const reading = source.dataLake && isHere(source.dataLake.connectionRef) ? source.dataLake.function : undefined;
@@ -62,6 +67,7 @@ function usedBy(flow: PublicationFlow, spec: InforSpec, resolver: Resolver): Ser
     DataLake: reading === 'queryAll' || reading === 'queryAllCsv',
     DataLakeV1: reading === 'queryAllOld',
     Compass: reading === 'query',
+    Gateway: [source.http, destination.http].some((side) => side && isHere(side.connectionRef)),
   });
 }
 

@@ -1,4 +1,7 @@
+import type { ConnectionSpec } from '../../../crds/index.js';
+import type { HttpClient } from '../../kit/http/client.js';
 import type { Connector } from '../../model/connector.js';
+import type { Resolver } from '../../model/context.js';
 import { referencesOf } from '../../model/references.js';
 
 export const infor: Connector = {
@@ -39,3 +42,8 @@ export const infor: Connector = {
     },
   },
 };
+
+/** For the APIs of the applications behind a tenant's gateway. */
+export async function inforGateway(spec: ConnectionSpec, resolver: Resolver): Promise<HttpClient> {
+  return new (await import('./client/tenant.js')).Tenant(spec.infor!, resolver).gateway();
+}

@@ -32,7 +32,7 @@ export async function openDatabase(
     replaces: [],
     shape: '',
     revision: 0,
-    mayTakeOver: !!source.database,
+    mayTakeOver: !!(source.database ?? source.http),
   };
   const connections = new Connections(database);
   const queues = new Map<string, LimitFunction>();
