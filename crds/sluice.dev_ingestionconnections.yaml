@@ -53,8 +53,8 @@ spec:
             spec:
               type: object
               x-kubernetes-validations:
-                - rule: "[has(self.postgres), has(self.mysql), has(self.sqlite), has(self.files), has(self.s3), has(self.kinesis), has(self.infor)].exists_one(given, given)"
-                  message: set exactly one of postgres, mysql, sqlite, files, s3, kinesis, infor
+                - rule: "[has(self.postgres), has(self.mysql), has(self.sqlite), has(self.files), has(self.s3), has(self.kinesis), has(self.http), has(self.infor)].exists_one(given, given)"
+                  message: set exactly one of postgres, mysql, sqlite, files, s3, kinesis, http, infor
               description: The system. Set exactly one key.
               properties:
                 postgres:
@@ -412,6 +412,202 @@ spec:
                           maxLength: 253
                           pattern: ^[-._a-zA-Z0-9]+$
                           description: The key in that Secret.
+                http:
+                  type: object
+                  required:
+                    - url
+                  x-kubernetes-validations:
+                    - rule: "[has(self.tokenSecretRef), has(self.basic), has(self.header), has(self.oauth2)].filter(given, given).size() <= 1"
+                      message: set at most one of tokenSecretRef, basic, header, oauth2
+                  description: A REST or OData application.
+                  properties:
+                    url:
+                      type: string
+                      minLength: 1
+                      maxLength: 4096
+                      pattern: ^https?:\/\/[^ /]+[^ ]*$
+                      description: What the paths of flows are added to, such as `https://api.example.com/v1`.
+                    tokenSecretRef:
+                      description: A bearer token.
+                      type: object
+                      required:
+                        - name
+                        - key
+                      properties:
+                        name:
+                          type: string
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          description: The name of a Secret in this namespace.
+                        key:
+                          type: string
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z0-9]+$
+                          description: The key in that Secret.
+                    basic:
+                      description: Basic authentication.
+                      type: object
+                      required:
+                        - userSecretRef
+                      properties:
+                        userSecretRef:
+                          type: object
+                          required:
+                            - name
+                            - key
+                          description: The user name.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of a Secret in this namespace.
+                            key:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              description: The key in that Secret.
+                        passwordSecretRef:
+                          description: The password. By default, an empty one.
+                          type: object
+                          required:
+                            - name
+                            - key
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of a Secret in this namespace.
+                            key:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              description: The key in that Secret.
+                    header:
+                      description: A key in a header.
+                      type: object
+                      required:
+                        - name
+                        - valueSecretRef
+                      properties:
+                        name:
+                          type: string
+                          maxLength: 256
+                          pattern: ^[-\w]+$
+                          description: The name of the header, such as `X-Api-Key`.
+                        valueSecretRef:
+                          type: object
+                          required:
+                            - name
+                            - key
+                          description: Its whole value.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of a Secret in this namespace.
+                            key:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              description: The key in that Secret.
+                    oauth2:
+                      description: OAuth 2.0 client credentials.
+                      type: object
+                      required:
+                        - tokenUrl
+                        - clientIdSecretRef
+                        - clientSecretSecretRef
+                      properties:
+                        tokenUrl:
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                          pattern: ^https?:\/\/[^ /]+[^ ]*$
+                          description: The token endpoint.
+                        clientIdSecretRef:
+                          type: object
+                          required:
+                            - name
+                            - key
+                          description: The client ID.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of a Secret in this namespace.
+                            key:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              description: The key in that Secret.
+                        clientSecretSecretRef:
+                          type: object
+                          required:
+                            - name
+                            - key
+                          description: The client secret.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of a Secret in this namespace.
+                            key:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              description: The key in that Secret.
+                        scope:
+                          description: The scopes to ask for, separated by spaces.
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                        parameters:
+                          description: Further fields of the token request, such as `audience` or `resource`.
+                          type: object
+                          additionalProperties:
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                    caSecretRef:
+                      description: PEM certificates of a private certificate authority to trust.
+                      type: object
+                      required:
+                        - name
+                        - key
+                      properties:
+                        name:
+                          type: string
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          description: The name of a Secret in this namespace.
+                        key:
+                          type: string
+                          maxLength: 253
+                          pattern: ^[-._a-zA-Z0-9]+$
+                          description: The key in that Secret.
+                    proxyUrl:
+                      description: An HTTP proxy for every call.
+                      type: string
+                      minLength: 1
+                      maxLength: 4096
+                      pattern: ^https?:\/\/[^ /]+[^ ]*$
+                    headers:
+                      description: Further headers of every call. Put nothing secret here.
+                      type: object
+                      additionalProperties:
+                        type: string
+                        maxLength: 4096
+                        pattern: ^[ -~]*$
+                    requestsPerMinute:
+                      description: The most calls that a pod makes to this host in any minute.
+                      type: integer
+                      minimum: 1
+                      maximum: 1000000
                 infor:
                   type: object
                   required:

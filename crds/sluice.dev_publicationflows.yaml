@@ -73,8 +73,8 @@ spec:
                 - rule: "!(has(self.source.topic) && has(self.destination.topic)) || self.source.topic.name != self.destination.topic.name"
                   message: a flow cannot publish to the topic that it subscribes to
                   fieldPath: .destination
-                - rule: "!has(self.verify) || has(self.verify.schedule) && self.verify.schedule == 'Never' || has(self.source.database) && (has(self.destination.infor) || has(self.destination.files) || has(self.destination.database))"
-                  message: verify needs a database source, and an infor, files or database destination
+                - rule: "!has(self.verify) || has(self.verify.schedule) && self.verify.schedule == 'Never' || (has(self.source.database) || has(self.source.http)) && (has(self.destination.infor) || has(self.destination.files) || has(self.destination.database))"
+                  message: verify needs a database or http source, and an infor, files or database destination
                   fieldPath: .verify
                 - rule: has(self.hashKeySecretRef) || self.transforms.all(transform, !has(transform.hashColumns))
                   message: hashColumns needs a key; set hashKeySecretRef
@@ -228,8 +228,8 @@ spec:
                 source:
                   type: object
                   x-kubernetes-validations:
-                    - rule: "[has(self.database), has(self.dataLake), has(self.files), has(self.topic), has(self.rest)].exists_one(given, given)"
-                      message: set exactly one of database, dataLake, files, topic, rest
+                    - rule: "[has(self.database), has(self.dataLake), has(self.files), has(self.http), has(self.topic), has(self.rest)].exists_one(given, given)"
+                      message: set exactly one of database, dataLake, files, http, topic, rest
                   description: Where rows come from. Set exactly one key.
                   properties:
                     database:
@@ -238,6 +238,18 @@ spec:
                         - connectionRef
                         - tables
                       x-kubernetes-validations:
+                        - rule: self.capture == 'Compare' || self.tables.all(table, !has(table.query))
+                          message: "a query needs capture: Compare"
+                          fieldPath: .tables
+                        - rule: self.tables.all(table, !has(table.query) || !has(table.schemaColumn))
+                          message: a query has no schema for schemaColumn; select that column in the query
+                          fieldPath: .tables
+                        - rule: self.capture == 'Compare' || !has(self.interval) && !has(self.timeout)
+                          message: "interval and timeout need capture: Compare"
+                          fieldPath: .capture
+                        - rule: self.capture != 'Compare' || !has(self.maxBacklog)
+                          message: "capture: Compare keeps no backlog; remove maxBacklog"
+                          fieldPath: .maxBacklog
                         - rule: self.capture == 'Triggers' || self.tables.all(table, !has(table.cursor))
                           message: "a cursor needs capture: Triggers"
                           fieldPath: .tables
@@ -262,11 +274,12 @@ spec:
                               description: The name of an IngestionConnection in this namespace.
                         capture:
                           default: Log
-                          description: Log reads PostgreSQL's write-ahead log. Triggers adds triggers, and works on every database.
+                          description: Log reads PostgreSQL's write-ahead log. Triggers adds triggers, and works on every database. Compare needs only SELECT, and takes views and queries too.
                           type: string
                           enum:
                             - Log
                             - Triggers
+                            - Compare
                         publication:
                           description: A publication that you have made, which Sluice reads and never alters. The role then need not own the tables. Log only.
                           type: string
@@ -300,8 +313,13 @@ spec:
                                 type: string
                                 minLength: 1
                                 maxLength: 512
+                              query:
+                                description: One SELECT, whose result is published under `name`. Compare only.
+                                type: string
+                                minLength: 1
+                                maxLength: 100000
                               key:
-                                description: The columns that identify a row. By default, the primary key.
+                                description: The columns that identify a row. By default, the primary key. With neither, Compare adds `_key`.
                                 minItems: 1
                                 maxItems: 4096
                                 type: array
@@ -348,6 +366,18 @@ spec:
                           type: integer
                           minimum: 1
                           maximum: 1000000
+                        interval:
+                          description: "The pause between comparisons of a flow without a `schedule`: by default `5m`. Compare only."
+                          type: string
+                          maxLength: 32
+                          pattern: ^([1-9][0-9]{0,8}(\.[0-9]+)?|0\.0*[1-9][0-9]*)(ms|s|m|h|d)([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h))*$
+                          title: duration
+                        timeout:
+                          description: "How long one table, view or query may take to read: by default `15m`. Compare only."
+                          type: string
+                          maxLength: 32
+                          pattern: ^([1-9][0-9]{0,8}(\.[0-9]+)?|0\.0*[1-9][0-9]*)(ms|s|m|h|d)([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h))*$
+                          title: duration
                     dataLake:
                       type: object
                       required:
@@ -574,6 +604,211 @@ spec:
                           maxLength: 32
                           pattern: ^([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h|d))+$
                           title: duration
+                    http:
+                      type: object
+                      required:
+                        - connectionRef
+                        - objects
+                      description: Lists of a REST or OData application.
+                      properties:
+                        connectionRef:
+                          type: object
+                          required:
+                            - name
+                          description: An `http` connection, or an `infor` one for the APIs behind its gateway.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of an IngestionConnection in this namespace.
+                        interval:
+                          default: 5m
+                          description: The pause between reads of a flow without a `schedule`.
+                          type: string
+                          maxLength: 32
+                          pattern: ^([1-9][0-9]{0,8}(\.[0-9]+)?|0\.0*[1-9][0-9]*)(ms|s|m|h|d)([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h))*$
+                          title: duration
+                        maxReplySize:
+                          description: A larger reply is refused. At most `64Mi`.
+                          title: size
+                          minimum: 1
+                          pattern: ^([1-9][0-9]{0,14}(\.[0-9]+)?|0\.0*[1-9][0-9]*)(k|Ki|[MGT]i?)?$
+                          x-kubernetes-int-or-string: true
+                        objects:
+                          minItems: 1
+                          maxItems: 5000
+                          type: array
+                          x-kubernetes-list-type: map
+                          x-kubernetes-list-map-keys:
+                            - name
+                          description: The lists to read.
+                          items:
+                            type: object
+                            required:
+                              - name
+                              - path
+                            x-kubernetes-validations:
+                              - rule: "!has(self.cursor) || has(self.key) && size(self.key) > 0"
+                                message: a cursor needs a key
+                            properties:
+                              name:
+                                type: string
+                                minLength: 1
+                                maxLength: 512
+                                description: The name of the object.
+                              key:
+                                description: The fields that identify a record. Only a list of one page can do without.
+                                maxItems: 4096
+                                type: array
+                                items:
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 512
+                              columns:
+                                description: Names and types of columns.
+                                maxItems: 4096
+                                type: array
+                                x-kubernetes-list-type: map
+                                x-kubernetes-list-map-keys:
+                                  - name
+                                items:
+                                  type: object
+                                  required:
+                                    - name
+                                  properties:
+                                    name:
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 512
+                                      description: The name of the column.
+                                    type:
+                                      description: A `timestamp` has no zone, an `instant` is UTC, `binary` is Base64, and `any` is any JSON value.
+                                      type: string
+                                      enum:
+                                        - boolean
+                                        - integer
+                                        - decimal
+                                        - float
+                                        - text
+                                        - date
+                                        - timestamp
+                                        - instant
+                                        - binary
+                                        - any
+                                    precision:
+                                      description: The total digits of a decimal.
+                                      type: integer
+                                      minimum: 1
+                                      maximum: 1000
+                                    scale:
+                                      description: The fractional digits of a decimal.
+                                      type: integer
+                                      minimum: 0
+                                      maximum: 1000
+                              path:
+                                type: string
+                                minLength: 1
+                                maxLength: 4096
+                                pattern: ^[/?][^#]*$
+                                description: What follows the connection's URL, with any query, such as `/contacts?limit=500`.
+                              headers:
+                                description: Further headers of its calls. Put nothing secret here.
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  maxLength: 4096
+                                  pattern: ^[ -~]*$
+                              records:
+                                description: The field of a reply that holds the records, such as `data.items`. By default the reply, or OData's.
+                                type: string
+                                minLength: 1
+                                maxLength: 512
+                              paging:
+                                description: How to get the next page. By default, by `Link` headers and OData next links.
+                                type: object
+                                x-kubernetes-validations:
+                                  - rule: "[has(self.next), has(self.token), has(self.offset), has(self.page)].exists_one(given, given)"
+                                    message: set exactly one of next, token, offset, page
+                                properties:
+                                  next:
+                                    description: The field of a reply that holds the next page's URL, such as `links.next`.
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 512
+                                  token:
+                                    description: Each reply has a token for the next page.
+                                    type: object
+                                    required:
+                                      - field
+                                      - parameter
+                                    properties:
+                                      field:
+                                        type: string
+                                        minLength: 1
+                                        maxLength: 512
+                                        description: The field of a reply that holds the next page's token.
+                                      parameter:
+                                        type: string
+                                        minLength: 1
+                                        maxLength: 512
+                                        description: The query parameter that takes it.
+                                  offset:
+                                    description: The query parameter for the number of records to skip, such as `$skip`.
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 512
+                                  page:
+                                    description: The query parameter for the number of the page.
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 512
+                                  firstPage:
+                                    description: "The number of the first page: by default 1."
+                                    type: integer
+                                    minimum: 0
+                                    maximum: 1
+                              ownLinks:
+                                description: Take only the query of next and delta links, for a server behind a gateway that it does not know of.
+                                type: boolean
+                              cursor:
+                                description: How to read only what has changed.
+                                type: object
+                                x-kubernetes-validations:
+                                  - rule: has(self.field) == has(self.parameter) && has(self.field) != (has(self.delta) && self.delta)
+                                    message: "set field and parameter, or else delta: true"
+                                properties:
+                                  field:
+                                    description: "The field of a record that grows with every change: a time or a number."
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 512
+                                  parameter:
+                                    description: The query parameter that asks for records from a value on.
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 512
+                                  value:
+                                    description: The parameter's value, such as `modifiedAt ge {cursor}`. By default `{cursor}`.
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 4096
+                                    pattern: \{cursor\}
+                                  overlap:
+                                    description: "How far back each read begins, to find late records: by default `5m`."
+                                    type: string
+                                    maxLength: 32
+                                    pattern: ^([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h|d))+$
+                                    title: duration
+                                  delta:
+                                    description: Ask an OData service for delta links, in place of a `field`.
+                                    type: boolean
+                                  completeEvery:
+                                    description: "How often everything is read, which finds deletes: by default `24h`."
+                                    type: string
+                                    maxLength: 32
+                                    pattern: ^([1-9][0-9]{0,8}(\.[0-9]+)?|0\.0*[1-9][0-9]*)(ms|s|m|h|d)([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h))*$
+                                    title: duration
                     topic:
                       type: object
                       required:
@@ -753,8 +988,8 @@ spec:
                 destination:
                   type: object
                   x-kubernetes-validations:
-                    - rule: "[has(self.infor), has(self.kinesis), has(self.files), has(self.database), has(self.topic), has(self.rest)].exists_one(given, given)"
-                      message: set exactly one of infor, kinesis, files, database, topic, rest
+                    - rule: "[has(self.infor), has(self.kinesis), has(self.files), has(self.database), has(self.http), has(self.topic), has(self.rest)].exists_one(given, given)"
+                      message: set exactly one of infor, kinesis, files, database, http, topic, rest
                   description: Where records go. Set exactly one key.
                   properties:
                     infor:
@@ -895,6 +1130,142 @@ spec:
                           type: string
                           minLength: 1
                           maxLength: 512
+                    http:
+                      type: object
+                      required:
+                        - connectionRef
+                      x-kubernetes-validations:
+                        - rule: has(self.upsert) == has(self.delete)
+                          message: set both upsert and delete, or neither
+                        - rule: has(self.upsert) || !has(self.create)
+                          message: create needs upsert
+                          fieldPath: .create
+                        - rule: "!has(self.upsert) || !has(self.path) && !has(self.maxRecords)"
+                          message: path and maxRecords are for posting arrays; remove them, or remove upsert and delete
+                      description: Arrays of records posted to a URL, or each row written to an application's API.
+                      properties:
+                        connectionRef:
+                          type: object
+                          required:
+                            - name
+                          description: An `http` connection, or an `infor` one for the APIs behind its gateway.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of an IngestionConnection in this namespace.
+                        path:
+                          description: Where arrays of records are posted, after the connection's URL. It may use `{object}`.
+                          type: string
+                          minLength: 1
+                          maxLength: 4096
+                          pattern: ^[/?][^#]*$
+                        headers:
+                          description: Further headers of its calls. Put nothing secret here.
+                          type: object
+                          additionalProperties:
+                            type: string
+                            maxLength: 4096
+                            pattern: ^[ -~]*$
+                        signingSecretRef:
+                          description: The key that signs each call.
+                          type: object
+                          required:
+                            - name
+                            - key
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of a Secret in this namespace.
+                            key:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[-._a-zA-Z0-9]+$
+                              description: The key in that Secret.
+                        maxRequestSize:
+                          description: The largest array to post. A larger record goes alone.
+                          title: size
+                          minimum: 1
+                          pattern: ^([1-9][0-9]{0,14}(\.[0-9]+)?|0\.0*[1-9][0-9]*)(k|Ki|[MGT]i?)?$
+                          x-kubernetes-int-or-string: true
+                        maxRecords:
+                          description: The most records in one array.
+                          type: integer
+                          minimum: 1
+                        upsert:
+                          description: The call that writes one row, in place of posting arrays.
+                          type: object
+                          required:
+                            - path
+                          properties:
+                            method:
+                              default: PUT
+                              description: The HTTP method.
+                              type: string
+                              enum:
+                                - PUT
+                                - PATCH
+                                - POST
+                            path:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                              pattern: ^[/?][^#]*$
+                              description: What follows the connection's URL. It may use `{object}`, `{key}` and the key's columns, as `{id}`.
+                        create:
+                          description: The call that adds a row for which `upsert` got 404.
+                          type: object
+                          required:
+                            - path
+                          properties:
+                            method:
+                              default: POST
+                              description: The HTTP method.
+                              type: string
+                              enum:
+                                - POST
+                                - PUT
+                            path:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                              pattern: ^[/?][^#]*$
+                              description: What follows the connection's URL. It may use `{object}`, `{key}` and the key's columns, as `{id}`.
+                        delete:
+                          description: The call that deletes one row.
+                          type: object
+                          required:
+                            - path
+                          properties:
+                            method:
+                              default: DELETE
+                              description: The HTTP method.
+                              type: string
+                              enum:
+                                - DELETE
+                                - POST
+                                - PATCH
+                                - PUT
+                            path:
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                              pattern: ^[/?][^#]*$
+                              description: What follows the connection's URL. It may use `{object}`, `{key}` and the key's columns, as `{id}`.
+                            body:
+                              description: JSON to send, for an application that only marks its rows as deleted.
+                              type: string
+                              minLength: 1
+                              maxLength: 4096
+                        concurrency:
+                          default: 4
+                          description: "With `upsert`: how many rows of an object are written at once."
+                          type: integer
+                          minimum: 1
+                          maximum: 64
                     topic:
                       type: object
                       required:
