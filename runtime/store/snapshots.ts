@@ -1,4 +1,4 @@
-import type { Db, SnapshotBlock, TableRow } from './rows.js';
+import { type Db, definitionOf, type SnapshotBlock, type TableRow } from './rows.js';
 
 type Table = Pick<TableRow, 'flow' | 'name'>;
 export type NewBlock = Omit<SnapshotBlock, 'flow' | 'table' | 'block'>;
@@ -75,3 +75,7 @@ export async function dropSnapshot(tx: Db, { flow, name }: Table): Promise<void>
 export async function outdateSnapshots(tx: Db, flow: string): Promise<void> {
   await tx.updateTable('snapshots').set({ basis: '' }).where('flow', '=', flow).execute();
 }
+
+/** Whether a compared table may lag behind its source, since the last attempt at it failed. Nothing of it may then be deleted. */
+export const isUncompared = (row: TableRow): boolean =>
+  row.problem !== null && row.definition !== null && definitionOf(row).compared !== undefined;

@@ -11,15 +11,20 @@ import { connection, flow, Project, publisher, secret } from '../support/sluice.
 const server = usePostgres();
 
 /**
- * Made by release 0.1.0, with the manifests below. It loaded three invoices and staged an update of the first, which
+ * Each was made by the last commit that wrote its format, with flow `erp` as below. It loaded three invoices and staged an update of the first, which
  * stayed in Error. Then the second was deleted. `shared-store.sql` is the same store, carried over to PostgreSQL.
  */
-const FORMAT_1 = fileURLToPath(new URL('format-1.tar.gz', import.meta.url));
+const archiveOf = (format: number) => fileURLToPath(new URL(`format-${format}.tar.gz`, import.meta.url));
 
-test.each(['embedded', 'shared'])('a released %s store goes on where it stopped, with no reload', async (kind) => {
+test.each([
+  [1, 'embedded'],
+  [1, 'shared'],
+  [2, 'embedded'],
+  [2, 'shared'],
+])('a store of format %i, %s, goes on where it stopped, and takes snapshots', async (format, kind) => {
   const project = new Project();
   const inside = (name: string) => join(project.directory, name);
-  await run('tar', ['-xzf', FORMAT_1, '-C', project.directory]);
+  await run('tar', ['-xzf', archiveOf(format), '-C', project.directory]);
   const store = await server.createDatabase(readFileSync(inside('shared-store.sql'), 'utf8'));
   if (kind === 'shared') rmSync(project.state, { recursive: true });
   project.write([
@@ -32,6 +37,16 @@ test.each(['embedded', 'shared'])('a released %s store goes on where it stopped,
       source: { database: { connectionRef: { name: 'erp' }, capture: 'Triggers', tables: [{ name: 'invoice' }] } },
       destination: filesAt('out'),
     }),
+    flow('notes', {
+      source: {
+        database: {
+          connectionRef: { name: 'erp' },
+          capture: 'Compare',
+          tables: [{ name: 'note', query: 'SELECT id FROM invoice', key: ['id'] }],
+        },
+      },
+      destination: filesAt('out'),
+    }),
   ]);
 
   await project.runOnce();
@@ -40,6 +55,7 @@ test.each(['embedded', 'shared'])('a released %s store goes on where it stopped,
     { id: '3', note: 'loaded' },
   ]);
   expect(readRecords(inside('out'), 'invoice')).toHaveLength(5);
+  expect(readState(inside('out'), 'note')).toEqual([{ id: '1' }, { id: '3' }]);
   expect((await json(project, 'history', 'erp')).map(({ outcome }) => outcome)).toEqual([
     'Complete',
     'Error',

@@ -143,7 +143,9 @@ export class FlowFeed implements Feed {
       );
       return pipeline.ready();
     };
-    const [reserve, drained] = [(): Promise<number> => this.reserve(), (): Promise<void> => pipeline.drained()];
+    // The variation is stored with the first rows, so a table without differences costs no write.
+    const reserve = (): Promise<number> => this.inTurn(() => this.variations.take(1));
+    const drained = (): Promise<void> => pipeline.drained();
     const { compare } = await import('../snapshots/compare.js');
     return compare({ flow, lease: this.options.lease, signal, planOf, reserve, queue, drained }, table, read);
   }

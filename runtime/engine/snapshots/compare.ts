@@ -39,7 +39,7 @@ export async function compare(outlet: Outlet, table: SourceTable, read: Snapshot
   for (let attempt = 1; ; attempt++) {
     await outlet.drained();
     const row = await readTable(flow.db, flow.name, table.name);
-    if (!row || !['Live', 'Delivering', 'Sweeping'].includes(row.phase) || takeFreshLoad(flow, row)) return false;
+    if (!row || takeFreshLoad(flow, row) || !['Live', 'Delivering', 'Sweeping'].includes(row.phase)) return false;
     try {
       await publishDifferences(outlet, row, table, read);
       await showProblem(outlet, row, null);
@@ -104,4 +104,5 @@ async function showProblem({ flow, lease }: Outlet, row: TableRow, problem: stri
     (tx) => updateTable(tx, flow.name, row.name).set({ problem }).where('asked', '=', row.asked).execute(),
     lease,
   );
+  flow.work.wake();
 }

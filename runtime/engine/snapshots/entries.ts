@@ -1,5 +1,6 @@
 import { decodeWtf8 } from '../../formats/flaws.js';
 import { type Input, inputOf, Output } from '../../formats/encode/output.js';
+import { release } from '../../model/release.js';
 import type { Rows, SourceTable } from '../../model/source.js';
 import { type Hash, hashBytes } from './hash.js';
 
@@ -51,10 +52,19 @@ export class Entry {
 /** Entries that are stored together. */
 export class Block {
   count = 0;
-  private readonly out = new Output(256);
+  private readonly out: Output;
+
+  constructor(expectedBytes = 256) {
+    this.out = new Output(expectedBytes);
+  }
 
   get bytes(): Buffer {
     return this.out.bytes.subarray(0, this.out.length);
+  }
+
+  /** Frees its memory now. Nothing may use it afterwards. */
+  release(): void {
+    if (this.out.bytes.length > Buffer.poolSize) release(this.out.bytes);
   }
 
   add({ key, start, end, isJson, rowHash }: Entry, state: number): void {

@@ -1,4 +1,4 @@
-import { release } from '../../model/release.js';
+/// <reference lib="es2024.arraybuffer" />
 import type { Hash } from './hash.js';
 
 const MOST_FILLED = 0.9;
@@ -6,6 +6,7 @@ const GROWTH = 1.2;
 const LEAST_SLOTS = 8;
 /** Each shard grows by itself, so memory never holds two copies of the whole map. */
 const SHARDS = 64;
+const SMALL_BYTES = 65_536;
 
 /**
  * From the hash of a key to a few integers, in typed arrays: a `Map` would take five times the memory. `find` and
@@ -22,7 +23,7 @@ export class KeyMap {
   constructor(integers: number, expectedKeys = 0) {
     this.stride = 2 + integers;
     const slots = LEAST_SLOTS + Math.ceil((1.02 * expectedKeys) / SHARDS / MOST_FILLED);
-    this.shards = Array.from({ length: SHARDS }, () => new Int32Array(slots * this.stride));
+    this.shards = Array.from({ length: SHARDS }, () => allocate(slots * this.stride));
   }
 
   find({ low, high }: Hash): boolean {
@@ -61,7 +62,7 @@ export class KeyMap {
 
   private grow(shard: number): void {
     const { words: old, stride } = this;
-    const words = new Int32Array((LEAST_SLOTS + Math.ceil((old.length / stride) * GROWTH)) * stride);
+    const words = allocate((LEAST_SLOTS + Math.ceil((old.length / stride) * GROWTH)) * stride);
     this.words = this.shards[shard] = words;
     for (let slot = 0; slot < old.length; slot += stride) {
       if (old[slot + 1] === 0) continue;
@@ -72,6 +73,12 @@ export class KeyMap {
   }
 }
 
-function free(words: Int32Array): void {
-  if (words.byteLength > Buffer.poolSize) release(new Uint8Array(words.buffer));
+/** A resizable buffer has pages of its own, which go back to the system when it shrinks. Others leave holes in the heap. */
+function allocate(words: number): Int32Array {
+  const bytes = words * Int32Array.BYTES_PER_ELEMENT;
+  return new Int32Array(new ArrayBuffer(bytes, bytes > SMALL_BYTES ? { maxByteLength: bytes } : {}), 0, words);
+}
+
+function free({ buffer }: Int32Array): void {
+  if (buffer instanceof ArrayBuffer && buffer.resizable) buffer.resize(0);
 }

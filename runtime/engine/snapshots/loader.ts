@@ -1,5 +1,5 @@
-import { Stalled } from '../../model/errors.js';
 import { ChunksVoid, type Loader, type LoadStep, type SnapshotRows, type SourceTable } from '../../model/source.js';
+import { CHUNK_ATTEMPTS } from '../../store/loads.js';
 import type { ChunkRow, Db, TableRow } from '../../store/rows.js';
 import { readTable } from '../../store/tables.js';
 import type { TablePlan } from '../../transform/job.js';
@@ -10,10 +10,10 @@ import { Snapshot } from './snapshot.js';
 
 /** For this long after a first load, comparing its table would only repeat the read. */
 const FRESH_MS = 5000;
-/** After a refusal, a load's next read of the whole table waits this long, unless the flow is run or reset. */
+/** A load that keeps failing reads its table again at the next comparison or reset, or else after this long. */
 const REST_MS = 300_000;
 
-type Outcome = { at: number; error?: Stalled };
+type Outcome = { at: number; error?: unknown };
 const lastLoads = new WeakMap<Flow, Map<string, Outcome>>();
 
 function loadsOf(flow: Flow): Map<string, Outcome> {
@@ -21,7 +21,7 @@ function loadsOf(flow: Flow): Map<string, Outcome> {
   return lastLoads.get(flow)!;
 }
 
-/** Whether this pod has just loaded the table for the first time, in one read. It is true at most once for each load. */
+/** Whether this pod has just loaded the table for the first time, in one read. It forgets how the last load went. */
 export function takeFreshLoad(flow: Flow, { name, sweep }: TableRow): boolean {
   const last = loadsOf(flow).get(name);
   loadsOf(flow).delete(name);
@@ -49,7 +49,7 @@ export async function* loadSnapshot(
   signal: AbortSignal,
 ): AsyncGenerator<LoadStep & { store: (tx: Db) => Promise<void> }> {
   const last = loadsOf(flow).get(row.name);
-  if (last?.error && chunk.attempts > 0 && performance.now() - last.at < REST_MS) throw last.error;
+  if (last?.error && chunk.attempts >= CHUNK_ATTEMPTS && performance.now() - last.at < REST_MS) throw last.error;
   loadsOf(flow).delete(row.name);
   const snapshot = await Snapshot.open(flow, row, signal);
   const pass = new Pass(snapshot, table, LOAD, planOf);
@@ -59,7 +59,7 @@ export async function* loadSnapshot(
       yield { rows, rest: {}, store: (tx) => snapshot.append(tx, block) };
     if (isFirstRead) loadsOf(flow).set(row.name, { at: performance.now() });
   } catch (error) {
-    if (error instanceof Stalled) loadsOf(flow).set(row.name, { at: performance.now(), error });
+    if (!signal.aborted) loadsOf(flow).set(row.name, { at: performance.now(), error });
     throw error;
   } finally {
     pass.close();

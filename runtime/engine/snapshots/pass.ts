@@ -65,7 +65,7 @@ export class Pass implements Judge {
       if (all.format === 'copy' && rows !== all && all.bytes.length === all.bytes.buffer.byteLength) release(all.bytes);
       if (!rows && this.block.count === 0) continue;
       held.push({ rows, block: this.block });
-      this.block = new Block();
+      this.block = new Block(Math.ceil(1.1 * this.block.bytes.length));
       weight += weightOf(rows ? [rows] : []);
       if (weight >= HELD_BYTES) yield* held.splice(0);
     }

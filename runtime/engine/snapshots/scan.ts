@@ -61,9 +61,9 @@ export class Scan implements RowSink {
     this.secret = new Literal(secret);
     const published = new Set(template.layout.columns.map(({ cell }) => cell - shift));
     const read = new Set(readByExpressions);
-    this.used = this.given.columns.flatMap(({ name, type, array }, cell) => {
+    this.used = this.given.columns.flatMap(({ name, type, array, scale }, cell) => {
       if (!published.has(cell) && !read.has(name)) return [];
-      const { view } = inputOf(hash('sha256', JSON.stringify([secret, name, type, array]), 'buffer'));
+      const { view } = inputOf(hash('sha256', JSON.stringify([secret, name, type, array, scale]), 'buffer'));
       const seed = { low: view.getInt32(0), high: view.getInt32(4) };
       return { cell, seed, label: published.has(cell) ? new Literal(JSON.stringify(name)) : undefined };
     });

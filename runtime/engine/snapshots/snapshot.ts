@@ -106,9 +106,10 @@ export class Snapshot {
     }
   }
 
-  /** Call it in the transaction that stages the block's rows. */
+  /** Call it in the transaction that stages the block's rows. It uses the block up. */
   async append(tx: Db, block: Block): Promise<void> {
     if (block.count > 0) await appendBlock(tx, this.row, this.stored(block));
+    block.release();
   }
 
   /** `unmapped` keys were added to the log and not to the map. */

@@ -2,6 +2,7 @@ import { backlog } from '../../store/deliveries.js';
 import { answerRequest, openRequests, updateFlow, updateRequest } from '../../store/flows.js';
 import { hasFailedRows } from '../../store/loads.js';
 import type { RequestRow, TableRow } from '../../store/rows.js';
+import { isUncompared } from '../../store/snapshots.js';
 import { tablesOf } from '../../store/tables.js';
 import type { Capture } from '../capture/capture.js';
 import type { Flow } from '../flow.js';
@@ -62,10 +63,11 @@ export async function isLoading({ flow }: Capture, retries: TableRetries): Promi
   return false;
 }
 
-/** Whether a table's load waits for something that is in Error. */
+/** Whether a table's load waits for something that is in Error, or its sweep for a comparison that succeeds. */
 export async function isHeldUp(flow: Flow, table: TableRow): Promise<boolean> {
   if ((await backlog(flow.db, flow.name, undefined, table.name)).Error > 0) return true;
-  return table.phase === 'Sweeping' && (await hasFailedRows(flow.db, table)) && !(await flow.destination()).readBack;
+  if (table.phase !== 'Sweeping') return false;
+  return isUncompared(table) || ((await hasFailedRows(flow.db, table)) && !(await flow.destination()).readBack);
 }
 
 function progressOf({ flow }: Capture, { id }: RequestRow): (progress: Progress) => void {

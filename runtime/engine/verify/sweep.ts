@@ -2,6 +2,7 @@ import type { ReadBack } from '../../model/destination.js';
 import { countUndelivered } from '../../store/deliveries.js';
 import { finishLoad, hasFailedRows } from '../../store/loads.js';
 import type { TableRow } from '../../store/rows.js';
+import { isUncompared } from '../../store/snapshots.js';
 import { changeTable, readTable, requestReload } from '../../store/tables.js';
 import { type Capture, flush } from '../capture/capture.js';
 import type { TableRetries } from '../load/loads.js';
@@ -65,7 +66,8 @@ async function settled(capture: Capture, subjects: Subject[]): Promise<Subject[]
   for (const subject of subjects) {
     const { row } = subject;
     if ((await countUndelivered(flow.db, row, upTo)) > 0) continue;
-    if ((await readTable(flow.db, flow.name, row.name))?.gapVariation === row.gapVariation) whole.push(subject);
+    const now = await readTable(flow.db, flow.name, row.name);
+    if (now?.gapVariation === row.gapVariation && !isUncompared(now)) whole.push(subject);
   }
   return whole;
 }

@@ -4,6 +4,7 @@ import type { Loader, SourceTable } from '../../model/source.js';
 import { dropBookmarks } from '../../store/bookmarks.js';
 import { countUndelivered } from '../../store/deliveries.js';
 import { parsed, type TableRow } from '../../store/rows.js';
+import { isUncompared } from '../../store/snapshots.js';
 import { closeGap, readTable, tablesNamed, tablesOf } from '../../store/tables.js';
 import { recordVerdict } from '../../store/verdicts.js';
 import { type Capture, flush } from '../capture/capture.js';
@@ -266,7 +267,8 @@ async function unseenDefinitions({ flow, capture, signal }: Verifying): Promise<
 /** A problem if the table was swapped, truncated or dropped, or lost a message. Its comparison is then unsafe. */
 async function changeDuring(flow: Flow, { row }: Trial): Promise<Problem | undefined> {
   const now = await readTable(flow.db, flow.name, row.name);
-  if (now?.asked === row.asked && now.gapVariation === row.gapVariation && now.phase !== 'Refused') return undefined;
+  const isSame = now?.asked === row.asked && now.gapVariation === row.gapVariation && now.phase !== 'Refused';
+  if (isSame && !isUncompared(now)) return undefined;
   return parsed(now?.problem) ?? problemOf(tableChanged(row));
 }
 

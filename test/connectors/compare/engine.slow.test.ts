@@ -1,7 +1,10 @@
 import { rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { hashOf, into, sqliteDatabase } from '../../engine/privacy/support.js';
 import { inStore, invoices, invoiceTable, json } from '../../engine/support.js';
+import { readState } from '../../support/records.js';
+import { scratchDirectory, sluice } from '../../support/sluice.js';
 import { sourceContract } from '../source-contract.js';
 import { Compared, SALES } from './support.js';
 
@@ -96,4 +99,25 @@ test('an endless SQLite query ends at its time limit', async () => {
   const query = 'WITH RECURSIVE n(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM n) SELECT max(n) AS n FROM n';
   const shop = new Compared(sqliteDatabase(), [{ name: 'endless', query }], { source: { timeout: '500ms' } });
   await shop.expectRefusal('run --once', 'endless was not read within 500ms');
+});
+
+test('a row whose expression fails waits in Error until the source has mended it', async () => {
+  const database = sqliteDatabase(SALES);
+  const transforms = [{ object: 'invoice', calculatedFields: { share: '10 / (row.customer - 2)' } }];
+  const shop = new Compared(database, [{ name: 'invoice' }], { transforms });
+  await shop.expectRefusal('run --once', 'calculatedFields.share');
+  await database.query('UPDATE invoice SET customer = 4 WHERE id = 3');
+  await shop.runOnce();
+  expect(shop.rows('invoice').map(({ share }) => share)).toEqual(['-10', '-10', '5']);
+});
+
+test('init offers Compare for a view and for a table without a key, and then publishes them', async () => {
+  const cwd = scratchDirectory();
+  sqliteDatabase(SALES, cwd);
+  const init = (...args: string[]) =>
+    sluice(['init', 'data.db', '--dir', 'm', '--table', '*', '--table', 'large', ...args], { cwd });
+  expect((await init()).stdout).toMatch(/large is a view.*capture: Compare.*--capture Compare/s);
+  expect((await init('--capture', 'Compare', '--force')).stdout).toContain('4 tables');
+  expect(await sluice(['run', '--once', '-f', 'm', '--state', 'state'], { cwd })).toMatchObject({ code: 0 });
+  expect(readState(join(cwd, 'lake-files'), 'large', ['_key'])).toHaveLength(2);
 });

@@ -1,10 +1,13 @@
+import { rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import type { Database } from '../../engine/privacy/support.js';
 import { startMariaDb, type TestMariaDb } from '../../support/mariadb.js';
+import { startPostgres } from '../../support/postgres.js';
 import { startProxy } from '../../support/proxy.js';
-import { databaseConnection } from '../../support/sluice.js';
+import { databaseConnection, secret } from '../../support/sluice.js';
 import { usePostgres } from '../postgres/support.js';
-import { Compared, comparesAnything } from './support.js';
+import { Compared, comparesAnything, JOIN, SALES } from './support.js';
 
 const postgres = usePostgres({ settings: { wal_level: 'replica' } });
 let mariadb: TestMariaDb;
@@ -102,4 +105,24 @@ test('PostgreSQL: a read whose connection is lost is made again', async ({ onTes
   proxy.inject({ kind: 'loseReply', when: /COPY/, times: 1 });
   expect([await shop.published('item'), proxy.strikes]).toEqual([[1], 1]);
   expect(shop.rows('item')).toEqual([{ id: '2' }]);
+});
+
+test('PostgreSQL: a read replica serves, and a shared store keeps the snapshot', async ({ onTestFinished }) => {
+  const replica = await startPostgres();
+  onTestFinished(() => replica.stop());
+  const database = await replica.createDatabase(SALES);
+  await replica.restart('fast', (data) => writeFile(join(data, 'standby.signal'), ''));
+  expect(await database.query('SELECT pg_is_in_recovery() AS standby')).toEqual([{ standby: true }]);
+  const source = {
+    ...database,
+    capture: 'Compare',
+    manifests: (name: string) => databaseConnection(name, 'postgres', database.url),
+  };
+  const publisher = { state: { postgres: { urlSecretRef: { name: 'store', key: 'url' } } } };
+  const store = secret('store', { url: (await postgres.createDatabase()).url });
+  const shop = new Compared(source, [{ name: 'billed', query: JOIN, key: ['id'] }], { publisher }, [store]);
+  expect(await shop.published('billed')).toEqual([3]);
+  await replica.restart('fast', (data) => rm(join(data, 'standby.signal')));
+  await database.query('DELETE FROM invoice WHERE id > 1');
+  expect([await shop.published('billed'), await shop.published('billed')]).toEqual([[2], [0]]);
 });

@@ -23,6 +23,7 @@ test('the example keeps json-server equal to a join, through a topic, while the 
     .replace('https://collections.example.com/api', app.url)
     .replace('capture: Compare', 'capture: Compare\n      interval: 100ms');
   const manifests = parseAllDocuments(example).map((document) => document.toJS());
+  manifests[0].spec.state = { postgres: { urlSecretRef: { name: 'erp', key: 'url' } } };
   const project = new Project([
     ...manifests,
     secret('erp', { url: database.url }),
@@ -39,7 +40,7 @@ test('the example keeps json-server equal to a join, through a topic, while the 
   await database.query(
     `UPDATE customer SET name = 'Acme Ltd' WHERE id = 1; UPDATE invoice SET paid = true WHERE id < 5`,
   );
-  await first.stop('SIGKILL');
+  await first.stop();
   project.start('run');
   await database.query('UPDATE invoice SET paid = false WHERE id = 2; INSERT INTO invoice VALUES (21, 2, 1, false)');
   await expectEqual();

@@ -171,3 +171,16 @@ test('a read that fails half-way deletes nothing and shows why, until one succee
   await project.runOnce();
   expect(project.rows()).toEqual([{ id: '1' }]);
 });
+
+test('a reload that missed a record sweeps nothing until a second read has succeeded', async () => {
+  const answers: Answer[] = [];
+  const app = await application(({ method }) => (method === 'GET' && answers.shift()) || { body: contacts(2) });
+  const project = new Contacts(app.url);
+  await project.runOnce();
+  await project.succeed('reload', 'erp');
+  answers.push({ body: contacts(1) }, ...Array.from({ length: 9 }, () => ({ status: 403 })));
+  expect((await project.sluice('run', '--once')).code).toBe(1);
+  answers.length = 0;
+  await project.runOnce();
+  expect([project.rows().length, project.records().filter(({ _deleted }) => _deleted)]).toEqual([2, []]);
+});
