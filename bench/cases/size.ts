@@ -7,7 +7,7 @@ import { catchUp, load, Publication } from '../publisher.js';
 const TABLES = ROWS / 500;
 const TRIGGERED_CHANGES = 1000;
 
-const smallAndLarge = lazy(async (): Promise<[Data, Data]> => {
+export const smallAndLarge = lazy(async (): Promise<[Data, Data]> => {
   const database = await newDatabase(`${ORDER_LINES}; CREATE TABLE large (LIKE order_line)`);
   await fill(
     database,
