@@ -9,6 +9,9 @@ const BUNDLED = [
   'croner',
   'damerau-levenshtein',
   'decimal.js',
+  'fzstd',
+  'hyparquet',
+  'hyparquet-writer',
   'kysely',
   'lossless-json',
   'lru-cache',
@@ -28,6 +31,8 @@ export const options = {
   entryPoints: [
     'cli/main.ts',
     'runtime/transform/worker.ts',
+    'runtime/formats/parquet/worker.ts',
+    'runtime/connectors/iceberg/worker.ts',
     'runtime/connectors/kinesis/codec.ts',
     'runtime/connectors/sqlite/compare/reader.ts',
   ],

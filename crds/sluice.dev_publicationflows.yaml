@@ -73,8 +73,8 @@ spec:
                 - rule: "!(has(self.source.topic) && has(self.destination.topic)) || self.source.topic.name != self.destination.topic.name"
                   message: a flow cannot publish to the topic that it subscribes to
                   fieldPath: .destination
-                - rule: "!has(self.verify) || has(self.verify.schedule) && self.verify.schedule == 'Never' || (has(self.source.database) || has(self.source.http)) && (has(self.destination.infor) || has(self.destination.files) || has(self.destination.database))"
-                  message: verify needs a database or http source, and an infor, files or database destination
+                - rule: "!has(self.verify) || has(self.verify.schedule) && self.verify.schedule == 'Never' || (has(self.source.database) || has(self.source.http)) && (has(self.destination.infor) || has(self.destination.files) || has(self.destination.iceberg) || has(self.destination.database))"
+                  message: verify needs a database or http source, and an infor, files, iceberg or database destination
                   fieldPath: .verify
                 - rule: has(self.hashKeySecretRef) || self.transforms.all(transform, !has(transform.hashColumns))
                   message: hashColumns needs a key; set hashKeySecretRef
@@ -988,8 +988,8 @@ spec:
                 destination:
                   type: object
                   x-kubernetes-validations:
-                    - rule: "[has(self.infor), has(self.kinesis), has(self.files), has(self.database), has(self.http), has(self.topic), has(self.rest)].exists_one(given, given)"
-                      message: set exactly one of infor, kinesis, files, database, http, topic, rest
+                    - rule: "[has(self.infor), has(self.kinesis), has(self.files), has(self.iceberg), has(self.database), has(self.http), has(self.topic), has(self.rest)].exists_one(given, given)"
+                      message: set exactly one of infor, kinesis, files, iceberg, database, http, topic, rest
                   description: Where records go. Set exactly one key.
                   properties:
                     infor:
@@ -1108,6 +1108,57 @@ spec:
                           enum:
                             - Gzip
                             - None
+                    iceberg:
+                      type: object
+                      required:
+                        - connectionRef
+                      x-kubernetes-validations:
+                        - rule: has(self.catalogRef) || !has(self.__namespace__)
+                          message: namespace needs a catalogRef
+                          fieldPath: .namespace
+                      description: An Apache Iceberg table for each object, holding its current state.
+                      properties:
+                        connectionRef:
+                          type: object
+                          required:
+                            - name
+                          description: A `files` or `s3` connection, which holds the tables.
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of an IngestionConnection in this namespace.
+                        catalogRef:
+                          description: An `icebergCatalog` connection. Without it, a table is its folder.
+                          type: object
+                          required:
+                            - name
+                          properties:
+                            name:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              description: The name of an IngestionConnection in this namespace.
+                        namespace:
+                          description: The tables' namespace in the catalog, with dots between its levels. By default, `default`.
+                          type: string
+                          minLength: 1
+                          maxLength: 512
+                        deletes:
+                          default: Position
+                          description: Position writes delete files. Rewrite replaces data files instead, for readers that apply no deletes.
+                          type: string
+                          enum:
+                            - Position
+                            - Rewrite
+                        snapshotRetention:
+                          default: 7d
+                          description: How far back in time a table can be read.
+                          type: string
+                          maxLength: 32
+                          pattern: ^([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h|d))+$
+                          title: duration
                     database:
                       type: object
                       required:
