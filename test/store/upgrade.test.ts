@@ -54,7 +54,8 @@ test.each([
     { id: '1', note: 'staged' },
     { id: '3', note: 'loaded' },
   ]);
-  expect(readRecords(inside('out'), 'invoice')).toHaveLength(5);
+  // From format 2 on, a SQLite source notices that its file is a copy, and loads its two rows again.
+  expect(readRecords(inside('out'), 'invoice')).toHaveLength(format === 1 ? 5 : 7);
   expect(readState(inside('out'), 'note')).toEqual([{ id: '1' }, { id: '3' }]);
   expect((await json(project, 'history', 'erp')).map(({ outcome }) => outcome)).toEqual([
     'Complete',

@@ -94,7 +94,7 @@ async function* inspect(
   const row = await readTable(flow.db, flow.name, table.name);
   if (!row) throw new ChunksVoid();
   const purpose: Purpose = {
-    stores: ({ state, isSame }) => (state === GONE || (state === PUBLISHED && !isSame) ? DOUBTED : undefined),
+    stores: ({ state, isSame }) => (state === DOUBTED || (state === PUBLISHED && isSame) ? undefined : DOUBTED),
     passesOn: (sighting) => !sighting.isRepeat && !sighting.isDelete && isWanted(sighting),
   };
   const snapshot = await Snapshot.open(flow, row, signal);

@@ -88,7 +88,7 @@ test('finds the same COPY lines wherever the bytes are cut', async () => {
         textRows: async () => [['UTF8']],
         client: { connection: { query: () => {} } },
       };
-      const sessions: any = { use: (_: unknown, work: (session: object) => unknown) => work(session) };
+      const sessions: any = { stream: (_: unknown, work: (session: object) => unknown) => work(session) };
       const { value } = await copySlices(sessions, sliced, signal).next();
       expect(linesOf(value.rows.map((rows: Rows) => ({ rows }))).map((line) => `${line}\n`)).toEqual(sent);
     }),

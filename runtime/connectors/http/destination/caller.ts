@@ -2,8 +2,8 @@ import type { HttpDestination } from '../../../../crds/index.js';
 import { type HttpClient, inLowerCase } from '../../../kit/http/client.js';
 import type { Request } from '../../../kit/http/network.js';
 import { signatureOf } from '../../../kit/http/signature.js';
+import { urlOf } from '../../../kit/http/urls.js';
 import { Rejected } from '../../../model/errors.js';
-import { urlOf } from '../urls.js';
 
 /** The statuses that blame what was sent. */
 const REFUSING = [400, 413, 422];

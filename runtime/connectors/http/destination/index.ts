@@ -1,8 +1,8 @@
 import { bytes } from '../../../../crds/index.js';
 import type { HttpClient } from '../../../kit/http/client.js';
+import { urlOf } from '../../../kit/http/urls.js';
 import type { FlowContext } from '../../../model/context.js';
 import type { Destination } from '../../../model/destination.js';
-import { urlOf } from '../urls.js';
 import { postArrays } from './arrays.js';
 import { Caller } from './caller.js';
 import { RowWriter } from './rows.js';

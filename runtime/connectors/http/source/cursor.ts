@@ -2,7 +2,7 @@ import { type HttpList, millis } from '../../../../crds/index.js';
 import { textOf } from '../../../formats/decode/json-scan.js';
 import { microsOf } from '../../../formats/encode/instants.js';
 import { propertiesOf } from '../../../formats/records/properties.js';
-import { withParameter } from '../urls.js';
+import { withParameter } from '../../../kit/http/urls.js';
 import type { Fields } from './page.js';
 
 const DEFAULT_OVERLAP = '5m';

@@ -1,6 +1,6 @@
 import type { HttpList } from '../../../../crds/index.js';
+import { withParameter } from '../../../kit/http/urls.js';
 import { Stalled } from '../../../model/errors.js';
-import { withParameter } from '../urls.js';
 import type { Page } from './page.js';
 
 const NEXT_LINKS = ['@odata.nextLink', '@nextLink', 'odata.nextLink', 'd.__next'];
@@ -38,6 +38,10 @@ export class Paging {
     this.sightings.set(seen, (this.sightings.get(seen) ?? 0) + 1);
     if (this.sightings.get(seen) === MOST_SIGHTINGS || this.emptyPages > MOST_EMPTY_PAGES) throw this.endless();
     this.url = this.after(page, records);
+  }
+
+  get isNumbered(): boolean {
+    return this.numbered() !== undefined;
   }
 
   /** Whether records came in several pages, between which one may have slipped through. */

@@ -1,9 +1,9 @@
 import { millis } from '../../../../crds/index.js';
+import { urlOf } from '../../../kit/http/urls.js';
 import type { Declarations } from '../../../kit/snapshots/declarations.js';
 import { digest } from '../../../model/digest.js';
 import { SluiceError } from '../../../model/errors.js';
 import type { Declaration, Feed, Reader, SourceTable, ValueRows } from '../../../model/source.js';
-import { urlOf } from '../urls.js';
 import { Reading, type Setting, type Start } from './reading.js';
 import { fromDelta, rowsOf, tableOf, widened } from './records.js';
 

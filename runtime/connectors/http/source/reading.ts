@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { bytes, type HttpList } from '../../../../crds/index.js';
 import { type HttpClient, inLowerCase, insisting } from '../../../kit/http/client.js';
+import { urlOf } from '../../../kit/http/urls.js';
 import { Stalled } from '../../../model/errors.js';
-import { urlOf } from '../urls.js';
 import { Cursor, type Position } from './cursor.js';
 import { type Fields, Page } from './page.js';
 import { Paging } from './paging.js';
@@ -42,7 +42,8 @@ export class Reading {
       : new Paging(list, position ? Cursor.urlFrom(whole, list.cursor!, position) : whole);
     const cursor = list.cursor?.field ? new Cursor(list.cursor) : undefined;
     for (;;) {
-      const mayBeEmpty = position !== undefined || paging.pages > 0;
+      // Where a link or a token has promised a page, no content is a fault.
+      const mayBeEmpty = paging.pages === 0 ? position !== undefined : paging.isNumbered;
       const page = await insisting(() => this.fetch(paging.url!, mayBeEmpty, signal), signal);
       if (page === 'Expired') return;
       if (page !== 'Empty') yield* this.batchesOf(page, paging, cursor);

@@ -1,4 +1,4 @@
-import type { HttpClient } from '../../kit/http/client.js';
+import type { HttpClient } from './client.js';
 
 /** The connection's URL followed by a path. Each may have a query. */
 export function urlOf({ endpoint }: HttpClient, path = ''): string {
