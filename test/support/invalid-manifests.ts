@@ -145,7 +145,41 @@ export const INVALID_MANIFESTS = (
     ['a flow without a destination', flow('erp', { source: { database } }), 'spec.destination', 'required'],
     ['two sources', flowWith({ source: { database, topic: { name: 'a' } } }), 'spec.source', 'exactly one'],
     ['no tables', databaseWith({ tables: [] }), 'spec.source.database.tables', 'empty'],
-    ['an unknown capture', databaseWith({ capture: 'log' }), 'spec.source.database.capture', 'Log or Triggers'],
+    [
+      'an unknown capture',
+      databaseWith({ capture: 'log' }),
+      'spec.source.database.capture',
+      'Log, Triggers, or Compare',
+    ],
+    [
+      'a query on the log',
+      databaseWith({ tables: [{ name: 'a', query: 'SELECT 1' }] }),
+      'spec.source.database.tables',
+      'Compare',
+    ],
+    ['an interval on the log', databaseWith({ interval: '1m' }), 'spec.source.database.capture', 'Compare'],
+    [
+      'two ways to sign in',
+      connection('app', {
+        http: { url: 'https://app', tokenSecretRef: secretRef, basic: { userSecretRef: secretRef } },
+      }),
+      'spec.http',
+      'at most one',
+    ],
+    [
+      'a cursor without a parameter',
+      flowWith({
+        source: { http: { connectionRef, objects: [{ name: 'a', path: '/a', key: ['id'], cursor: { field: 'at' } }] } },
+      }),
+      'spec.source.http.objects[0].cursor',
+      'field and parameter',
+    ],
+    [
+      'an upsert without a delete',
+      flowWith({ destination: { http: { connectionRef, upsert: { path: '/a/{id}' } } } }),
+      'spec.destination.http',
+      'both upsert and delete',
+    ],
     [
       'a cursor on the log',
       databaseWith({ tables: [{ name: 'a', cursor: 'at' }] }),

@@ -49,7 +49,7 @@ const MUTANTS: Record<string, Mutation[]> = {
 
 /** Each mutant has this too, which spares it a round of its own. */
 const LOGS_ITS_TOKEN: Mutation = [
-  'runtime/connectors/infor/client/oauth2.ts',
+  'runtime/kit/http/oauth2.ts',
   'return this.token.authorization;',
   'console.error(this.token.authorization); $&',
 ];
