@@ -1,6 +1,7 @@
 // npm run bench -- [CASE… | all] [--rows 1000000] [--runs 3]
 import { availableParallelism, machine, totalmem } from 'node:os';
 import { csv, oversizedFiles } from './cases/csv.js';
+import { compare, compareTenTimes } from './cases/compare.js';
 import * as iceberg from './cases/iceberg.js';
 import { verifyTables } from './cases/many-verified.js';
 import * as orderLines from './cases/order-lines.js';
@@ -35,6 +36,8 @@ const CASES: Record<string, () => Promise<void>> = {
   'verify-tables': verifyTables,
   'calculated-field': orderLines.calculatedField,
   triggers: size.triggers,
+  compare,
+  'compare-ten-times': compareTenTimes,
   posts: running.posts,
   transformers: scaling.transformers,
   publishers: scaling.publishers,

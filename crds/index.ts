@@ -10,6 +10,7 @@ export type { SecretRef } from './fields.js';
 export type { Transform } from './flow.js';
 export type { HttpAccess, HttpAuthentication, HttpTransport } from './http.js';
 export type { DeclaredColumn } from './source-object.js';
+export type { HttpDestination, HttpList } from './http-sides.js';
 export { bytes, millis } from './units.js';
 
 export const GROUP = 'sluice.dev';

@@ -1,7 +1,8 @@
-import { Stalled } from '../../model/errors.js';
 import { ChunksVoid, type Loader, type LoadStep, type SnapshotRows, type SourceTable } from '../../model/source.js';
+import { CHUNK_ATTEMPTS } from '../../store/loads.js';
 import type { ChunkRow, Db, TableRow } from '../../store/rows.js';
 import { readTable } from '../../store/tables.js';
+import type { TablePlan } from '../../transform/job.js';
 import type { Flow } from '../flow.js';
 import { type Block, DOUBTED, GONE, OUTDATED, PUBLISHED } from './entries.js';
 import { Pass, type Purpose, type Sighting } from './pass.js';
@@ -9,10 +10,10 @@ import { Snapshot } from './snapshot.js';
 
 /** For this long after a first load, comparing its table would only repeat the read. */
 const FRESH_MS = 5000;
-/** After a refusal, a load's next read of the whole table waits this long, unless the flow is run or reset. */
+/** A load that keeps failing reads its table again at the next comparison or reset, or else after this long. */
 const REST_MS = 300_000;
 
-type Outcome = { at: number; error?: Stalled };
+type Outcome = { at: number; error?: unknown };
 const lastLoads = new WeakMap<Flow, Map<string, Outcome>>();
 
 function loadsOf(flow: Flow): Map<string, Outcome> {
@@ -20,7 +21,7 @@ function loadsOf(flow: Flow): Map<string, Outcome> {
   return lastLoads.get(flow)!;
 }
 
-/** Whether this pod has just loaded the table for the first time, in one read. It is true at most once for each load. */
+/** Whether this pod has just loaded the table for the first time, in one read. It forgets how the last load went. */
 export function takeFreshLoad(flow: Flow, { name, sweep }: TableRow): boolean {
   const last = loadsOf(flow).get(name);
   loadsOf(flow).delete(name);
@@ -34,24 +35,31 @@ export function takeFreshLoad(flow: Flow, { name, sweep }: TableRow): boolean {
 const isUnloaded = ({ state, isDelete }: Sighting): boolean => !isDelete && (state === GONE || state === OUTDATED);
 const LOAD: Purpose = { stores: (row) => (isUnloaded(row) ? PUBLISHED : undefined), passesOn: isUnloaded };
 
+interface Load {
+  row: TableRow;
+  table: SourceTable;
+  chunk: ChunkRow;
+  planOf: (shape: SourceTable) => Promise<TablePlan>;
+}
+
 /** Reads a compared table for its load. Each step comes with what to store in the transaction that stages it. */
 export async function* loadSnapshot(
   flow: Flow,
-  { row, table, chunk }: { row: TableRow; table: SourceTable; chunk: ChunkRow },
+  { row, table, chunk, planOf }: Load,
   signal: AbortSignal,
 ): AsyncGenerator<LoadStep & { store: (tx: Db) => Promise<void> }> {
   const last = loadsOf(flow).get(row.name);
-  if (last?.error && chunk.attempts > 0 && performance.now() - last.at < REST_MS) throw last.error;
+  if (last?.error && chunk.attempts >= CHUNK_ATTEMPTS && performance.now() - last.at < REST_MS) throw last.error;
   loadsOf(flow).delete(row.name);
   const snapshot = await Snapshot.open(flow, row, signal);
-  const pass = new Pass(snapshot, table, LOAD, (shape) => flow.plan(shape));
+  const pass = new Pass(snapshot, table, LOAD, planOf);
   const isFirstRead = snapshot.unseen === 0 && table.compared !== 'Pages';
   try {
     for await (const { rows, block } of pass.steps(rowsOf((await flow.source()).loader!, table, signal)))
       yield { rows, rest: {}, store: (tx) => snapshot.append(tx, block) };
     if (isFirstRead) loadsOf(flow).set(row.name, { at: performance.now() });
   } catch (error) {
-    if (error instanceof Stalled) loadsOf(flow).set(row.name, { at: performance.now(), error });
+    if (!signal.aborted) loadsOf(flow).set(row.name, { at: performance.now(), error });
     throw error;
   } finally {
     pass.close();
@@ -86,7 +94,7 @@ async function* inspect(
   const row = await readTable(flow.db, flow.name, table.name);
   if (!row) throw new ChunksVoid();
   const purpose: Purpose = {
-    stores: ({ state, isSame }) => (state === GONE || (state === PUBLISHED && !isSame) ? DOUBTED : undefined),
+    stores: ({ state, isSame }) => (state === DOUBTED || (state === PUBLISHED && isSame) ? undefined : DOUBTED),
     passesOn: (sighting) => !sighting.isRepeat && !sighting.isDelete && isWanted(sighting),
   };
   const snapshot = await Snapshot.open(flow, row, signal);
