@@ -1,6 +1,6 @@
 import { qualifiedName, type TableName } from '../../../model/table-names.js';
 import { quoteName } from '../connection/index.js';
-import { cascades, type Described, type ForeignKey } from './catalog.js';
+import { cascades, type Described, type ForeignKey } from '../tables/catalog.js';
 
 /** InnoDB refuses to cascade any deeper. */
 const DEEPEST = 15;

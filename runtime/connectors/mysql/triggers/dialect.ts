@@ -5,8 +5,8 @@ import type { Resolver } from '../../../model/context.js';
 import { mysqlTarget } from '../connection/index.js';
 import { type FilesOf, logVersion, readFiles } from './drift.js';
 import { connectTo, flowSession } from './host.js';
-import { mysqlLoader } from './rows.js';
-import { describeServer, missingRights } from './server.js';
+import { mysqlLoader } from '../tables/rows.js';
+import { describeServer, missingRights } from '../tables/server.js';
 import { surveyTables } from './survey.js';
 import { ownTable } from './triggers.js';
 

@@ -5,9 +5,9 @@ import { groupBy } from '../../../model/lists.js';
 import type { Reload, SourceTable } from '../../../model/source.js';
 import type { TableName } from '../../../model/table-names.js';
 import type { MysqlSession } from '../connection/index.js';
-import { type Described, sqlName } from './catalog.js';
-import type { Memo } from './rows.js';
-import type { Server } from './server.js';
+import { type Described, sqlName } from '../tables/catalog.js';
+import type { Memo } from '../tables/rows.js';
+import type { Server } from '../tables/server.js';
 
 // The catalog shows when a table was last altered, but not how. A column that was dropped and added again looks as it did
 // before, and may hide behind any other change. So no ALTER TABLE is known to be harmless.

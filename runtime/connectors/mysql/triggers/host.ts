@@ -4,11 +4,11 @@ import { prefixesIn } from '../../../kit/triggers/names.js';
 import type { Resolver } from '../../../model/context.js';
 import { parseName, qualifiedName } from '../../../model/table-names.js';
 import { MysqlSession, type MysqlTarget, mysqlTarget, quoteText } from '../connection/index.js';
-import { sqlName } from './catalog.js';
+import { sqlName } from '../tables/catalog.js';
 import { type Connected, isLocking, locking, whenFree } from './locks.js';
 import { isOwnTrigger } from './ownership.js';
-import { QUERY_TIMEOUT_MS } from './rows.js';
-import { describeServer } from './server.js';
+import { QUERY_TIMEOUT_MS } from '../tables/rows.js';
+import { describeServer } from '../tables/server.js';
 import { CLOSE_GATE, logging, ownTable, PURGING } from './triggers.js';
 
 const ASCII = 'CHARACTER SET ascii COLLATE ascii_bin';

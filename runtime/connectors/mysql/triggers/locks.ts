@@ -4,7 +4,7 @@ import { isBusy } from '../../../kit/triggers/installer.js';
 import { Transient } from '../../../model/errors.js';
 import { parseName, qualifiedName, type TableName } from '../../../model/table-names.js';
 import { MysqlSession, type MysqlTarget } from '../connection/index.js';
-import type { Server } from './server.js';
+import type { Server } from '../tables/server.js';
 
 // While DDL waits for a table, the server fails any transaction that has read that table and now writes to it, with a
 // deadlock error. It always chooses that transaction as the victim, so our DDL must not wait.

@@ -9,12 +9,12 @@ import type { SourceTable } from '../../../model/source.js';
 import { parseName, qualifiedName } from '../../../model/table-names.js';
 import { type MysqlSession, type MysqlTarget, quoteName } from '../connection/index.js';
 import { ancestorsOf } from './cascades.js';
-import { type Described, describeTables, type Listed, listTables, sqlName } from './catalog.js';
+import { type Described, describeTables, type Listed, listTables, sqlName } from '../tables/catalog.js';
 import { awaitNextSecond, drift, type DriftMemo, type FilesOf } from './drift.js';
-import { type Memo, TableRows } from './rows.js';
-import { adviceFor, instanceOf, type Server } from './server.js';
+import { type Memo, TableRows } from '../tables/rows.js';
+import { adviceFor, instanceOf, type Server } from '../tables/server.js';
 import { cursorOf, guardsOf, type Home, triggersOf } from './triggers.js';
-import { columnOf, parseKey } from './values.js';
+import { columnOf, parseKey } from '../tables/values.js';
 import { Witnesses } from './witnesses.js';
 
 export interface Surveying extends Home {

@@ -6,11 +6,11 @@ import type { SourceColumn, SourceTable } from '../../../model/source.js';
 import { qualifiedName, type TableName } from '../../../model/table-names.js';
 import { quoteName, quoteText } from '../connection/index.js';
 import { type Reach, reaches } from './cascades.js';
-import { type Described, sqlName } from './catalog.js';
+import { type Described, sqlName } from '../tables/catalog.js';
 import { locking } from './locks.js';
 import { stampOf } from './ownership.js';
-import type { Server } from './server.js';
-import { inUtc, loggedKey } from './values.js';
+import type { Server } from '../tables/server.js';
+import { inUtc, loggedKey } from '../tables/values.js';
 
 /** The flow's place on a server. */
 export interface Home {

@@ -4,9 +4,9 @@ import { keyColumnsOf } from '../../../model/schema.js';
 import type { SourceTable } from '../../../model/source.js';
 import { parseName } from '../../../model/table-names.js';
 import { type MysqlSession, quoteName, quoteText } from '../connection/index.js';
-import { sqlName } from './catalog.js';
-import type { Memo } from './rows.js';
-import { literalOf, loggedKey, parseKey } from './values.js';
+import { sqlName } from '../tables/catalog.js';
+import type { Memo } from '../tables/rows.js';
+import { literalOf, loggedKey, parseKey } from '../tables/values.js';
 
 /** The witnesses of a table or of one partition. */
 interface Panel {
