@@ -2,6 +2,7 @@ import { encodeJson, quote } from '../formats/encode/json.js';
 import { type Encoder, Literal } from '../formats/encode/output.js';
 import { portableEncoder } from '../formats/encode/portable.js';
 import { postgresEncoder } from '../formats/encode/postgres.js';
+import { mysqlEncoder } from '../formats/mysql/encoders.js';
 import { Pseudonyms } from '../formats/records/pseudonyms.js';
 import type { CalculatedField, CellField, Expression, Layout } from '../model/fields.js';
 import { CONSTANT_CELL, sourceNameOf } from '../model/fields.js';
@@ -46,6 +47,7 @@ export interface Template {
 
 function encoderOf(column: Column, format: Rows['format']): Encoder {
   if (format === 'json') return encodeJson;
+  if (format === 'mysql' || format === 'binlog') return mysqlEncoder(column);
   return format === 'values' && column.native?.engine !== 'postgres'
     ? portableEncoder(column)
     : postgresEncoder(column);

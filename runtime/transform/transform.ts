@@ -4,6 +4,8 @@ import { checkJson, decodeJson } from '../formats/decode/json.js';
 import { decodePgOutput } from '../formats/decode/pgoutput.js';
 import { decodeValues } from '../formats/decode/values.js';
 import { Output } from '../formats/encode/output.js';
+import { decodeBinlog } from '../formats/mysql/binlog.js';
+import { decodeResult } from '../formats/mysql/result.js';
 import { PIECE_BYTES } from '../model/payload.js';
 import type { Rows } from '../model/source.js';
 import type { Job, JobResult, TablePlan } from './job.js';
@@ -38,6 +40,8 @@ export async function transform(job: Job): Promise<JobResult> {
   let committedAt: number | undefined;
   if (rows.format === 'copy') decodeCopy(bufferOf(rows.bytes), plan.table, records);
   else if (rows.format === 'pgoutput') committedAt = decodePgOutput(bufferOf(rows.bytes), plan.table, records);
+  else if (rows.format === 'binlog') committedAt = decodeBinlog(bufferOf(rows.bytes), rows, plan.table, records);
+  else if (rows.format === 'mysql') decodeResult(bufferOf(rows.bytes), rows, plan.table, records);
   else if (rows.format === 'values') decodeValues(rows, plan.table, records);
   else decodeJson(bufferOf(rows.bytes), rows, plan.table, records);
   const result = records.finish();
