@@ -85,8 +85,8 @@ export interface Anchor {
 /** If the destination cannot be read back, the source tells a new store how high the variations were. */
 export async function anchorOf(flow: Flow, row: FlowRow, signal: AbortSignal): Promise<Anchor> {
   const anchor: Anchor = { floor: 0, now: () => Date.now(), keep: () => Promise.resolve() };
-  if ((await flow.destination()).readBack) return anchor;
   const source = await flow.source();
+  if ((await flow.destination()).readBack && !source.traceless) return anchor;
   const { highWaterMark } = source;
   if (source.clock) {
     const offset = (await source.clock(signal)) - performance.now();

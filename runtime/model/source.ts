@@ -1,4 +1,5 @@
 import type { SluiceError } from './errors.js';
+import type { BinlogRows, MysqlRows } from './mysql-rows.js';
 import type { Column, Json } from './schema.js';
 import type { TopicReader } from './topics.js';
 import type { Voiding } from './void-marker.js';
@@ -53,7 +54,7 @@ export interface SourceColumn extends Column {
 }
 
 /** Rows of one table, oldest first, about a megabyte at most unless a single row is larger. */
-export type Rows = CopyRows | PgOutputRows | ValueRows | JsonRows;
+export type Rows = CopyRows | PgOutputRows | ValueRows | JsonRows | (RowsOf & MysqlRows) | (RowsOf & BinlogRows);
 
 interface RowsOf {
   table: SourceTable;
@@ -166,6 +167,8 @@ export interface Feed {
   recall(keys: string[]): Promise<Map<string, Json>>;
   /** See `Destination.highestIn`. For a source that goes on from where another tool stopped. */
   highestInDestination(table: string, column: string): Promise<string | null | undefined>;
+  /** The tables whose load or sweep is still to be finished. A reload would make it begin again. */
+  loading?(): Promise<string[]>;
   /** Resolves once stored. Call it before a table's first rows, and only once its changes are being captured. */
   declare(declaration: Declaration): Promise<void>;
   /** Resolves when there is room for another batch. It may wait for hours while the outbox is full. */
@@ -237,6 +240,8 @@ export interface Source {
   survey?(signal: AbortSignal): Promise<Declaration & { warnings?: string[] }>;
   /** The database's time in milliseconds. For a destination that cannot be read back, variations follow it. */
   clock?(signal: AbortSignal): Promise<number>;
+  /** It cannot notice a lost or restored store. So variations always follow `clock`, and even a first load is swept. */
+  traceless?: boolean;
   /** Also for such a destination: an upper bound of the variations so far, kept in the source. It is 0 if unset. */
   highWaterMark?: {
     read(signal: AbortSignal): Promise<number>;

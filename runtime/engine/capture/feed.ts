@@ -8,7 +8,7 @@ import { addRequest, recall, remember, updateFlow } from '../../store/flows.js';
 import { reclaimOrphan } from '../../store/orphans.js';
 import { type Db, type FlowRow, parsed } from '../../store/rows.js';
 import { FLOW_AFTER } from '../../store/states.js';
-import { requestReload, revisionsOf } from '../../store/tables.js';
+import { requestReload, revisionsOf, tablesOf } from '../../store/tables.js';
 import { topicReader } from '../../store/topics.js';
 import { withLineage } from '../../transform/lineage.js';
 import type { Flow } from '../flow.js';
@@ -131,6 +131,11 @@ export class FlowFeed implements Feed {
 
   async highestInDestination(table: string, column: string): Promise<string | null | undefined> {
     return (await this.flow.destination()).highestIn?.(table, column, this.signal);
+  }
+
+  async loading(): Promise<string[]> {
+    const tables = await tablesOf(this.flow.db, this.flow.name, 'Pending', 'Loading', 'Delivering', 'Sweeping');
+    return tables.map(({ name }) => name);
   }
 
   report(facts: SourceFacts): void {

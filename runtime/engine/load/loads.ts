@@ -90,6 +90,11 @@ export async function beginLoads(capture: Capture, retries: TableRetries): Promi
   flow.pod.sealed.wake();
 }
 
+/** Whether a store that was since lost or restored may have filled the object, without the source being able to tell. */
+async function mayHaveUnknownPast(flow: Capture['flow'], highest: number): Promise<boolean> {
+  return (await flow.source()).traceless === true && (highest > 0 || !(await flow.destination()).readBack);
+}
+
 /** Raises the flow's variations above those in these tables' objects. Returns the tables that can be loaded. */
 async function rankAboveDestination(capture: Capture, retries: TableRetries, tables: TableRow[]): Promise<TableRow[]> {
   const { flow, feed, signal } = capture;
@@ -98,7 +103,7 @@ async function rankAboveDestination(capture: Capture, retries: TableRetries, tab
     try {
       const highest = await highestHeld(flow, (await flow.plan(definitionOf(sharing[0]!))).schema, signal);
       // The object holds, or may hold, variations from the future. It may have ignored deletes, so it needs a sweep.
-      if (highest === undefined || highest > Date.now() * 1000) {
+      if (highest === undefined || highest > Date.now() * 1000 || (await mayHaveUnknownPast(flow, highest))) {
         await capture.write(async (tx) => {
           for (const { name } of sharing) await changeTable(tx, flow.name, name, TABLE_AFTER.MayHoldStrays);
         });
