@@ -36,6 +36,13 @@ export interface Footprint {
   isTakenOver(checkpoint: Json): boolean;
 }
 
+/** What a flow has yet to read of a log that the server keeps by its own rules, whoever reads it. */
+export interface UnreadLog {
+  bytes: number;
+  /** Set once the server is about to remove some of it. */
+  warning?: string;
+}
+
 /** The footprints of one capture in one database. It needs that database's connection and nothing else. */
 export interface Footprints {
   /** The footprints of all flows, whoever runs them, or only the one of this name. Changes nothing, and is cheap. */
@@ -44,5 +51,7 @@ export interface Footprints {
   drop(name: string, signal: AbortSignal): Promise<string[]>;
   /** What the server says that these tables of a flow take on disk, together. Those that are gone count as empty. */
   tableBytes(tables: string[], signal: AbortSignal): Promise<number>;
+  /** For a capture that leaves nothing behind, and so has no backlog to give up. Undefined if it cannot be told. */
+  unread?(checkpoint: Json, signal: AbortSignal): Promise<UnreadLog | undefined>;
   close(): Promise<void>;
 }

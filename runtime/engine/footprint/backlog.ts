@@ -1,8 +1,10 @@
 import { bytes } from '../../../crds/index.js';
-import type { Footprints } from '../../model/footprint.js';
+import type { Footprints, UnreadLog } from '../../model/footprint.js';
+import type { Json } from '../../model/schema.js';
 import { sizeText } from '../../model/size.js';
 import { sleep } from '../../model/waiting.js';
-import { addRequest, giveUpPosition, openRequests } from '../../store/flows.js';
+import { addRequest, giveUpPosition, type Observation, openRequests, readFlow } from '../../store/flows.js';
+import { parsed } from '../../store/rows.js';
 import { openGap, tablesOf } from '../../store/tables.js';
 import type { Holding } from '../observer.js';
 import { hasRoom } from '../staging.js';
@@ -15,6 +17,8 @@ const FASTEST_GROWTH_PER_MS = 200_000;
 const TABLE_SIZE_KEPT_MS = 600_000;
 /** A flow that reads gets this long to shrink a backlog that is past its limit. */
 const CATCH_UP_MS = 600_000;
+
+type Measured = Pick<Observation, 'backlogBytes' | 'backlogLimitBytes' | 'unreadLog'> & { isOurs?: boolean };
 
 /** The default limit is the size of the tables, since past that a reload is less work than the backlog. */
 export async function backlogLimit(
@@ -31,6 +35,7 @@ export async function backlogLimit(
 /** Keeps what a flow leaves unread in its source database within `maxBacklog`. */
 export class Backlog {
   private bytes = 0;
+  private unreadLog?: UnreadLog;
   private limit = { bytes: Infinity, until: 0 };
   /** Set while the backlog is past the limit: it must be below `bytes` at the time `by`. */
   private goal?: { bytes: number; by: number };
@@ -57,7 +62,11 @@ export class Backlog {
     const type = flow.pod.plan.connectors.footprints;
     const before = this.bytes;
     const measured = await type
-      .using(context, source, async (footprints) => {
+      .using(context, source, async (footprints): Promise<Measured> => {
+        if (footprints.unread) {
+          const checkpoint = parsed<Json>((await readFlow(flow.db, flow.name)).checkpoint);
+          return { unreadLog: checkpoint ? await footprints.unread(checkpoint, signal) : undefined };
+        }
         const [footprint] = await footprints.list(signal, type.nameOf(context.flowId, source.capture));
         this.bytes = footprint?.backlogBytes ?? 0;
         if (performance.now() > this.limit.until || this.bytes > this.limit.bytes / 2) {
@@ -69,8 +78,10 @@ export class Backlog {
         return { backlogBytes: this.bytes, backlogLimitBytes: this.limit.bytes, isOurs };
       })
       .catch(() => signal.throwIfAborted());
-    const { backlogBytes, backlogLimitBytes, isOurs } = measured ?? {};
-    await observer.note({ backlogBytes, backlogLimitBytes });
+    const { backlogBytes, backlogLimitBytes, unreadLog, isOurs } = measured ?? {};
+    await observer.note({ backlogBytes, backlogLimitBytes, unreadLog });
+    if (unreadLog?.warning && !this.unreadLog?.warning) flow.log.warn(unreadLog.warning);
+    this.unreadLog = unreadLog;
     const half = this.limit.bytes / 2;
     if (before <= half && this.bytes > half) flow.log.warn(backlogWarning(this.bytes, this.limit.bytes));
     return isOurs === true && this.bytes > this.limit.bytes;
@@ -116,6 +127,7 @@ export class Backlog {
 
   /** Each look is a new connection to the source, so there are few while the limit is far. */
   private get pauseMs(): number {
+    if (this.unreadLog) return LOOK_MS.usual;
     if (this.holding.observer.isReading && this.bytes < this.limit.bytes / 100) return LOOK_MS.keepingUp;
     return Math.min(LOOK_MS.usual, (this.limit.bytes - this.bytes) / FASTEST_GROWTH_PER_MS);
   }
