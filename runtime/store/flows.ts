@@ -2,6 +2,7 @@ import { sql, type UpdateObject } from 'kysely';
 import { GROUP, type PublicationFlow } from '../../crds/index.js';
 import { Stalled } from '../model/errors.js';
 import { slices } from '../model/lists.js';
+import type { UnreadLog } from '../model/footprint.js';
 import type { Json } from '../model/schema.js';
 import type { Action, FlowReport } from '../model/status.js';
 import { nextId } from './ids.js';
@@ -14,7 +15,7 @@ import { forgetTable, requestReload, tablesNamed, tablesOf } from './tables.js';
 export type Observation = Pick<
   FlowReport,
   'uid' | 'generation' | 'phase' | 'problem' | 'backlogBytes' | 'backlogLimitBytes' | 'nextRunAt' | 'sourceCleaned'
-> & { warnings?: string[]; notifyFailure?: string };
+> & { warnings?: string[]; notifyFailure?: string; unreadLog?: UnreadLog };
 
 export function tokenOf({ metadata }: Pick<PublicationFlow, 'metadata'>, action: Action | 'check'): string | undefined {
   return metadata.annotations?.[`${GROUP}/${action}`];

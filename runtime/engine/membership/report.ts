@@ -112,7 +112,7 @@ function reportFlow(
   { row, tallies, topic, holder, lastRun, ...stored }: Stored,
 ): FlowReport {
   const { maxDelayMs, outboxBytes } = settingsOf(plan, flow);
-  const { notifyFailure, ...observation } = parsed<Observation>(row?.observation) ?? { phase: 'Starting' };
+  const { notifyFailure, unreadLog, ...observation } = parsed<Observation>(row?.observation) ?? { phase: 'Starting' };
   const traits = traitsOf(plan, flow);
   const inHistory = new Map(
     traits.destination.updatesInPlace ? [] : stored.remains.map(({ object, columns }) => [object, columns]),
@@ -138,9 +138,11 @@ function reportFlow(
   return {
     name: flow.metadata.name,
     ...observation,
+    ...(unreadLog && { backlogBytes: unreadLog.bytes }),
     retainedWalBytes: traits.source.footprint?.capture === 'Log' ? observation.backlogBytes : undefined,
     warnings: [
       backlogWarnings(observation),
+      unreadLog?.warning ?? [],
       observation.warnings ?? [],
       notifyFailure ?? [],
       stored.warnings,
