@@ -1,7 +1,7 @@
 import { type SluiceError, Stalled } from '../../model/errors.js';
 import type { Reload, SourceTable, ValueRows } from '../../model/source.js';
 import type { Findings } from '../selection.js';
-import type { Cell, Survey, Watched } from './dialect.js';
+import type { Cell, Watched } from './dialect.js';
 
 /** A page of rows ends once it holds this much. */
 export const PAGE_BYTES = 1_000_000;
@@ -28,11 +28,11 @@ export function notUnique({ name, key }: SourceTable): SluiceError {
 }
 
 /** A table for which `watch` throws `Stalled` is refused, and holds up no other. */
-export function surveyOf<Table extends { name: string }>(
+export function surveyOf<Table extends { name: string }, Found = Watched>(
   { selected, refused, warnings, unlisted }: { selected: Table[] } & Findings,
-  watch: (table: Table, warnings: string[]) => Watched,
-): Survey {
-  const survey: Survey = { tables: [], refused: [...refused], warnings: [...warnings], unlisted };
+  watch: (table: Table, warnings: string[]) => Found,
+): Findings & { tables: Found[] } {
+  const survey = { tables: [] as Found[], refused: [...refused], warnings: [...warnings], unlisted };
   for (const table of selected) {
     try {
       survey.tables.push(watch(table, survey.warnings));

@@ -1,4 +1,5 @@
 import { connect as dial, type Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { promisify } from 'node:util';
 import mysql from 'mysql2';
 import type { ConnectionSpec } from '../../../../crds/index.js';
@@ -97,16 +98,40 @@ export class MysqlSession {
   }
 
   /** Hands over the bytes of each row as it arrives, and keeps none. */
-  async each(sql: string, onRow: (cells: (Buffer | null)[]) => void, timeout = this.timeoutMs): Promise<void> {
+  each(sql: string, onRow: (cells: (Buffer | null)[]) => void, timeout = this.timeoutMs): Promise<void> {
+    return this.run(sql, timeout, (query) =>
+      query.on('result', (row) => Array.isArray(row) && onRow(row as (Buffer | null)[])),
+    );
+  }
+
+  /** As `each`, with a row as the server sent it. Cutting it into cells would take longer than all else in a load. */
+  async eachPacked(sql: string, onRow: (bytes: Buffer, start: number, end: number) => void): Promise<void> {
+    const parser = { next: ({ buffer, offset, end }: DriverPacket) => onRow(buffer, offset, end) };
+    let parsed = 0;
+    await this.run(sql, this.timeoutMs, (query) =>
+      Object.defineProperty(query, '_rowParser', { get: () => parser, set() {} }).on(
+        'result',
+        (row) => row && parsed++,
+      ),
+    );
+    // The hook is no part of the driver's interface, and without it every table would seem empty.
+    if (parsed > 0)
+      throw new Stalled('DriverChanged', 'This version of mysql2 cannot be used. Install that of package-lock.json.');
+  }
+
+  /** Takes the connection from the driver, for a command that it lacks. The session then runs no more queries. */
+  detach(): Duplex {
+    return (this.connection as unknown as { stream: Duplex }).stream.removeAllListeners('data');
+  }
+
+  private async run(sql: string, timeout: number, listen: (query: mysql.Query) => mysql.Query): Promise<void> {
     let lost!: () => void;
     try {
       await new Promise((resolve, reject) => {
         lost = () => reject(new Error('closed'));
         if (this.closed) return lost();
         this.socket.once('close', lost);
-        this.connection
-          .query({ ...AS_BYTES, sql, timeout })
-          .on('result', (row) => Array.isArray(row) && onRow(row as (Buffer | null)[]))
+        listen(this.connection.query({ ...AS_BYTES, sql, timeout }))
           .on('error', reject)
           .on('end', () => resolve(undefined));
       });
@@ -164,6 +189,12 @@ export async function check(spec: ConnectionSpec, resolver: Resolver, signal: Ab
 
 function textOf(cells: (Buffer | null)[]): (string | null)[] {
   return cells.map((cell) => cell && cell.toString());
+}
+
+interface DriverPacket {
+  buffer: Buffer;
+  offset: number;
+  end: number;
 }
 
 interface DriverError extends Error {

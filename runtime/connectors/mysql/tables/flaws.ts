@@ -1,4 +1,3 @@
-import { OVERSIZED, standIn } from '../../../formats/flaws.js';
 import { sizeLimitSql } from '../../../model/limits.js';
 import type { SourceColumn, SourceTable } from '../../../model/source.js';
 import { type MysqlSession, quoteName } from '../connection/index.js';
@@ -53,14 +52,6 @@ export function selectList(columns: ReadColumn[], key: string[]): { list: string
     list: [...parts.map(({ value }) => value), ...parts.flatMap(({ note }) => note ?? [])],
     noted: parts.flatMap(({ note }, place) => (note ? place : [])),
   };
-}
-
-/** A note is NULL for a sound value, empty for one that is too large, and else the value's bytes in hexadecimal. */
-export function flawOf(note: Buffer | null): string | undefined {
-  if (note === null) return undefined;
-  if (note.length === 0) return OVERSIZED;
-  const bytes = [...Buffer.from(note.toString(), 'hex')];
-  return bytes.map((byte) => (byte < 0x7f ? String.fromCharCode(byte) : standIn(byte))).join('');
 }
 
 /** The CASE branches that detect a value which the server cannot send. Only a key needs its real bytes. */

@@ -1,17 +1,25 @@
+import { Cells } from '../../../formats/decode/cells.js';
+import { inputOf, Output } from '../../../formats/encode/output.js';
+import { standIn } from '../../../formats/flaws.js';
+import { bytesIn, flawOf, readResultRow } from '../../../formats/mysql/result.js';
 import type { Cell } from '../../../kit/triggers/dialect.js';
 import { deleteRows, PAGE_BYTES, sizeOf, valueRows } from '../../../kit/triggers/keyed.js';
+import { release } from '../../../model/release.js';
 import type { Json } from '../../../model/schema.js';
 import type { Loader, LoadStep, Rows, SourceTable } from '../../../model/source.js';
 import { parseName } from '../../../model/table-names.js';
 import { MysqlSession, type MysqlTarget, quoteName, quoteText } from '../connection/index.js';
 import { sqlName } from './catalog.js';
-import { flawOf, type ReadColumn, selectList, withCharsets } from './flaws.js';
+import { type ReadColumn, selectList, withCharsets } from './flaws.js';
 import { cellOf, literalOf } from './values.js';
 
 /** `order` is the unique index that rows are paged by. `files` are InnoDB's ids of the table or its partitions. */
 export type Memo = { order: string[]; files?: string[] };
 
 export const QUERY_TIMEOUT_MS = 60_000;
+
+/** Room for the row that fills a page. */
+const PAGE_SLACK_BYTES = 1 << 16;
 
 /** Reads one table in short statements, each of as many rows as should fill a page. */
 export class TableRows {
@@ -28,20 +36,30 @@ export class TableRows {
     const mayBeLarge = table.columns.some(
       ({ native, excluded }) => !excluded && /blob|text|json|geom|poly|line/.test(native!.type),
     );
-    this.step = mayBeLarge ? Math.min(limit, 50) : limit;
+    this.step = Math.min(limit, mayBeLarge ? 50 : 2000);
   }
 
+  /** The main thread looks only at the last row of a page, for where the next begins. */
   async *pages(start: string[] | null): AsyncGenerator<LoadStep> {
+    const { table } = this;
     const columns = await this.columns();
-    const order = await this.columns((this.table.memo as Memo).order);
+    const order = await this.columns((table.memo as Memo).order);
+    const ranks = order.map((column) => (column.charset ? asBytes(column) : ranked(column)));
+    const read = [...new Set([...columns, ...ranks])];
+    const { list, noted } = selectList(read, table.key);
+    const select = `SELECT ${list.join(', ')} ${this.from}`;
     const sorted = `ORDER BY ${order.map(({ name }) => quoteName(name)).join(', ')}`;
     for (let after = start; ;) {
       const where = after ? `WHERE ${beyond(order, after)}` : '';
-      const { rows } = await this.read([...columns, ...order.map(ranked)], `${where} ${sorted} LIMIT ${this.step}`);
-      if (rows.length === 0) return;
-      after = rows.at(-1)!.slice(columns.length) as string[];
-      for (const row of rows) row.length = columns.length;
-      yield { rows: valueRows(this.table, rows), rest: { after } };
+      const { bytes, count, last } = await this.page(`${select} ${where} ${sorted} LIMIT ${this.step}`);
+      if (count === 0) return;
+      const cells = new Cells(inputOf(bytes), list.length);
+      readResultRow(cells, last);
+      after = ranks.map((column, place) => {
+        const cell = bytesIn(cells, read.indexOf(column))!;
+        return order[place]!.charset ? [...cell].map(standIn).join('') : cellOf(cell, column)!;
+      });
+      yield { rows: { format: 'mysql', table, count, bytes, width: list.length, noted }, rest: { after } };
     }
   }
 
@@ -121,9 +139,32 @@ export class TableRows {
       bytes += sizeOf(row);
     };
     await this.session.each(`SELECT ${list.join(', ')} ${this.from} ${clauses}`, take);
-    if (rows.length > 0 && budget === PAGE_BYTES)
-      this.step = Math.min(this.limit, Math.ceil((0.7 * budget * rows.length) / bytes));
+    if (budget === PAGE_BYTES) this.fitStep(rows.length, bytes);
     return { rows, whole };
+  }
+
+  /** As `read`, with the rows as they were sent. `last` is where the last of them begins. */
+  private async page(sql: string): Promise<{ bytes: Buffer; count: number; last: number }> {
+    const page = new Output(PAGE_BYTES + PAGE_SLACK_BYTES);
+    let [count, last] = [0, 0];
+    let chunk = inputOf(page.bytes);
+    await this.session.eachPacked(sql, (bytes, start, end) => {
+      if (page.length >= PAGE_BYTES) return;
+      if (bytes !== chunk.bytes) chunk = inputOf(bytes);
+      last = page.length;
+      count++;
+      page.reserve(end - start);
+      page.copy(chunk, start, end);
+    });
+    this.fitStep(count, page.length);
+    const bytes = Buffer.allocUnsafeSlow(page.length);
+    page.bytes.copy(bytes);
+    release(page.bytes);
+    return { bytes, count, last };
+  }
+
+  private fitStep(rows: number, bytes: number): void {
+    if (rows > 0) this.step = Math.min(this.limit, Math.ceil((0.7 * PAGE_BYTES * rows) / bytes));
   }
 
   private async having(keys: string[][]): Promise<string> {
@@ -133,6 +174,16 @@ export class TableRows {
     if (names.length === 1) return `WHERE ${names[0]} IN (${literals.join(', ')})`;
     return `WHERE ${literals.map((key) => key.map((value, place) => `${names[place]} = ${value}`).join(' AND ')).join(' OR ')}`;
   }
+}
+
+/** Some character sets have two codes for one character, or codes that Unicode lacks. Only its bytes place such a key. */
+function asBytes({ name }: ReadColumn): ReadColumn {
+  return {
+    name,
+    type: 'binary',
+    native: { engine: 'mysql', type: 'varbinary' },
+    sql: `CAST(${quoteName(name)} AS BINARY)`,
+  };
 }
 
 /** ENUM and SET values sort by number, but compare with text as text. */

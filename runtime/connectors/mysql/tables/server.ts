@@ -18,6 +18,18 @@ const VARIABLES = [
   'version',
   'log_bin',
   'binlog_format',
+  'binlog_checksum',
+  'binlog_row_image',
+  'binlog_expire_logs_seconds',
+  'binlog_expire_logs_auto_purge',
+  'expire_logs_days',
+  'max_binlog_total_size',
+  'gtid_mode',
+  'log_slave_updates',
+  'log_replica_updates',
+  'innodb_native_foreign_keys',
+  'lower_case_table_names',
+  'server_id',
   'log_bin_trust_function_creators',
   'innodb_snapshot_isolation',
   'server_uuid',
@@ -62,7 +74,7 @@ export async function describeServer(session: MysqlSession): Promise<Server> {
   };
 }
 
-const ON_MANAGED = 'On a managed server, set that parameter where you configure the instance.';
+export const ON_MANAGED = 'On a managed server, set that parameter where you configure the instance.';
 
 export function missingRights({ isMaria, lacks, account, variables }: Server, schema: string): Stalled[] {
   const missing: Stalled[] = [];
@@ -100,7 +112,7 @@ export function adviceFor({ isMaria, lacks, account }: Server): string[] {
   advice.push(
     'MySQL cannot add or remove a trigger without queueing for its table. Sluice withdraws within milliseconds, but a ' +
       'transaction that has read the table and writes to it in that moment gets a deadlock error. Start and drop the ' +
-      'flow in a quiet hour. If no transaction may ever fail, capture from the binlog, which this release cannot do yet.',
+      'flow in a quiet hour. If no transaction may ever fail, use capture: Log, which reads the binlog.',
   );
   if (lacks(['SELECT'], { schema: 'performance_schema', name: 'metadata_locks' }).length > 0) {
     advice.push(

@@ -1,4 +1,5 @@
 import { decodeUtf8, encodeUtf8 } from '../../../formats/flaws.js';
+import { shortestFloat } from '../../../formats/mysql/floats.js';
 import type { Cell } from '../../../kit/triggers/dialect.js';
 import { type Column, type ColumnType, keyColumnsOf } from '../../../model/schema.js';
 import type { SourceTable } from '../../../model/source.js';
@@ -80,11 +81,4 @@ export function loggedKey(table: SourceTable, valueOf: (column: string) => strin
 export function parseKey(table: SourceTable, logged: string): string[] {
   const columns = keyColumnsOf(table);
   return logged.split(',').map((hex, place) => cellOf(Buffer.from(hex, 'hex'), columns[place]!)!);
-}
-
-function shortestFloat(value: number): string {
-  for (let digits = 1; ; digits++) {
-    const rounded = Number(value.toPrecision(digits));
-    if (Math.fround(rounded) === Math.fround(value)) return String(rounded);
-  }
 }

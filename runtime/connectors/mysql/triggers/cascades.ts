@@ -25,15 +25,6 @@ interface Step extends Omit<Reach, 'from'> {
   conditions: string[];
 }
 
-/** The tables whose deletes or updates may cascade into `target`. It is among them if it refers to itself. */
-export function ancestorsOf(target: Described, tables: Map<string, Described>): Set<Described> {
-  const parents = (table: Described): Described[] =>
-    table.cascades.map(({ parent }) => tables.get(qualifiedName(parent))!);
-  const ancestors = new Set(parents(target));
-  for (const table of ancestors) for (const parent of parents(table)) ancestors.add(parent);
-  return ancestors;
-}
-
 /** What deleting or updating one row of `root` does to `target`. Cascades fire no triggers of their own. */
 export function reaches(
   root: Described,

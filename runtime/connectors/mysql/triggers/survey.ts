@@ -1,20 +1,20 @@
-import { type Refusal, type Selected, selectTables, sourceTable } from '../../../kit/selection.js';
+import type { Selected } from '../../../kit/selection.js';
 import { cursorColumn, unindexed } from '../../../kit/triggers/cursor.js';
 import type { Bundle, Survey, Watched } from '../../../kit/triggers/dialect.js';
 import type { Journal } from '../../../kit/triggers/journal.js';
-import { notUnique, surveyOf } from '../../../kit/triggers/keyed.js';
+import { surveyOf } from '../../../kit/triggers/keyed.js';
 import { tableId } from '../../../kit/triggers/names.js';
 import { Stalled, Transient } from '../../../model/errors.js';
 import type { SourceTable } from '../../../model/source.js';
-import { parseName, qualifiedName } from '../../../model/table-names.js';
+import { qualifiedName } from '../../../model/table-names.js';
 import { type MysqlSession, type MysqlTarget, quoteName } from '../connection/index.js';
-import { ancestorsOf } from './cascades.js';
-import { type Described, describeTables, type Listed, listTables, sqlName } from '../tables/catalog.js';
-import { awaitNextSecond, drift, type DriftMemo, type FilesOf } from './drift.js';
+import { ancestorsOf, type Described, type Listed, sqlName } from '../tables/catalog.js';
+import { chooseTables, tableOf } from '../tables/choice.js';
 import { type Memo, TableRows } from '../tables/rows.js';
-import { adviceFor, instanceOf, type Server } from '../tables/server.js';
+import { adviceFor, type Server } from '../tables/server.js';
+import { parseKey } from '../tables/values.js';
+import { awaitNextSecond, drift, type DriftMemo, type FilesOf } from './drift.js';
 import { cursorOf, guardsOf, type Home, triggersOf } from './triggers.js';
-import { columnOf, parseKey } from '../tables/values.js';
 import { Witnesses } from './witnesses.js';
 
 export interface Surveying extends Home {
@@ -27,15 +27,10 @@ export interface Surveying extends Home {
 
 export async function surveyTables(context: Surveying, known: SourceTable[]): Promise<Survey> {
   const { session, server, target, bundle, journal, filesOf } = context;
-  const elsewhere = bundle.tables.some(({ name }) => name.includes('.') && !name.startsWith(`${target.database}.`));
-  const related = bundle.tables.some((entry) => entry.includeRelated);
-  const listing = await listTables(session, elsewhere ? undefined : target.database, related);
-  const selection = selectTables(bundle, listing, [target.database], known);
-  const chosen = selection.selected.map(({ listed }) => listed);
-  const tables = await describeTables(session, chosen);
+  const { selection, tables } = await chooseTables(session, bundle, target.database, known, (schema) =>
+    grantOn(schema, server),
+  );
   await awaitNextSecond(session, [...tables.values()]);
-  const hidden = new Map(hiddenDatabases(context, listing).map((refusal) => [refusal.table, refusal]));
-  selection.refused = [...selection.refused.filter(({ table }) => !hidden.has(table)), ...hidden.values()];
   if (server.lacks(['PROCESS']).length > 0) {
     selection.warnings.push(
       `Without PROCESS, Sluice infers TRUNCATE from a few rows, and reloads when in doubt. Run: GRANT PROCESS ON *.* TO ${server.account};`,
@@ -46,10 +41,10 @@ export async function surveyTables(context: Surveying, known: SourceTable[]): Pr
     const described = tables.get(selected.name)!;
     const ancestors = ancestorsOf(described, tables);
     requireCapturable(selected, [described, ...ancestors], server);
-    const table = tableOf(context, selected, described, {
+    const table = tableOf({ choice: bundle, target, server }, selected, described, {
       files: filesOf(described),
       altered: [described, ...ancestors].map(({ alteredAt }) => alteredAt ?? 0),
-    });
+    } satisfies Omit<DriftMemo, 'order'>);
     const cursor = selected.entry.cursor === undefined ? undefined : cursorColumn(table, selected.entry.cursor);
     if (cursor && !server.shareOrSkip) {
       throw new Stalled('InvalidCursor', `A cursor needs MySQL 8 or MariaDB 10.6. Remove that of ${table.name}.`);
@@ -72,19 +67,6 @@ export async function surveyTables(context: Surveying, known: SourceTable[]): Pr
     };
   });
   return { ...survey, guards: guardsOf(context), advice: adviceFor(server) };
-}
-
-/** To an account without rights, the tables that the flow names in another database seem not to exist. */
-function hiddenDatabases({ bundle, server, database }: Surveying, listing: Listed[]): Refusal[] {
-  const visible = new Set(listing.map(qualifiedName));
-  const schemas = new Set(listing.map(({ schema }) => schema));
-  return bundle.tables.flatMap(({ name: entry }) => {
-    const { schema, name } = parseName(entry);
-    if (['', database].includes(schema) || schema.includes('*')) return [];
-    const seen = name.includes('*') ? schemas.has(schema) : visible.has(qualifiedName({ schema, name }));
-    const fix = seen ? undefined : grantOn(schema, server);
-    return fix ? { table: entry, error: new Stalled('PermissionDenied', `${entry} cannot be seen. Run: ${fix}`) } : [];
-  });
 }
 
 /** The grant covers the whole database, since cascading parent tables cannot be seen without it. */
@@ -111,29 +93,4 @@ function requireCapturable({ listed, name }: Selected<Listed>, involved: Describ
   }
   const isUndated = involved.some(({ columns, alteredAt }) => columns.length > 0 && alteredAt === undefined);
   if (isUndated || involved[0]!.columns.length === 0) throw new Transient('SchemaChanged', `${name} is being altered.`);
-}
-
-function tableOf(
-  { bundle, target, server }: Surveying,
-  selected: Selected,
-  described: Described,
-  marks: Omit<DriftMemo, 'order'>,
-): SourceTable {
-  const required = new Set<string | null>(
-    described.columns.filter(({ nullable }) => !nullable).map(({ name }) => name),
-  );
-  const unique = described.indexes.filter((index) => index.unique && index.columns.every((name) => required.has(name)));
-  const table = sourceTable(bundle, selected, {
-    database: `mysql:${target.database}`,
-    server: `${target.host}:${target.port}`,
-    instance: instanceOf(server),
-    columns: described.columns.map(({ name, type }) => columnOf(name, type)),
-    primaryKey: (unique[0]?.columns ?? []) as string[],
-  });
-  const nullable = table.key.find((name) => !required.has(name));
-  if (nullable)
-    throw new Stalled('NoUsableKey', `The key column ${nullable} of ${table.name} may be NULL. Make it NOT NULL.`);
-  const order = unique.find(({ columns }) => columns.every((name) => table.key.includes(name!)))?.columns;
-  if (!order) throw notUnique(table);
-  return { ...table, memo: { order: order as string[], ...marks } satisfies DriftMemo };
 }
