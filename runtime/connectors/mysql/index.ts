@@ -10,6 +10,12 @@ export const mysql: DatabaseType = {
   placeIn: (spec, secret) => placeInUrl(secret(spec.mysql!.urlSecretRef)),
   destination: async (...args) => (await import('./destination/dialect.js')).mysqlDatabase(...args),
   captures: {
+    Log: {
+      footprintName: (flowId) => flowId,
+      removal: () => '-- A flow that reads the binary log adds nothing to its database.',
+      open: async (...args) => (await import('./log/source.js')).openLogSource(...args),
+      footprints: async (...args) => (await import('./log/backlog.js')).openLogBacklog(...args),
+    },
     Triggers: triggerCapture({
       dialect: async (...args) => (await import('./triggers/dialect.js')).mysqlDialect(...args),
       host: async (...args) => (await import('./triggers/host.js')).mysqlHost(...args),

@@ -1,0 +1,23 @@
+/** A place in one server's binary log. */
+export type Place = { file: string; offset: number };
+
+/** All of the log before its place is staged. */
+export type Checkpoint = Place & {
+  /** The server whose files the place is in. */
+  server: string;
+  /** The second in which the file was begun. A restored server makes another file of the same name. */
+  born?: number;
+  /** The same position on any server that has these transactions. Unset where the server has no GTIDs. */
+  gtids?: string;
+  /** How many row events of the next transaction are staged already. */
+  staged?: number;
+  /** The server's time at that position, in epoch seconds. */
+  time: number;
+};
+
+/** Names end in a number, which may gain a digit. */
+export const fileNumber = (file: string): number => Number(file.slice(file.lastIndexOf('.') + 1));
+
+export function isBefore(a: Place, b: Place): boolean {
+  return a.file === b.file ? a.offset < b.offset : fileNumber(a.file) < fileNumber(b.file);
+}
