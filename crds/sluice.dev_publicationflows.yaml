@@ -262,7 +262,7 @@ spec:
                               description: The name of an IngestionConnection in this namespace.
                         capture:
                           default: Log
-                          description: Log reads PostgreSQL's write-ahead log. Triggers adds triggers, and works on every database.
+                          description: Log reads PostgreSQL's write-ahead log or MySQL's binlog. Triggers adds triggers, and works on every database.
                           type: string
                           enum:
                             - Log

@@ -45,8 +45,9 @@ const DEADLINE_MS = 120_000;
 const MENDED_BY_A_GRANT = ['PermissionDenied', 'RowLevelSecurity'];
 
 /** Reads a database, without changing it, and drafts the manifests that publish it. */
-export async function draft(choices: Choices): Promise<Draft> {
+export async function draft(given: Choices): Promise<Draft> {
   const signal = AbortSignal.timeout(DEADLINE_MS);
+  const choices = (await allowsBinlog(given, signal)) ? { ...given, capture: 'Log' as const } : given;
   const patterns = choices.tables ?? [choices.database.kind === 'postgres' ? '*.*' : '*'];
   const wanted = patterns.map((name) => ({ name }));
 
@@ -133,6 +134,12 @@ async function withSource<T>(
   } finally {
     await source.close();
   }
+}
+
+async function allowsBinlog(choices: Choices, signal: AbortSignal): Promise<boolean> {
+  if (choices.capture || choices.database.kind !== 'mysql') return false;
+  const problems = await withSource({ ...choices, capture: 'Log' }, [{ name: '*' }], (source) => source.check(signal));
+  return !problems.some(({ reason }) => reason === 'WrongSetting' || reason === 'ReplicationDenied');
 }
 
 function captureOf({ capture, database }: Choices): Draft['capture'] {

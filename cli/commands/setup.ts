@@ -22,7 +22,10 @@ export function addSetupCommands(program: Command): void {
     .option('--logical-id <id>', 'the logical ID that data is sent from')
     .option('--table <pattern>', 'publish only these tables; repeatable', repeated)
     .addOption(
-      new Option('--capture <how>', 'by default Log on PostgreSQL, else Triggers').choices(['Log', 'Triggers']),
+      new Option('--capture <how>', 'by default Log where the server allows it, else Triggers').choices([
+        'Log',
+        'Triggers',
+      ]),
     )
     .option('--name <name>', "the name of the resources; by default, the database's")
     .option('-n, --namespace <name>', 'the namespace to write into the manifests')

@@ -23,7 +23,9 @@ export const database = withRules(
     capture: z
       .enum(['Log', 'Triggers'])
       .default('Log')
-      .describe("Log reads PostgreSQL's write-ahead log. Triggers adds triggers, and works on every database."),
+      .describe(
+        "Log reads PostgreSQL's write-ahead log or MySQL's binlog. Triggers adds triggers, and works on every database.",
+      ),
     publication: z
       .string()
       .min(1)

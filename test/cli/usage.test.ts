@@ -96,7 +96,6 @@ test('validate finds what does not fit together', async () => {
   expect(code).toBe(2);
   expect(Object.fromEntries(JSON.parse(stdout).faults.map(({ field, cause }: any) => [field, cause]))).toEqual({
     'spec.mysql.urlSecretRef': 'Secret erp has no key url',
-    'spec.source.database.capture': expect.stringContaining('mysql needs capture: Triggers'),
     'spec.destination.files.connectionRef': 'there is no IngestionConnection out in namespace default',
     'spec.timeZone': expect.stringContaining('IANA'),
     'spec.schedule': expect.stringContaining('not a cron expression'),

@@ -39,10 +39,12 @@ export function databases(types: Partial<Record<ConnectionKind, DatabaseType>>):
           footprint: { capture, connectionRef, maxBacklog },
           shape: choice.excludeColumnTypes?.toSorted(),
         }),
-        validate: ({ capture }, { connection }) =>
+        validate: ({ capture, publication }, { connection }) =>
           connection && !kindsWith(capture).includes(connection)
             ? ['capture', `${connection} needs capture: Triggers, which adds triggers to its tables`]
-            : undefined,
+            : connection === 'mysql' && publication !== undefined
+              ? ['publication', 'only PostgreSQL has publications']
+              : undefined,
         async open(context) {
           const [type, spec] = captureAt(context, context.flow.spec.source.database!);
           return type.open(spec, context);
