@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest';
-import { startMariaDb } from '../support/mariadb.js';
+import { BINLOG, startMariaDb } from '../support/mariadb.js';
 import { databaseConnection } from '../support/sluice.js';
 import { generatedColumn, REPLACE, retype, toggleKey } from './common-steps.js';
 import type { Database, Engine } from './engine.js';
@@ -95,6 +95,9 @@ const DDL: Kind[] = [
       ];
     },
   },
+];
+
+const ON_TRIGGERS: Kind[] = [
   {
     name: 'drop the triggers, write and create them again',
     statements(draft) {
@@ -120,14 +123,31 @@ const DDL: Kind[] = [
   },
 ];
 
-async function start(): Promise<Database> {
+const ON_THE_LOG: Kind[] = [
+  {
+    name: 'write with partial images',
+    statements: (draft) => ['SET binlog_row_image = MINIMAL', ...writes(draft), 'SET binlog_row_image = DEFAULT'],
+  },
+  ...['COMMIT', 'ROLLBACK'].map((end): Kind => ({
+    name: `prepare an XA transaction and ${end.toLowerCase()} it`,
+    statements: (draft) => ["XA START 'x'", ...writes(draft), "XA END 'x'", "XA PREPARE 'x'", `XA ${end} 'x'`],
+  })),
+];
+
+const AS_STATEMENTS: Kind = {
+  name: 'write as statements',
+  wide: true,
+  statements: (draft) => ['SET binlog_format = STATEMENT', ...writes(draft), 'SET binlog_format = DEFAULT'],
+};
+
+async function start(flags: string[], grants: { onServer: string; onDatabase: string }): Promise<Database> {
   // Commits must outlive a killed server, and a small redo log makes a snapshot quick.
-  const server = await startMariaDb(['--innodb-flush-log-at-trx-commit=2', '--innodb-log-file-size=8M']);
+  const server = await startMariaDb(['--innodb-flush-log-at-trx-commit=2', '--innodb-log-file-size=8M', ...flags]);
   onTestFinished(() => server.stop());
   const database = await server.createDatabase();
   await database.query(`
-    CREATE USER sluice IDENTIFIED BY 'sluice'; GRANT PROCESS ON *.* TO sluice;
-    GRANT SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, TRIGGER ON ${database.name}.* TO sluice`);
+    CREATE USER sluice IDENTIFIED BY 'sluice'; GRANT ${grants.onServer} ON *.* TO sluice;
+    GRANT ${grants.onDatabase} ON ${database.name}.* TO sluice`);
   let session = await database.connect();
   return {
     manifests: databaseConnection('erp', 'mysql', database.url.replace(/\/\/.*@/, '//sluice:sluice@')),
@@ -148,6 +168,15 @@ export const mariadbTriggers: Engine = {
      ${table.partitioned ? `PARTITION BY LIST (part) (${partition(0)}, ${partition(1)})` : ''}`,
   ],
   dml: [REPLACE],
-  ddl: DDL,
-  start,
+  ddl: [...DDL, ...ON_TRIGGERS],
+  start: () => start([], { onServer: 'PROCESS', onDatabase: 'SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, TRIGGER' }),
+};
+
+export const mariadbLog: Engine = {
+  ...mariadbTriggers,
+  name: 'MariaDB Log',
+  capture: 'Log',
+  dml: [REPLACE, ...ON_THE_LOG],
+  ddl: [...DDL, AS_STATEMENTS],
+  start: () => start(BINLOG, { onServer: 'REPLICATION SLAVE, REPLICATION CLIENT', onDatabase: 'SELECT' }),
 };

@@ -27,6 +27,13 @@ const MYSQL = namedBy('SLUICE_TEST_MYSQL_BIN');
 /** Whether `startMariaDb` starts MySQL, from the folder that `SLUICE_TEST_MYSQL_BIN` names. */
 export const IS_MYSQL = MYSQL !== undefined;
 
+/** What `capture: Log` needs, with GTIDs. */
+export const BINLOG = [
+  '--log-bin=binlog',
+  '--binlog-format=ROW',
+  ...(IS_MYSQL ? ['--gtid-mode=ON', '--enforce-gtid-consistency'] : []),
+];
+
 export interface TestMariaDatabase {
   name: string;
   /** As an account with every right. */

@@ -6,7 +6,8 @@ import { postgresSource } from './postgres.js';
 export const SOURCES = {
   'PostgreSQL, log': postgresSource('Log'),
   'PostgreSQL, triggers': postgresSource('Triggers'),
-  'MariaDB, triggers': mariadbSource,
+  'MariaDB, log': (site) => mariadbSource(site, 'Log'),
+  'MariaDB, triggers': (site) => mariadbSource(site, 'Triggers'),
   'SQLite, triggers': sqliteSource,
   'Data Lake': dataLakeSource,
   Files: filesSource,

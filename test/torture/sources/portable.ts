@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import Sqlite from 'better-sqlite3';
 import mysql from 'mysql2/promise';
 import { onTestFinished } from 'vitest';
+import { BINLOG } from '../../support/mariadb.js';
 import { connection, databaseConnection } from '../../support/sluice.js';
 import type { Site, Source, Table } from '../ends.js';
 import { silentForGood, volume } from '../faults.js';
@@ -63,12 +64,20 @@ const ddl = (truncate: string): Record<string, SqlWrite> => ({
   truncate: (random) => `${truncate} draft; ${put('draft', series(1, 100, random.between(5, 30)), random)}`,
 });
 
-const triggersOn = (name: string) => ({
-  database: { connectionRef: { name }, capture: 'Triggers', tables: TABLES.map((table) => ({ name: table.name })) },
+const captureOn = (name: string, capture = 'Triggers') => ({
+  database: { connectionRef: { name }, capture, tables: TABLES.map((table) => ({ name: table.name })) },
 });
 
-export async function mariadbSource(site: Site): Promise<Source> {
-  const { database, url, proxy, faults } = await mariadbAt(site);
+/** Rows that the log has only in part. */
+const FOR_THE_LOG: Record<string, SqlWrite> = {
+  'partial images': (random, unique) =>
+    `SET binlog_row_image = MINIMAL; ${WRITES.update!(random, unique)}; SET binlog_row_image = DEFAULT`,
+};
+
+export async function mariadbSource(site: Site, capture: 'Log' | 'Triggers'): Promise<Source> {
+  const isLog = capture === 'Log';
+  // Small files, so that faults also strike while the log changes its file.
+  const { database, url, proxy, faults } = await mariadbAt(site, isLog ? [...BINLOG, '--max-binlog-size=256K'] : []);
   const settings = `SET sql_mode = 'NO_BACKSLASH_ESCAPES', innodb_lock_wait_timeout = 1, lock_wait_timeout = 1;`;
   const writer = (writes: Record<string, SqlWrite>, longestPauseMs: number) => {
     const pool = mysql.createPool({ uri: database.url, connectionLimit: 1, multipleStatements: true });
@@ -86,15 +95,16 @@ export async function mariadbSource(site: Site): Promise<Source> {
   const name = `${site.flow}-in`;
   return {
     manifests: databaseConnection(name, 'mysql', url),
-    spec: triggersOn(name),
+    spec: captureOn(name, capture),
     tables: TABLES,
     workload: new Workload(site, [
       ...[1, 2].map(() => writer(WRITES, 100 * site.slowness)),
       writer(long, 3000 * site.slowness),
       writer(ddl('TRUNCATE'), 20_000),
+      ...(isLog ? [writer(FOR_THE_LOG, 300 * site.slowness)] : []),
     ]),
     faults,
-    slowFaults: [silentForGood(site, proxy, /sluice_\w+_log/)],
+    slowFaults: [silentForGood(site, proxy, isLog ? /SHOW/ : /sluice_\w+_log/)],
     rows: (table) => database.query(`SELECT * FROM ${table}`),
   };
 }
@@ -115,7 +125,7 @@ export async function sqliteSource(site: Site): Promise<Source> {
   const name = `${site.flow}-in`;
   return {
     manifests: [connection(name, { sqlite: { path: join(mounted, 'erp.db') } })],
-    spec: triggersOn(name),
+    spec: captureOn(name),
     tables: TABLES,
     workload: new Workload(site, [
       sqlWriter(WRITES, 50 * site.slowness, execute, /^SQLITE_BUSY/),

@@ -1,0 +1,4 @@
+import { mariadbLog } from './mariadb.js';
+import { modelSuite } from './suite.js';
+
+modelSuite(mariadbLog, [0, 1]);
