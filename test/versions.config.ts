@@ -3,7 +3,11 @@ import base from '../vitest.config.js';
 
 /** The tests whose outcome depends on the server's version, by the variable that names the folder of its programs. */
 const TESTS = {
-  SLUICE_TEST_MYSQL_BIN: ['test/connectors/mysql/*.test.ts', 'test/kit/triggers/connections.test.ts'],
+  SLUICE_TEST_MYSQL_BIN: [
+    'test/connectors/mysql/*.test.ts',
+    'test/connectors/mysql/log/mysql.slow.test.ts',
+    'test/kit/triggers/connections.test.ts',
+  ],
   SLUICE_TEST_POSTGRES_BIN: [
     'test/connectors/postgres/{catalog,connection,destination,drift.slow,publication,rows,triggers,triggers.slow}.test.ts',
   ],

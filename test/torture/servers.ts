@@ -31,9 +31,9 @@ export async function postgresAt(stage: Stage, schema?: string) {
   return { database, proxy, url: proxy.route(database.url), faults };
 }
 
-export async function mariadbAt(stage: Stage) {
+export async function mariadbAt(stage: Stage, flags: string[] = []) {
   // Commits must outlive a killed server.
-  const server = await startMariaDb(['--innodb-flush-log-at-trx-commit=2']);
+  const server = await startMariaDb(['--innodb-flush-log-at-trx-commit=2', ...flags]);
   onTestFinished(() => server.stop());
   const password = 'maria-password';
   const database = await server.createDatabase(
