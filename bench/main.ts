@@ -1,5 +1,6 @@
 // npm run bench -- [CASE… | all] [--rows 1000000] [--runs 3]
 import { availableParallelism, machine, totalmem } from 'node:os';
+import { binlogChanges, binlogLoad } from './cases/binlog.js';
 import { verifyTables } from './cases/many-verified.js';
 import * as orderLines from './cases/order-lines.js';
 import * as running from './cases/running.js';
@@ -27,6 +28,8 @@ const CASES: Record<string, () => Promise<void>> = {
   'verify-tables': verifyTables,
   'calculated-field': orderLines.calculatedField,
   triggers: size.triggers,
+  'mariadb-load': binlogLoad,
+  'mariadb-changes': binlogChanges,
   posts: running.posts,
   transformers: scaling.transformers,
   publishers: scaling.publishers,
