@@ -5,7 +5,7 @@ import { BINLOG, startMariaDb } from '../../test/support/mariadb.js';
 import { run } from '../../test/support/programs.js';
 import { databaseConnection, flow, publisher } from '../../test/support/sluice.js';
 import { lazy } from '../data.js';
-import { figure, measure, MEMORY, timeRatio, type Trial } from '../figures.js';
+import { costOf, figure, measure, MEMORY, shown, timeRatio, type Trial } from '../figures.js';
 import { ROWS } from '../options.js';
 import { newFolder, remove, scratch, start } from '../process.js';
 import { Project, tableSource } from '../publisher.js';
@@ -19,7 +19,7 @@ const ORDER_LINES = `CREATE TABLE order_line (
   quantity decimal(12, 3) NOT NULL, unit_price decimal(14, 4) NOT NULL, currency char(3) NOT NULL,
   is_shipped boolean NOT NULL, due_date date, changed_at timestamp(6) NOT NULL, external_id uuid NOT NULL)`;
 
-const FILL = `BEGIN NOT ATOMIC FOR batch IN 0..${ROWS / 100 - 1} DO
+const fill = (rows: number) => `BEGIN NOT ATOMIC FOR batch IN 0..${rows / 100 - 1} DO
   INSERT INTO order_line
   SELECT n, 100 + n % 7, CONCAT('SO', LPAD(n DIV 5, 9, '0')), CONCAT('ITEM-', n * 7919 % 50000),
          IF(n % 20 > 0, CONCAT(ELT(1 + n % 5, 'Hex bolt M8, zinc plated', 'Kugellager für Förderband', 'Hose 3/4" reinforced',
@@ -31,7 +31,7 @@ const FILL = `BEGIN NOT ATOMIC FOR batch IN 0..${ROWS / 100 - 1} DO
 END FOR; END`;
 
 /** The server ends with the benchmark. */
-const orderLines = lazy(async () => {
+async function dataSet(rows: number, statements: string) {
   const server = await startMariaDb([...BINLOG, '--innodb-buffer-pool-size=512M']);
   const database = await server.createDatabase(ORDER_LINES);
   const publish = async () => {
@@ -46,12 +46,12 @@ const orderLines = lazy(async () => {
   const kept = newFolder();
   cpSync(follower.project.state, kept, { recursive: true });
   const [{ File: file, Position: position }] = await database.query('SHOW MASTER STATUS');
-  await database.query(FILL);
+  await database.query(statements);
   await run('sync');
 
   const deliver = async ({ project, sink }: typeof follower) => {
     const sample = await project.runOnce();
-    await sink.expect(ROWS);
+    await sink.expect(rows);
     await sink.close();
     remove(project.state);
     return sample;
@@ -68,9 +68,11 @@ const orderLines = lazy(async () => {
     ),
     floor: shell(`mariadb-binlog ${client} -R -v --to-last-log --start-position=${position} ${file} > /dev/null`),
     library: () =>
-      start(process.execPath, [script, database.url, file, String(position), String(ROWS), OUTPUT]).ended(),
+      start(process.execPath, [script, database.url, file, String(position), String(rows), OUTPUT]).ended(),
   } satisfies Record<string, Trial>;
-});
+}
+
+const orderLines = lazy(() => dataSet(ROWS, fill(ROWS)));
 
 export async function binlogLoad(): Promise<void> {
   const set = await orderLines();
@@ -85,4 +87,10 @@ export async function binlogChanges(): Promise<void> {
   timeRatio('MariaDB changes into files', files, ['@vlasky/zongji', library], { must: 0.6 });
   timeRatio('MariaDB changes into files', files, ['mariadb-binlog -R -v', floor]);
   figure('Peak memory of these changes', files.peakMiB, 'MiB', MEMORY);
+}
+
+export async function binlogTransaction(): Promise<void> {
+  const rows = 3 * ROWS;
+  const [sample] = await measure((await dataSet(rows, `START TRANSACTION; ${fill(rows)}; COMMIT`)).catchUp);
+  figure(`Peak memory, one MariaDB transaction of ${shown(rows)} rows`, sample.peakMiB, 'MiB', MEMORY, costOf(sample));
 }

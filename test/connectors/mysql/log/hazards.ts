@@ -128,6 +128,7 @@ export function hazardTests(held: { server: TestMariaDb }) {
 
   test('a swapped or truncated table is reloaded, and an index or DDL on another table reloads nothing', async () => {
     const erp = await reading(INVOICE, { tables: [{ name: 'invoice' }] });
+    await erp.stop();
     const harmless = `CREATE TABLE _invoice_gho LIKE invoice; CREATE INDEX a ON invoice (total); ANALYZE TABLE invoice;
       ALTER TABLE invoice ADD INDEX b (total, id), DROP INDEX a; ALTER TABLE _invoice_gho ADD invoice int;
       ALTER TABLE _invoice_gho DROP invoice; CREATE VIEW v AS SELECT * FROM invoice; CREATE TABLE copy SELECT * FROM invoice`;

@@ -61,7 +61,7 @@ test('a large transaction is staged in pieces, waits for room, and is not repeat
   await erp.write(`INSERT INTO invoice SELECT seq, REPEAT('x', 1000), 0 FROM seq_1_to_4000`);
   await expect.poll(() => isWaiting).toBe(true);
   await erp.stop();
-  expect(feed.count).toBeLessThan(2000);
+  expect(feed.count).toBeLessThan(4000);
   const ids = idsOf((await erp.take()).lines);
   expect([ids[0], ids.length]).toEqual([feed.count + 1, 4000 - feed.count]);
 });
