@@ -1,6 +1,6 @@
 // npm run bench -- [CASE… | all] [--rows 1000000] [--runs 3]
 import { availableParallelism, machine, totalmem } from 'node:os';
-import { binlogChanges, binlogLoad } from './cases/binlog.js';
+import { binlogChanges, binlogLoad, binlogTransaction } from './cases/binlog.js';
 import { verifyTables } from './cases/many-verified.js';
 import * as orderLines from './cases/order-lines.js';
 import * as running from './cases/running.js';
@@ -30,6 +30,7 @@ const CASES: Record<string, () => Promise<void>> = {
   triggers: size.triggers,
   'mariadb-load': binlogLoad,
   'mariadb-changes': binlogChanges,
+  'mariadb-transaction': binlogTransaction,
   posts: running.posts,
   transformers: scaling.transformers,
   publishers: scaling.publishers,
