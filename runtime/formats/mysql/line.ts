@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { Cells, NULL_CELL } from '../decode/cells.js';
 import { type Input, Output } from '../encode/output.js';
-import { encodeWtf8 } from '../flaws.js';
+import { decodeUtf8, encodeWtf8 } from '../flaws.js';
 
 /** Appends the text of the value that lies between `start` and `end`. */
 export type CellWriter = (line: Line, input: Input, start: number, end: number) => void;
@@ -39,7 +39,17 @@ export class Line extends Output {
       }
     }
     cells.suspect = !this.isAscii && !isUtf8(this.bytes.subarray(0, this.length));
+    if (cells.suspect) this.keepInvalidBytes();
     return cells;
+  }
+
+  /** The server takes surrogates for UTF-8. Stand-ins keep their bytes, so that a key can be found again. */
+  private keepInvalidBytes(): void {
+    const { starts, ends, count } = this.cells;
+    for (let cell = 0; cell < count; cell++) {
+      const bytes = this.bytes.subarray(starts[cell], ends[cell]);
+      if (!isUtf8(bytes)) this.replace(cell, decodeUtf8(bytes));
+    }
   }
 
   /** Puts text that may be flawed in the place of a cell. */

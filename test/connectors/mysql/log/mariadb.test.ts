@@ -41,6 +41,13 @@ test('rows that are logged and then rolled back reload their table', async () =>
   expect([idsOf(lines), reloads]).toEqual([[7], ['invoice RolledBack gap']]);
 });
 
+test('a row that is not valid text is set aside by a key that finds it again', async () => {
+  const erp = await Reading.of(held.server, 'CREATE TABLE odd (id varchar(9) PRIMARY KEY)');
+  const { lines } = await erp.after("INSERT INTO odd VALUES (x'61eda080')");
+  expect(lines).toEqual([String.raw`failed {"id":"a\udced\udca0\udc80"}`]);
+  expect(await erp.loaded('odd')).toEqual(lines);
+});
+
 test('an event and a row of over 16 MB arrive, from the log and from a load', async () => {
   const erp = await Reading.of(
     held.server,
