@@ -3,6 +3,7 @@ import { availableParallelism, machine, totalmem } from 'node:os';
 import { csv, oversizedFiles } from './cases/csv.js';
 import { compare, compareTenTimes } from './cases/compare.js';
 import * as iceberg from './cases/iceberg.js';
+import { binlogChanges, binlogLoad, binlogTransaction } from './cases/binlog.js';
 import { verifyTables } from './cases/many-verified.js';
 import * as orderLines from './cases/order-lines.js';
 import * as running from './cases/running.js';
@@ -38,6 +39,9 @@ const CASES: Record<string, () => Promise<void>> = {
   triggers: size.triggers,
   compare,
   'compare-ten-times': compareTenTimes,
+  'mariadb-load': binlogLoad,
+  'mariadb-changes': binlogChanges,
+  'mariadb-transaction': binlogTransaction,
   posts: running.posts,
   transformers: scaling.transformers,
   publishers: scaling.publishers,

@@ -283,7 +283,7 @@ spec:
                               description: The name of an IngestionConnection in this namespace.
                         capture:
                           default: Log
-                          description: Log reads PostgreSQL's write-ahead log. Triggers adds triggers, and works on every database. Compare needs only SELECT, and takes views and queries too.
+                          description: Log reads PostgreSQL's write-ahead log or MySQL's binlog. Triggers adds triggers, and works on every database. Compare needs only SELECT, and takes views and queries too.
                           type: string
                           enum:
                             - Log

@@ -33,7 +33,7 @@ export const database = withRules(
       .enum(['Log', 'Triggers', 'Compare'])
       .default('Log')
       .describe(
-        "Log reads PostgreSQL's write-ahead log. Triggers adds triggers, and works on every database. Compare needs only SELECT, and takes views and queries too.",
+        "Log reads PostgreSQL's write-ahead log or MySQL's binlog. Triggers adds triggers, and works on every database. Compare needs only SELECT, and takes views and queries too.",
       ),
     publication: z
       .string()

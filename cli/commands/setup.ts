@@ -26,7 +26,7 @@ export function addSetupCommands(program: Command): void {
     .option('--logical-id <id>', 'the logical ID that data is sent from')
     .option('--table <pattern>', 'publish only these tables; repeatable', repeated)
     .addOption(
-      new Option('--capture <how>', 'by default Log on PostgreSQL, else Triggers').choices([
+      new Option('--capture <how>', 'by default Log where the server allows it, else Triggers').choices([
         'Log',
         'Triggers',
         'Compare',

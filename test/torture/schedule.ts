@@ -14,11 +14,13 @@ export function pairing<Source, Destination>(
     return items.map(() => deck.next().value);
   };
   const [from, to] = [shuffled(sources, 'sources'), shuffled(destinations, 'destinations')];
-  // Both lists go round. As their lengths share no factor, every pair comes once before any comes again.
+  // Both lists go round, and one slips a place whenever they begin together. So every pair comes once before any comes again.
+  let period = to.length;
+  while (period % from.length > 0) period += to.length;
   const [first, end] = [round - 1, round].map((each) => Math.ceil((each * destinations.length) / 2));
   const routes = Array.from({ length: end - first }, (_, index) => ({
     source: from[(first + index) % from.length],
-    destination: to[(first + index) % to.length],
+    destination: to[(first + index + Math.floor((first + index) / period)) % to.length],
   }));
   // Two rounds use every destination, and the next two give each the other store.
   const store: StoreKind = round % 4 < 2 ? 'embedded' : 'shared';

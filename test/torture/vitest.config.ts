@@ -6,8 +6,8 @@ export default defineConfig(({ mode }) => {
   const soak = mode === 'soak';
   const {
     SLUICE_SEED = String(soak ? randomInt(1e9) : 1),
-    // Two rounds use every source and every destination, and sixteen every pair of them.
-    SLUICE_ROUNDS = soak ? '16' : '2',
+    // Two rounds use every source and every destination, and eighteen every pair of them.
+    SLUICE_ROUNDS = soak ? '18' : '2',
     SLUICE_FAULTS = soak ? '5000' : '160',
   } = process.env;
 

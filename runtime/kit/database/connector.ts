@@ -41,10 +41,12 @@ export function databases(types: Partial<Record<ConnectionKind, DatabaseType>>):
           ...(capture === 'Compare' ? { compares: true } : { footprint: { capture, connectionRef, maxBacklog } }),
           shape: choice.excludeColumnTypes?.toSorted(),
         }),
-        validate: ({ capture }, { connection }) =>
+        validate: ({ capture, publication }, { connection }) =>
           connection && capture !== 'Compare' && !kindsWith(capture).includes(connection)
             ? ['capture', `${connection} needs capture: Triggers, which adds triggers to its tables`]
-            : undefined,
+            : connection === 'mysql' && publication !== undefined
+              ? ['publication', 'only PostgreSQL has publications']
+              : undefined,
         async open(context) {
           const { capture, connectionRef } = context.flow.spec.source.database!;
           if (capture === 'Compare') {

@@ -3,9 +3,9 @@ import { bracketed, type Catalog, type Described, invalidQuery } from '../../../
 import { Stalled, Transient } from '../../../model/errors.js';
 import { qualifiedName, type TableChoice } from '../../../model/table-names.js';
 import { MysqlRefusal, type MysqlSession, type MysqlTarget } from '../connection/index.js';
-import { describeTables, type Listed, listTables, sqlName } from '../triggers/catalog.js';
-import { describeServer, instanceOf } from '../triggers/server.js';
-import { columnOf } from '../triggers/values.js';
+import { describeTables, type Listed, listTables, sqlName } from '../tables/catalog.js';
+import { describeServer, instanceOf } from '../tables/server.js';
+import { columnOf } from '../tables/values.js';
 
 export async function catalogOf(
   session: MysqlSession,

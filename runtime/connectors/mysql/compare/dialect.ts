@@ -6,7 +6,7 @@ import type { Resolver } from '../../../model/context.js';
 import { MAX_RECORD_BYTES } from '../../../model/limits.js';
 import type { SourceTable, ValueRows } from '../../../model/source.js';
 import { MysqlRefusal, MysqlSession, mysqlTarget } from '../connection/index.js';
-import { cellOf, selected } from '../triggers/values.js';
+import { cellOf, selected } from '../tables/values.js';
 import { catalogOf } from './catalog.js';
 
 const PAGE_BYTES = 500_000;
