@@ -182,12 +182,12 @@ export async function wide(): Promise<void> {
     ...kinds[at % kinds.length],
   }));
   function* lines() {
-    for (let id = 1; id <= rows; id++)
-      yield `${JSON.stringify(Object.fromEntries(columns.map(({ name, value }, at) => [name, value(id * (1 + 7919 * at))])))}\n`;
+    yield `${columns.map(({ name }) => name).join()}\n`;
+    for (let id = 1; id <= rows; id++) yield `${columns.map(({ value }, at) => value(id * (1 + 7919 * at))).join()}\n`;
   }
-  await pipeline(lines, createWriteStream(join(inbox, 'wide.ndjson')));
+  await pipeline(lines, createWriteStream(join(inbox, 'wide.csv')));
   const objects = [
-    { name: 'wide', pattern: '*.ndjson', key: ['id'], columns: columns.map(({ value: _, ...column }) => column) },
+    { name: 'wide', pattern: '*.csv', key: ['id'], columns: columns.map(({ value: _, ...column }) => column) },
   ];
   for (const sink of [new Parquet(), new Iceberg('wide')]) {
     const [sample] = await measure(async () => {

@@ -1,4 +1,4 @@
-import { OR_COMPARE, type Findings, Selected } from '../../../kit/selection.js';
+import { OR_COMPARE, type Findings, type Selected } from '../../../kit/selection.js';
 import { isDenied } from '../../../kit/triggers/dialect.js';
 import { surveyOf } from '../../../kit/triggers/keyed.js';
 import { Stalled, Transient } from '../../../model/errors.js';
