@@ -57,7 +57,7 @@ function encode({ schema, layout, ndjson, compressed }: Sending, types: FieldTyp
   targets.push({ field: { name: rescueColumnOf(schema).name, type: { type: 'text' } }, from: 'Rescued' });
   const { rows: group, rescued, strays } = encodeRecords({ ndjson, columns, targets, compressed });
   // Some readers take their columns from the first file, so a new object has the last one in each.
-  if (layout.isFormat1 && rescued === 0) [targets, group.chunks].forEach((list) => list.pop());
+  if (layout.isFormat1 && rescued === 0) targets.pop();
   const fields = targets.map(({ field }) => field);
   return { file: fileOf(fields, group), rows: group.rows, rescued, strays };
 }

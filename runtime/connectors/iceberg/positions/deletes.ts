@@ -1,7 +1,7 @@
 import { bufferOf, type Field, type RowGroup } from '../../../formats/parquet/columns/fields.js';
 import { type Part, valuesOf } from '../../../formats/parquet/read/part.js';
 import { positionsOf, type RowSet } from '../../../formats/parquet/columns/row-set.js';
-import { ChunkWriter, constantChunk } from '../../../formats/parquet/write/chunk.js';
+import { ChunkWriter, constantChunk, groupOf } from '../../../formats/parquet/write/chunk.js';
 
 /** The fields of a position delete file, with the ids that the format reserves for them. */
 export const DELETE_FIELDS: Field[] = [
@@ -15,7 +15,7 @@ export function encodeDeletes(deleted: Map<string, RowSet>): RowGroup[] {
     const writer = new ChunkWriter(DELETE_FIELDS[1]!, true);
     for (const position of positionsOf(deleted.get(path)!)) writer.add(position);
     const positions = writer.finish();
-    return { rows: positions.values, chunks: [constantChunk(path, positions.values), positions] };
+    return groupOf(positions.values, [constantChunk(path, positions.values), positions]);
   });
 }
 

@@ -3,6 +3,7 @@ import type { Field, RowGroup } from '../../../formats/parquet/columns/fields.js
 import { FileWriter } from '../../../formats/parquet/write/file.js';
 import { type Content, FileMissing, type ObjectStore, type Range } from '../../../kit/object-stores/object-store.js';
 import { SluiceError, Stalled, Transient } from '../../../model/errors.js';
+import { release } from '../../../model/release.js';
 import type { Version } from '../catalogs/catalog.js';
 import { pathBelow } from '../catalogs/locations.js';
 import type { Metrics } from '../format/manifests.js';
@@ -75,13 +76,16 @@ export class Folder {
     return path;
   }
 
-  /** Gives no file if there are no rows. */
+  /** Gives no file if there are no rows. It uses the groups up. */
   async writeParquet(kind: Kind, fields: Field[], groups: RowGroup[] | AsyncIterable<RowGroup>): Promise<NewFile[]> {
     if (Array.isArray(groups) && groups.every(({ rows }) => rows === 0)) return [];
     const file = new FileWriter(fields);
     async function* streamed(): AsyncGenerator<Uint8Array> {
       yield* file.start();
-      for await (const group of groups) yield* file.add(group);
+      for await (const group of groups) {
+        yield* file.add(group);
+        free(group);
+      }
       yield* file.end();
     }
     const path = await this.write(
@@ -90,6 +94,7 @@ export class Folder {
         ? [...file.start(), ...groups.flatMap((group) => file.add(group)), ...file.end()]
         : streamed(),
     );
+    if (Array.isArray(groups)) groups.forEach(free);
     const rows = file.groups.reduce((sum, group) => sum + group.rows, 0);
     if (rows === 0) return this.remove(path).then(() => []);
     const metrics = metricsOf(file);
@@ -143,6 +148,10 @@ export class Folder {
   private pathOf(below: string): string {
     return `${this.version.metadata.location.replace(/\/+$/, '')}/${below}`;
   }
+}
+
+function free({ bytes }: RowGroup): void {
+  if (bytes.length > Buffer.poolSize) release(bytes);
 }
 
 export function foreignChange(location: string, change: string): Stalled {

@@ -65,8 +65,12 @@ export class ParquetFile {
   }
 
   async copyOf({ rows, chunks }: Group): Promise<RowGroup> {
-    const bytes = await this.read(chunks);
-    return { rows, chunks: chunks.map((chunk) => ({ ...chunk, bytes: bytes.get(chunk)! })) };
+    const last = chunks.at(-1)!;
+    return {
+      rows,
+      chunks,
+      bytes: await this.folder.bytes(this.file.path, [chunks[0]!.offset, last.offset + last.size]),
+    };
   }
 
   async *parts(fields: Field[], groups = this.groups, mostRows = PART.rows): AsyncGenerator<SizedPart> {
@@ -88,7 +92,7 @@ export class ParquetFile {
     }
   }
 
-  private async read(chunks: PlacedChunk[], isShared = false): Promise<Map<PlacedChunk, Buffer>> {
+  private async read(chunks: PlacedChunk[], isShared: boolean): Promise<Map<PlacedChunk, Buffer>> {
     const runs: PlacedChunk[][] = [];
     const endOf = (run: PlacedChunk[]): number => run.at(-1)!.offset + run.at(-1)!.size;
     for (const chunk of chunks.toSorted((a, b) => a.offset - b.offset)) {

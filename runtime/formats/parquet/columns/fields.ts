@@ -26,7 +26,8 @@ export type Raw = boolean | number | bigint | Uint8Array;
 export type Value = Raw | null | (Raw | null)[];
 
 /** What a footer says of one column of a row group. */
-export interface ChunkFacts {
+export interface Chunk {
+  size: number;
   codec: number;
   /** The entries of its pages, nulls included. */
   values: number;
@@ -45,14 +46,12 @@ export interface Bounds {
   isExact: boolean;
 }
 
-export interface Chunk extends ChunkFacts {
-  bytes: Uint8Array;
-}
-
 export interface RowGroup {
   rows: number;
   /** One for each field. */
   chunks: Chunk[];
+  /** Their pages, one chunk after another. */
+  bytes: Uint8Array;
 }
 
 const INT32: Physical = { type: 'INT32', width: 4 };

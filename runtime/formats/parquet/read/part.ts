@@ -7,7 +7,7 @@ import type { AsyncPages, Compressors, SchemaTree } from 'hyparquet/src/types.js
 import { inputOf } from '../../encode/output.js';
 import { bufferOf, type Field, type Raw, type RowGroup, type Value } from '../columns/fields.js';
 import { hasRow, type RowSet } from '../columns/row-set.js';
-import { ChunkWriter } from '../write/chunk.js';
+import { ChunkWriter, groupOf } from '../write/chunk.js';
 import type { Leaf } from './footer.js';
 
 /** Some rows of one row group, with the bytes that hold them. */
@@ -90,5 +90,5 @@ export function rewriteParts({ parts, fields }: Rewriting): RowGroup {
     }
     return chunk.finish();
   });
-  return { rows, chunks };
+  return groupOf(rows, chunks);
 }

@@ -12,6 +12,7 @@ import {
   type Physical,
   physicalOf,
   type Raw,
+  type RowGroup,
   type Value,
 } from '../columns/fields.js';
 import { putRaw } from './plain.js';
@@ -57,10 +58,23 @@ class Runs {
   }
 }
 
+type Finished = Omit<Chunk, 'size'> & { pages: Uint8Array[] };
+
+export function groupOf(rows: number, finished: Finished[]): RowGroup {
+  const all = finished.flatMap(({ pages }) => pages);
+  const chunks = finished.map(({ pages, ...facts }) => ({
+    ...facts,
+    size: pages.reduce((sum, { length }) => sum + length, 0),
+  }));
+  const bytes = Buffer.concat(all);
+  for (const page of all) if (page.length > Buffer.poolSize) release(page);
+  return { rows, chunks, bytes };
+}
+
 /** Writes one field of a row group. */
 export class ChunkWriter {
   /** The values of the open page. Call `added` after appending one. */
-  readonly values = new Output(256);
+  readonly values: Output;
   private readonly physical: Physical;
   private readonly definitions = new Runs();
   private readonly repetitions?: Runs;
@@ -72,7 +86,10 @@ export class ChunkWriter {
   constructor(
     private readonly field: Field,
     private compressed: boolean,
+    /** Buffers that have been outgrown pile up, in a wide table to a hundred megabytes. */
+    expectedBytes = 256,
   ) {
+    this.values = new Output(Math.min(expectedBytes, 2 * PAGE_BYTES));
     this.physical = physicalOf(field.type);
     if (field.type.array) this.repetitions = new Runs();
   }
@@ -90,12 +107,11 @@ export class ChunkWriter {
     this.added();
   }
 
-  finish(): Chunk {
+  finish(): Finished {
     if (this.inPage > 0) this.endPage();
     const codec = this.compressed ? GZIP : UNCOMPRESSED;
-    const bytes = Buffer.concat(this.pages);
-    for (const used of [...this.pages, this.values.bytes]) if (used.length > Buffer.poolSize) release(used);
-    return { ...this.counts, codec, bounds: this.bounds && shortened(this.bounds), bytes };
+    release(this.values.bytes);
+    return { ...this.counts, codec, bounds: this.bounds && shortened(this.bounds), pages: this.pages };
   }
 
   private addNull(level: number): void {
@@ -141,7 +157,7 @@ export class ChunkWriter {
 }
 
 /** A required text field with one value in every row, as a dictionary of that value. */
-export function constantChunk(text: string, rows: number): Chunk {
+export function constantChunk(text: string, rows: number): Finished {
   const value = new Uint8Array(Buffer.from(text));
   const dictionary = Buffer.concat(withLength(value));
   const dictionaryHeader = pageHeader({
@@ -157,7 +173,7 @@ export function constantChunk(text: string, rows: number): Chunk {
   const header = dataPageHeader(page.length, page.length, rows, 'RLE_DICTIONARY');
   const bytes = Buffer.concat([dictionaryHeader, dictionary, header, page]);
   return {
-    bytes,
+    pages: [bytes],
     codec: UNCOMPRESSED,
     values: rows,
     nulls: 0,

@@ -3,7 +3,7 @@ import type { SchemaElement } from 'hyparquet-writer';
 import { ByteWriter } from 'hyparquet-writer/src/bytewriter.js';
 import { logicalType } from 'hyparquet-writer/src/metadata.js';
 import { serializeTCompactProtocol } from 'hyparquet-writer/src/thrift.js';
-import { type ChunkFacts, type Field, type FieldType, physicalOf, type RowGroup } from '../columns/fields.js';
+import { type Chunk, type Field, type FieldType, physicalOf, type RowGroup } from '../columns/fields.js';
 
 // The footer is written as bare Thrift, with the field numbers of parquet.thrift. The library's own writer would pass
 // the bounds of decimals through a double.
@@ -13,12 +13,8 @@ export const CREATOR = 'sluice version 1';
 /** The key under which a column's metadata counts its NaNs, if it has any. */
 export const NANS = 'nans';
 
-/** The chunks of a wider row group are joined, since each would cost a write. */
-const MOST_WRITES = 32;
-
-export interface PlacedChunk extends ChunkFacts {
+export interface PlacedChunk extends Chunk {
   offset: number;
-  size: number;
 }
 
 export interface PlacedGroup {
@@ -38,15 +34,16 @@ export class FileWriter {
     return [MAGIC];
   }
 
-  add({ rows, chunks }: RowGroup): Uint8Array[] {
+  add({ rows, chunks, bytes }: RowGroup): Uint8Array[] {
     if (rows === 0) return [];
-    const placed = chunks.map(({ bytes, ...facts }) => {
-      this.size += bytes.length;
-      return { ...facts, offset: this.size - bytes.length, size: bytes.length };
+    const start = this.size;
+    // A group may have chunks for further fields, which are left out.
+    const own = chunks.slice(0, this.fields.length);
+    this.groups.push({
+      rows,
+      chunks: own.map((chunk) => ({ ...chunk, offset: (this.size += chunk.size) - chunk.size })),
     });
-    this.groups.push({ rows, chunks: placed });
-    const parts = chunks.map(({ bytes }) => bytes);
-    return parts.length > MOST_WRITES ? [Buffer.concat(parts)] : parts;
+    return [bytes.subarray(0, this.size - start)];
   }
 
   end(): Uint8Array[] {

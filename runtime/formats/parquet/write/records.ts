@@ -8,7 +8,7 @@ import { ObjectReader, skipSpace } from '../../decode/json-scan.js';
 import { inputOf, Output } from '../../encode/output.js';
 import { rescuedText } from '../../records/rescue.js';
 import { bufferOf, type Field, type RowGroup } from '../columns/fields.js';
-import { ChunkWriter } from './chunk.js';
+import { ChunkWriter, groupOf } from './chunk.js';
 import { type Converter, converterOf } from './convert.js';
 
 /** A field, and what fills it: the column at this index, the values that do not fit the others, or nothing. */
@@ -41,7 +41,8 @@ const LOWER_T = codeOf('t');
 
 export function encodeRecords({ ndjson, columns, targets, deleteTargets, compressed }: Encoding): Encoded {
   const reader = new ObjectReader(columns.map(({ name }) => name));
-  const rows = new GroupWriter(columns, targets, compressed);
+  const bytes = ndjson.reduce((sum, part) => sum + (part instanceof Uint8Array ? part.length : part.bytes), 0);
+  const rows = new GroupWriter(columns, targets, compressed, Math.ceil(bytes / columns.length));
   const deletes = deleteTargets && new GroupWriter(columns, deleteTargets, compressed);
   const strays: Encoded['strays'] = [];
   for (const part of ndjson) {
@@ -85,8 +86,9 @@ class GroupWriter {
     private readonly columns: Column[],
     targets: Target[],
     compressed: boolean,
+    bytesPerColumn?: number,
   ) {
-    this.chunks = targets.map(({ field }) => new ChunkWriter(field, compressed));
+    this.chunks = targets.map(({ field }) => new ChunkWriter(field, compressed, bytesPerColumn));
     this.fillers = targets.flatMap((target, at) => {
       const { from: cell, field, isKey } = target;
       if (typeof cell !== 'number') return [];
@@ -133,6 +135,9 @@ class GroupWriter {
   }
 
   finish(): RowGroup {
-    return { rows: this.rows, chunks: this.chunks.map((chunk) => chunk.finish()) };
+    return groupOf(
+      this.rows,
+      this.chunks.map((chunk) => chunk.finish()),
+    );
   }
 }
