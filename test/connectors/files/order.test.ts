@@ -183,6 +183,20 @@ test('with mode: Replace the newest good file is the table, and only differences
   expect(readState(out, 'invoice')).toEqual([]);
 });
 
+test('with mode: Replace a file that is only touched neither comes back nor hides a new one', async () => {
+  const { project, put, out } = inbox({ ...KEYED, mode: 'Replace' });
+  const state = () => readState(out, 'invoice').map(({ id }) => Number(id));
+  put('invoice-1.csv', 'id\n1\n', MONDAY);
+  await project.runOnce();
+  put('invoice-2.csv', 'id\n2\n', TUESDAY);
+  put('invoice-1.csv', 'id\n1\n', WEDNESDAY);
+  await project.runOnce();
+  expect(state()).toEqual([2]);
+  put('invoice-1.csv', 'id\n1\n');
+  await project.runOnce();
+  expect(state()).toEqual([2]);
+});
+
 test('a table without a key is replaced too, equal rows included', async () => {
   const { project, put, out, ids } = inbox({ mode: 'Replace' });
   put('invoice.csv', 'id\n1\n1\n2\n');

@@ -29,13 +29,18 @@ export class Replacing implements Intake {
   async take(due: Due): Promise<Taken> {
     const { around, object, deliveries } = this;
     const { version, size } = due.file;
-    const entry = { version, size, hash: '', shape: around.tables.shapeOf(object), rows: 0, done: true, at: due.at };
+    const shape = around.tables.shapeOf(object);
+    const isTouched = await this.isTouched(due);
+    const entry = isTouched
+      ? { ...due.taken!, version }
+      : { version, size, hash: '', shape, rows: 0, done: true, at: due.at };
     const newest = deliveries.recent.at(-1);
-    const isOutdated = this.hasReplaced || (newest !== undefined && deliveries.isOlder(due, newest));
-    if (!isOutdated) {
-      await this.replaceWith(due);
-      this.hasReplaced = true;
-      deliveries.add({ key: due.key, at: deliveries.timeForNewest(due) });
+    // The newest file is compared again when touched, in case a comparison with another was broken off.
+    const isOutdated = isTouched ? newest?.key !== due.key : newest !== undefined && deliveries.isOlder(due, newest);
+    if (!isOutdated && !this.hasReplaced) {
+      entry.hash = await this.replaceWith(due);
+      this.hasReplaced = !isTouched;
+      if (!isTouched) deliveries.add({ key: due.key, at: deliveries.timeForNewest(due) });
     }
     await around.stage({ remember: { [idOf(due)]: entry, ...deliveries.changes() } });
     return entry;
@@ -43,7 +48,15 @@ export class Replacing implements Intake {
 
   close(): void {}
 
-  private async replaceWith({ file }: Due): Promise<void> {
+  /** Whether a file that once replaced the table still has the same bytes. */
+  private async isTouched({ file, taken }: Due): Promise<boolean> {
+    if (!taken?.done || !taken.hash || taken.size !== file.size) return false;
+    const bytes = await this.around.inbox.bytesOf(file, this.around.feed.signal);
+    return (await bytes.hash()) === taken.hash;
+  }
+
+  /** Returns the hash of the file. */
+  private async replaceWith({ file }: Due): Promise<string> {
     const { inbox, feed, tables } = this.around;
     const { content, table } = await tables.survey(this.object, await inbox.bytesOf(file, feed.signal));
     if (content.isEmpty)
@@ -59,6 +72,7 @@ export class Replacing implements Intake {
     }
     if (!(await feed.compare(table, { whole })))
       throw new Transient('TableNotReady', `${table.name} cannot be compared with its newest file yet.`);
+    return content.bytes.hash();
   }
 
   /** The comparison would notice too, but only after publishing the rows before. */
