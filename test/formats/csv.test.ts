@@ -156,6 +156,7 @@ test.each([
   'name;unit;sum\nA;kg;1\nB;kg;4\nΣύνολο;;5\n',
   'id;sum\n1;10\n2;20\nJumlah;30\n',
   'name;sum\nA;10\nB;20\n;30\n',
+  'name;currency;sum\nA;EUR;10\nB;EUR;20\nTotal;EUR;30\n',
 ])('the totals in %j are not published, whatever is declared', async (data) => {
   for (const declared of [{}, texts(...data.split('\n')[0]!.split(';'))]) {
     expect(await refusal(data, declared)).toMatch(/^4: .*totalRow/);
@@ -170,6 +171,13 @@ test.each(['name,n\na,1\nb,2\nc,3\n', 'id,name,note\n0,a,x\n1,b,x\n2,c,x\n3,d,\n
     expect(await read('a.csv', data)).toHaveLength(data.split('\n').length - 2);
   },
 );
+
+test('totals under an unknown label are found in a table of any size, and a firm called Total is data', async () => {
+  const table = `name,price\n${`${'x'.repeat(1000)},1.25\n`.repeat(2500)}`;
+  expect(await refusal(`${table}Jumlah,3125.00\n`)).toMatch(/^2502: .*totalRow/);
+  expect(await read('a.csv', `${table}Jumlah,3125.01\n`)).toHaveLength(2501);
+  expect(await read('a.csv', 'name,city,n\nBP,London,10\nEni,Rome,20\nTotal,Paris,31\n')).toHaveLength(3);
+});
 
 test('encoding and nullValues say what the bytes mean', async () => {
   const data = Buffer.from('id,name\n1,\x80 M\xfcller\n2,NULL\n', 'latin1');

@@ -19,5 +19,4 @@ export async function* readCsv(
     skipped = Math.max(skipped - chunk.length, 0);
   }
   yield table.recordsOf(splitter.end());
-  table.end();
 }

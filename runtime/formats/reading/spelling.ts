@@ -1,8 +1,8 @@
 import type { Column } from '../../model/schema.js';
 import { dateReader } from './dates.js';
-import { mayBeTotals, saysTotal } from './margins.js';
 import { type DecimalMark, plainNumber } from './numbers.js';
 import { Flaw } from './records.js';
+import { mayBeTotals, saysTotal } from './totals.js';
 import { expectationOf, NUMBER_FORM, readValue } from './types.js';
 
 /** What the manifest says of a file's numbers and dates, and what its format suggests. */

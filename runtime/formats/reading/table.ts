@@ -47,11 +47,6 @@ export class Table {
     return this.margins.within(records);
   }
 
-  /** Throws for a last row that may be no data. */
-  end(): void {
-    this.margins.end();
-  }
-
   private begin(first: Line): void {
     const { reading } = this;
     const { line, cells } = (this.header = first);

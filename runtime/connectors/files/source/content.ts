@@ -1,11 +1,12 @@
 import { buffer } from 'node:stream/consumers';
-import { Flaw, MAX_ROW_BYTES, oversized, type Reading } from '../../../formats/reading/records.js';
+import { type FileRecord, Flaw, MAX_ROW_BYTES, oversized, type Reading } from '../../../formats/reading/records.js';
+import { looksLikeTotals, mayBeTotals } from '../../../formats/reading/totals.js';
 import { MAX_DOCUMENT_BYTES, rowOfDocument } from '../../../model/documents.js';
 import type { Column } from '../../../model/schema.js';
 import type { FileBytes } from './bytes.js';
 import { expectedNames, type FileObject } from './columns.js';
 import { type Cells, Fitting, type Notations } from './fitting.js';
-import { openRows } from './formats.js';
+import { type Format, openRows } from './formats.js';
 
 /** Roughly the bytes of a batch, which is small so that its cells are soon garbage. A cell counts for more than its text. */
 const BATCH_WEIGHT = 50_000;
@@ -78,16 +79,16 @@ export class Content {
     batchWeight: number,
   ): AsyncGenerator<Cells[]> {
     const { object, transformed, notations } = this;
-    // After the survey, the last row is known to be data.
-    const totalRow = object.totalRow ?? (notations && false);
-    const reading = { ...object, expected: expectedNames(object), transformed, totalRow };
+    const reading = { ...object, expected: expectedNames(object), transformed };
     const file = await openRows(this.bytes.file.key, stored, reading, format);
     const fitting = new Fitting(object, this.columns, file, notations);
     this.isEmpty = file.isEmpty === true;
     let batch: Cells[] = [];
     let weight = 0;
     let rows = 0;
+    let last: FileRecord | undefined;
     for await (const records of file.records) {
+      last = records.at(-1) ?? last;
       for (const record of records) {
         while (this.rules.length < (record.rules ?? 0)) this.rules.push(rows + this.rules.length);
         rows++;
@@ -102,7 +103,18 @@ export class Content {
       }
     }
     if (batch.length > 0) yield batch;
+    // After the survey, the last row is known to be data.
+    if (!notations && rows > 1) await this.refuseTotals(last!, reading, file.format);
     this.notations ??= fitting.settle();
     this.columns = fitting.columns;
+  }
+
+  private async refuseTotals(last: FileRecord, reading: Reading, format: Format): Promise<void> {
+    if (reading.totalRow !== undefined || format === 'Json' || format === 'Xml') return;
+    const { bytes } = this;
+    async function* readAbove(): AsyncGenerator<FileRecord[]> {
+      yield* (await openRows(bytes.file.key, bytes.read(), { ...reading, totalRow: true }, format)).records;
+    }
+    if (await looksLikeTotals(last, reading, readAbove)) throw mayBeTotals(last.line);
   }
 }

@@ -88,5 +88,4 @@ export async function* readWorkbook(bytes: AsyncIterable<Buffer>, reading: Readi
       within.map((row) => ({ ...row, cells: padded(row.cells.slice(0, found.width), found.width) })),
     );
   }
-  table.end();
 }
