@@ -1,4 +1,3 @@
-import { buffer } from 'node:stream/consumers';
 import { type FileRecord, Flaw, MAX_ROW_BYTES, oversized, type Reading } from '../../../formats/reading/records.js';
 import { looksLikeTotals, mayBeTotals } from '../../../formats/reading/totals.js';
 import { MAX_DOCUMENT_BYTES, rowOfDocument } from '../../../model/documents.js';
@@ -26,6 +25,14 @@ function isOversized(row: Cells): boolean {
     for (let at = 0; cell && at < cell.length && bytes <= MAX_ROW_BYTES; at += MEASURED_AT_ONCE)
       bytes += Buffer.byteLength(JSON.stringify(cell.slice(at, at + MEASURED_AT_ONCE)));
   return bytes > MAX_ROW_BYTES;
+}
+
+/** Node's own `buffer()` holds three copies at once. */
+async function wholeOf(blocks: AsyncIterable<Buffer>, size: number): Promise<Buffer> {
+  const whole = Buffer.alloc(size);
+  let at = 0;
+  for await (const block of blocks) at += block.copy(whole, at);
+  return whole;
 }
 
 /** The rows of a file that has been checked to its end. Only then are its columns and their notations known. */
@@ -66,7 +73,8 @@ export class Content {
   async *batches({ stored = this.bytes.read(), batchWeight = BATCH_WEIGHT } = {}): AsyncGenerator<Cells[]> {
     const { format } = this.object;
     try {
-      if (format === 'Document') yield [rowOfDocument(this.bytes.file.key, await buffer(stored))];
+      if (format === 'Document')
+        yield [rowOfDocument(this.bytes.file.key, await wholeOf(stored, this.bytes.file.size))];
       else yield* this.fitted(stored, format, batchWeight);
     } finally {
       await stored.return(undefined);

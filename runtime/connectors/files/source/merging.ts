@@ -107,6 +107,8 @@ export class Merging implements Intake {
     let delivery = isOrdered(this.object) ? { key: due.key, at: entry.at } : undefined;
     let mending: Batch = {};
     let read = 0;
+    // A document is read whole, so not while another is still being staged.
+    await this.around.feed.ready();
     for await (const batch of content.batches()) {
       const fresh = batch.slice(Math.max(from - read, 0));
       read += batch.length;
