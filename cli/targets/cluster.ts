@@ -217,6 +217,8 @@ export class ClusterTarget implements Target {
       .removals(`${this.namespace}/${flow}`, database.capture)
       .filter(([kind]) => !connection || connection.spec[kind])
       .map(([kind, sql]) => `-- ${kind}\n${sql}`);
+    if (statements.length === 0)
+      return { flow, outcome: 'Failed', message: `${noPod} The flow has added nothing to its database.` };
     const advice = `Suspend or delete the flow, and run this in the database of ${name}:`;
     return { flow, outcome: 'Failed', message: [`${noPod} ${advice}`, ...statements].join('\n\n') };
   }

@@ -1,4 +1,6 @@
+import type { ConnectionSpec } from '../../crds/index.js';
 import { connectors } from '../../runtime/connectors/index.js';
+import { kindOf } from '../../runtime/model/connector.js';
 import type { FootprintPlace } from '../../runtime/model/footprint.js';
 import type { FlowReport } from '../../runtime/model/status.js';
 import type { Notice } from '../kube/events.js';
@@ -18,11 +20,19 @@ export function undelivered({ metadata, spec }: Flow, report: FlowReport | undef
   return [{ type: 'Warning', reason: 'NotDrained', message }];
 }
 
-/** Where a flow adds something to a database, if it does. The flow need not be valid. */
+/** Where a flow may add something to a database. The flow need not be valid. */
 export function footprintOf({ spec }: Pick<Flow, 'spec'>): FootprintPlace | undefined {
   if (!spec.source.database) return undefined;
   const { capture = 'Log', connectionRef } = spec.source.database;
   return capture === 'Compare' ? undefined : { capture, connectionRef };
+}
+
+/** That depends on the kind of database. Without the flow's connection, it is taken to have added something. */
+export function hasFootprint({ flow, references }: Access): boolean {
+  const place = footprintOf(flow);
+  if (!place) return false;
+  const spec = references.connections.get(place.connectionRef.name)?.spec;
+  return !spec || connectors.footprints.capturesIn(kindOf(spec as ConnectionSpec)).includes(place.capture);
 }
 
 export function leftBehind({ metadata, spec }: Flow, record: Secret): Notice {

@@ -8,7 +8,7 @@ import { applyChild } from '../children/apply.js';
 import { keptShelf } from '../children/kept.js';
 import { liveShelf } from '../children/references.js';
 import { type Cause, recordOf } from '../cleanup/leftovers.js';
-import { footprintOf, leftBehind, removalSql, undelivered } from '../cleanup/notices.js';
+import { hasFootprint, leftBehind, removalSql, undelivered } from '../cleanup/notices.js';
 import { isTerminating, lastKnownPublisher } from '../cleanup/recall.js';
 import { type Access, accessTo, contextOf, DIAL_DEADLINE_MS } from '../cleanup/source.js';
 import { announce, type Notice } from '../kube/events.js';
@@ -33,17 +33,17 @@ export async function finalizeFlow(scope: Scope, namespace: string, name: string
   const notices = undelivered(flow, report);
   if (report?.phase === 'Deleted') return release(scope, flow, notices);
 
-  const hasFootprint = footprintOf(flow) !== undefined && !report?.sourceCleaned;
+  const isUncleaned = hasFootprint(accessOf(scope, flow)) && !report?.sourceCleaned;
   const { resource } = check(flow);
   if (!resource || flow.metadata.annotations?.[ABANDON] === 'true') {
-    return release(scope, flow, notices, hasFootprint ? 'Abandoned' : undefined);
+    return release(scope, flow, notices, isUncleaned ? 'Abandoned' : undefined);
   }
 
   // Time that passed while no operator ran gave the pods no chance.
   const overdue = Math.min(msSinceDeletion(flow), performance.now()) > scope.settings.finalizerTimeoutMs;
   const waiting = await reasonToWait(scope, resource, report, overdue);
   if (waiting) return wait(scope, flow, report, waiting);
-  if (!hasFootprint || flow.spec.deletionPolicy === 'Retain') return release(scope, flow, notices);
+  if (!isUncleaned || flow.spec.deletionPolicy === 'Retain') return release(scope, flow, notices);
 
   try {
     await dropSource(
@@ -95,7 +95,7 @@ async function wait(scope: Scope, flow: Flow, report: FlowReport | undefined, ve
 
 /** With `left`, the flow's footprint is still in its database. */
 async function release(scope: Scope, flow: Flow, notices: Notice[], left?: Cause): Promise<Pass> {
-  const cause = footprintOf(flow) && flow.spec.deletionPolicy === 'Retain' ? 'Retained' : left;
+  const cause = flow.spec.deletionPolicy === 'Retain' && hasFootprint(accessOf(scope, flow)) ? 'Retained' : left;
   const said = [...notices, ...(cause ? await recordLeftover(scope, flow, cause) : [])];
   if (said.length === 0) said.push({ type: 'Normal', reason: 'Deleted', message: 'The flow is cleaned up.' });
   for (const notice of said) await announce(scope, flow, notice);

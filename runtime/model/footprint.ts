@@ -14,6 +14,8 @@ export interface FootprintType {
   nameOf(flowId: string, capture: CaptureKind): string;
   /** The captures that can leave one in a connection of this kind. */
   capturesIn(kind: ConnectionKind): CaptureKind[];
+  /** Whether the flow that stored this checkpoint added nothing to its database. */
+  leavesNone(capture: CaptureKind, checkpoint: Json): boolean;
   /** SQL that removes one, for someone who has no Sluice at hand, by the kinds of connection that may hold it. */
   removals(flowId: string, capture: CaptureKind): [ConnectionKind, string][];
   using<T>(resolver: Resolver, place: FootprintPlace, work: (footprints: Footprints) => Promise<T>): Promise<T>;

@@ -20,9 +20,11 @@ export interface Orphan extends Pick<OrphanRow, 'name' | 'flow' | 'namespace'> {
 export function footprintOf({ connectors, publisher }: Plan, row: FlowRow): Orphan | undefined {
   const source = row.source === null ? undefined : connectors.source(parsed(row.source)!).traits.footprint;
   if (!source || (row.checkpoint === null && !row.afresh)) return undefined;
+  const checkpoint = parsed<Json>(row.checkpoint) ?? null;
+  if (connectors.footprints.leavesNone(source.capture, checkpoint)) return undefined;
   const namespace = row.namespace ?? publisher.metadata.namespace;
   const name = connectors.footprints.nameOf(`${namespace}/${row.name}`, source.capture);
-  return { name, flow: row.name, namespace, source, checkpoint: parsed<Json>(row.checkpoint) ?? null };
+  return { name, flow: row.name, namespace, source, checkpoint };
 }
 
 /** Whether the flow gives its footprint this name, in whichever database. */

@@ -4,7 +4,7 @@ import { pino } from 'pino';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { pack, unpack } from '../../operator/children/kept.js';
 import { accessIn, recordOf } from '../../operator/cleanup/leftovers.js';
-import { leftBehind, removalSql } from '../../operator/cleanup/notices.js';
+import { hasFootprint, leftBehind, removalSql } from '../../operator/cleanup/notices.js';
 import { accessTo, contextOf, isTakenUp } from '../../operator/cleanup/source.js';
 import { copiesOf } from '../../operator/cleanup/tls-files.js';
 import { reconcileLeftover } from '../../operator/reconcilers/leftover.js';
@@ -137,6 +137,15 @@ test('a new flow takes up a leftover only with the same database and capture', (
   expect(isTakenUp(left, access('postgres://a:new@one/erp'))).toBe(true);
   expect(isTakenUp(left, access('postgres://a:old@two/erp'))).toBe(false);
   expect(isTakenUp(left, access('postgres://a:old@one/erp', { database: { capture: 'Triggers' } }))).toBe(false);
+});
+
+test.each([
+  ['postgres', 'Log', true],
+  ['mysql', 'Log', false],
+  ['mysql', 'Triggers', true],
+  ['postgres', 'Compare', false],
+])('whether a flow on %s with capture: %s can leave something behind', (kind, capture, expected) => {
+  expect(hasFootprint(access(`${kind}://a`, { kind, database: { capture } }))).toBe(expected);
 });
 
 describe('the Event about a leftover', () => {

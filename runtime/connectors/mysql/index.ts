@@ -1,5 +1,6 @@
 import { type DatabaseType, placeInUrl } from '../../kit/database/connector.js';
 import { triggerCapture, TWO_STEPS } from '../../kit/database/triggers.js';
+import { isCheckpoint } from './log/position.js';
 import { isOwnTrigger } from './triggers/ownership.js';
 
 const QUOTED_SCHEMA = "'`', REPLACE(trigger_schema, '`', '``'), '`'";
@@ -13,7 +14,7 @@ export const mysql: DatabaseType = {
   captures: {
     Log: {
       footprintName: (flowId) => flowId,
-      removal: () => '-- A flow that reads the binary log adds nothing to its database.',
+      wrote: isCheckpoint,
       open: async (...args) => (await import('./log/source.js')).openLogSource(...args),
       footprints: async (...args) => (await import('./log/backlog.js')).openLogBacklog(...args),
     },

@@ -35,7 +35,7 @@ export async function dropFormerSource(
 ): Promise<string[] | undefined> {
   const { flow } = context;
   const place = formerSource(plan, context, row)?.footprint;
-  if (!place || flow.spec.deletionPolicy === 'Retain') return undefined;
+  if (!place || !footprintOf(plan, row) || flow.spec.deletionPolicy === 'Retain') return undefined;
   const { capture, connectionRef } = place;
   const flowId = `${row.namespace ?? flow.metadata.namespace}/${row.name}`;
   return dropSource(plan, { ...context, flowId }, signal, place).catch((error: unknown) => {

@@ -2,6 +2,7 @@ import type { ConnectionSpec } from '../../../crds/index.js';
 import { type ConnectionType, type Connector, kindOf } from '../../model/connector.js';
 import type { ConnectionKind, FlowContext, Resolver } from '../../model/context.js';
 import type { CaptureKind, FootprintPlace, Footprints } from '../../model/footprint.js';
+import type { Json } from '../../model/schema.js';
 import type { Source } from '../../model/source.js';
 import type { Database } from '../tables/dialect.js';
 import type { CompareDialect } from './compare.js';
@@ -9,8 +10,10 @@ import type { CompareDialect } from './compare.js';
 /** One way of capturing changes in one kind of database. */
 export interface CaptureType {
   footprintName(flowId: string): string;
-  /** SQL that removes the flow's footprint. */
-  removal(flowId: string): string;
+  /** SQL that removes the flow's footprint. Absent for a capture that leaves none. */
+  removal?(flowId: string): string;
+  /** For one that leaves none: whether a checkpoint is its own. A removed flow's connection may be gone too. */
+  wrote?(checkpoint: Json): boolean;
   open(spec: ConnectionSpec, context: FlowContext): Promise<Source>;
   footprints(spec: ConnectionSpec, resolver: Resolver): Promise<Footprints>;
 }
@@ -72,9 +75,17 @@ export function databases(types: Partial<Record<ConnectionKind, DatabaseType>>):
     },
     footprints: {
       nameOf: (flowId, capture) => types[kindsWith(capture)[0]!]!.captures[capture]!.footprintName(flowId),
-      capturesIn: (kind) => Object.keys(types[kind]?.captures ?? {}) as CaptureKind[],
+      capturesIn: (kind) =>
+        Object.entries(types[kind]?.captures ?? {}).flatMap(([capture, type]) =>
+          type.removal ? (capture as CaptureKind) : [],
+        ),
+      leavesNone: (capture, checkpoint) =>
+        kindsWith(capture).some((kind) => types[kind]!.captures[capture]!.wrote?.(checkpoint)),
       removals: (flowId, capture) =>
-        kindsWith(capture).map((kind) => [kind, types[kind]!.captures[capture]!.removal(flowId)]),
+        kindsWith(capture).flatMap((kind): [ConnectionKind, string][] => {
+          const sql = types[kind]!.captures[capture]!.removal?.(flowId);
+          return sql === undefined ? [] : [[kind, sql]];
+        }),
       async using(resolver, place, work) {
         const [type, spec] = captureAt(resolver, place);
         const footprints = await type.footprints(spec, resolver);

@@ -15,6 +15,8 @@ export type Checkpoint = Place & {
   time: number;
 };
 
+export const isCheckpoint = (stored: unknown): boolean => typeof (stored as Checkpoint | null)?.file === 'string';
+
 /** Names end in a number, which may gain a digit. */
 export const fileNumber = (file: string): number => Number(file.slice(file.lastIndexOf('.') + 1));
 
