@@ -78,6 +78,14 @@ test.each([
   expect(shop.count('slow')).toBe(2);
 });
 
+test('MariaDB: a character that Unicode lacks sets its row aside, and is never a question mark', async () => {
+  const database = await onMariaDb(`CREATE TABLE item (id int PRIMARY KEY, note varchar(9) CHARSET cp1250);
+    INSERT INTO item VALUES (1, 'why?'), (2, x'6181')`);
+  const shop = new Compared(database, [{ name: 'item' }, { name: 'same', query: 'SELECT * FROM item', key: ['id'] }]);
+  await shop.expectRefusal('run --once', 'not valid text');
+  for (const object of ['item', 'same']) expect(shop.rows(object)).toEqual([{ id: '1', note: 'why?' }]);
+});
+
 test('PostgreSQL: a function cannot write, and its error shows no value', async () => {
   const database = await onPostgres(`
     CREATE TABLE item (id int PRIMARY KEY, note text); INSERT INTO item VALUES (1, 'PRIVATE');

@@ -1,12 +1,14 @@
 import type { ConnectionSpec } from '../../../../crds/index.js';
 import { OVERSIZED } from '../../../formats/flaws.js';
+import { flawOf } from '../../../formats/mysql/result.js';
 import { type CompareDialect, queryFailed } from '../../../kit/database/compare.js';
 import { type ComparedMemo, selectedColumns, surveyCompared } from '../../../kit/database/compared-tables.js';
 import type { Resolver } from '../../../model/context.js';
 import { MAX_RECORD_BYTES } from '../../../model/limits.js';
 import type { SourceTable, ValueRows } from '../../../model/source.js';
 import { MysqlRefusal, MysqlSession, mysqlTarget } from '../connection/index.js';
-import { cellOf, selected } from '../tables/values.js';
+import { selectList, withCharsets } from '../tables/flaws.js';
+import { cellOf } from '../tables/values.js';
 import { catalogOf } from './catalog.js';
 
 const PAGE_BYTES = 500_000;
@@ -54,13 +56,18 @@ export function mysqlCompare(spec: ConnectionSpec, resolver: Resolver): CompareD
 }
 
 async function* pagesOf(session: MysqlSession, table: SourceTable): AsyncGenerator<ValueRows> {
-  const columns = selectedColumns(table);
-  const list = columns.map((column) => (column.excluded ? 'NULL' : selected(column)));
-  const sql = `SELECT ${list.join(', ')} FROM ${(table.memo as ComparedMemo).from} AS source`;
-  for await (const page of session.pages(sql, PAGE_BYTES)) {
-    const rows = page.map((cells) =>
-      cells.map((cell, place) => (cell && cell.length > MAX_RECORD_BYTES ? OVERSIZED : cellOf(cell, columns[place]!))),
-    );
+  const from = `FROM ${(table.memo as ComparedMemo).from} AS source`;
+  const columns = await withCharsets(session, { ...table, columns: selectedColumns(table) }, from);
+  const { list, noted } = selectList(columns, table.derivesKey ? columns.map(({ name }) => name) : table.key);
+  for await (const page of session.pages(`SELECT ${list.join(', ')} ${from}`, PAGE_BYTES)) {
+    const rows = page.map((cells) => {
+      const row = columns.map((column, place) => {
+        const cell = cells[place]!;
+        return cell && cell.length > MAX_RECORD_BYTES ? OVERSIZED : cellOf(cell, column);
+      });
+      for (const [index, place] of noted.entries()) row[place] = flawOf(cells[columns.length + index]!) ?? row[place]!;
+      return row;
+    });
     yield { format: 'values', table, count: rows.length, rows };
   }
 }
