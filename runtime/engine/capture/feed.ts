@@ -256,6 +256,8 @@ export class FlowFeed implements Feed {
       this.signal,
     );
     this.stagingSince = undefined;
+    // `watchFailedRows` may have looked since these rows were stamped, and not yet found their message.
+    for (const { kind, table } of outputs) if (kind === 'failed') this.changed.add(table);
     if (group.some((step) => step.store)) this.flow.work.wake();
     if (outputs.length > 0) this.options.onRows();
   }

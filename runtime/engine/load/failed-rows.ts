@@ -26,6 +26,9 @@ const WATCHING_SHARE = 0.05;
 
 class Incomplete extends SluiceError {}
 
+/** Time spent reading rows. Waiting for capture or the store is no burden on the source, and does not count. */
+type Spent = { ms: number };
+
 /** Transforms failed rows again, once a reset has returned them to Pending. */
 export async function retryFailedRows(capture: Capture): Promise<void> {
   await retry(capture, await failedMessages(capture.flow, 'Pending'));
@@ -41,9 +44,9 @@ export async function watchFailedRows(capture: Capture, signal: AbortSignal): Pr
     const changed = new Set(feed.changed);
     feed.changed.clear();
     const messages = (await failedMessages(flow, 'Error')).filter(({ table }) => changed.has(table));
-    const started = performance.now();
-    await retry(capture, messages);
-    pauseMs = Math.max(WATCH_MS, (performance.now() - started) / WATCHING_SHARE);
+    const spent = { ms: 0 };
+    await retry(capture, messages, spent);
+    pauseMs = Math.max(WATCH_MS, spent.ms / WATCHING_SHARE);
   }
 }
 
@@ -57,13 +60,13 @@ function failedMessages(flow: Flow, state: MessageRow['state']): Promise<Message
   return query.where('kind', '=', 'failed').orderBy('id').execute();
 }
 
-async function retry(capture: Capture, messages: MessageRow[]): Promise<void> {
+async function retry(capture: Capture, messages: MessageRow[], spent: Spent = { ms: 0 }): Promise<void> {
   const { flow, signal, lease } = capture;
   if (messages.length === 0) return;
   const rowsAtOnce = (await fetcherOf(flow)) ? keysAtOnce(flow) : 1;
   for (const group of groupsOf(messages, rowsAtOnce)) {
     let problem: Problem | undefined;
-    const outputs = await readAgain(capture, group).catch((error: unknown) => {
+    const outputs = await readAgain(capture, group, spent).catch((error: unknown) => {
       signal.throwIfAborted();
       if (error instanceof Incomplete) problem = flow.problemOf(error);
       flow.log.warn({ table: group[0]!.table }, flow.problemOf(error).message);
@@ -95,7 +98,7 @@ function* groupsOf(messages: MessageRow[], rows: number): Generator<MessageRow[]
 }
 
 /** Returns the outputs that replace these messages, or undefined if the messages stay. */
-async function readAgain(capture: Capture, messages: MessageRow[]): Promise<Transformed[] | undefined> {
+async function readAgain(capture: Capture, messages: MessageRow[], spent: Spent): Promise<Transformed[] | undefined> {
   const { flow } = capture;
   const row = await readTable(flow.db, flow.name, messages[0]!.table);
   if (!row || row.phase === 'Refused') return undefined;
@@ -111,7 +114,11 @@ async function readAgain(capture: Capture, messages: MessageRow[]): Promise<Tran
   if (!loader) return transformAgain(flow, table, messages[0]!, kept);
   const keys = [...linesOf(kept)].map((line) => keyIn(table, line.toString()));
   const distinct = [...new Map(keys.map((key) => [JSON.stringify(key), key])).values()];
-  const failed = await publishAgain(capture, loader, table, distinct);
+  const variation = await capture.reserveForReading(2 * distinct.length);
+  const started = performance.now();
+  const failed = await publishAgain(capture, loader, table, distinct, variation).finally(
+    () => (spent.ms += performance.now() - started),
+  );
   const isAsBefore =
     new Payload(failed.flatMap(({ pieces }) => pieces)).records === keys.length &&
     failed.every(({ problem }) => messages.some((message) => message.problem === problem));
@@ -141,10 +148,11 @@ async function publishAgain(
   loader: Required<Loader>,
   table: SourceTable,
   keys: string[][],
+  firstVariation: number,
 ): Promise<Transformed[]> {
   const { flow, lease, signal } = capture;
   const failed: Transformed[] = [];
-  let variation = await capture.reserveForReading(2 * keys.length);
+  let variation = firstVariation;
   for await (const rows of loader.fetch(table, keys, signal)) {
     const all = await transform(flow, 'changes', [{ rows, plan: await flow.plan(rows.table), variation }]);
     variation += 2 * rows.count;
