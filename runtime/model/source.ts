@@ -159,6 +159,13 @@ export interface Reload {
   routine?: boolean;
 }
 
+/**
+ * The ledger key of `Owed`: the tables that have missed changes, and whose reload the source is putting off. Status
+ * shows a gap for each. It is no stored gap, which would keep a reload that is under way from being swept.
+ */
+export const OWED_KEY = 'reloads owed';
+export type Owed = [table: string, gap: { reason: string; message: string; since: string }][];
+
 export interface Batch {
   rows?: Rows[];
   /** Where to go on from. Stored in the transaction that stores these rows, and never before earlier ones. Keep it small. */

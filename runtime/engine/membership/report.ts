@@ -3,12 +3,13 @@ import type { Problem } from '../../model/errors.js';
 import { groupBy } from '../../model/lists.js';
 import { type Plan, traitsOf } from '../../model/plan.js';
 import type { Column } from '../../model/schema.js';
-import type { SourceTable } from '../../model/source.js';
+import type { Owed, SourceTable } from '../../model/source.js';
 import type { FlowReport, OrphanReport, TableReport } from '../../model/status.js';
 import type { Observation } from '../../store/flows.js';
 import { iso, unfinishedErasures } from '../../store/history.js';
 import { flowGaps } from '../../store/notes.js';
 import { orphansOf } from '../../store/orphans.js';
+import { owedBy } from '../../store/owed.js';
 import { isQueue, queueOf, topicOf } from '../../store/queues.js';
 import type { Remains } from '../../store/remains.js';
 import { type Db, type FlowRow, type MessageRow, parsed, type TableRow } from '../../store/rows.js';
@@ -35,6 +36,7 @@ interface Stored {
   unlisted: string[];
   /** A gap of all its tables. */
   gap?: TableReport['gap'];
+  owed: Owed;
   warnings: string[];
   holder?: string;
   lastRun?: FlowReport['lastRun'];
@@ -46,6 +48,8 @@ const UNDER_WAY: TableReport['phase'][] = ['Pending', 'Loading', 'Delivering', '
 export async function reportFlows(db: Db, plan: Plan, members: { id: string; name: string }[]): Promise<FlowReport[]> {
   // Read flows before tables. Otherwise a flow could look loaded while its tables are missing from the report.
   const rows = new Map((await db.selectFrom('flows').selectAll().execute()).map((row) => [row.name, row]));
+  // Likewise, a reload that is owed must not be missed just as it begins.
+  const owed = await owedBy(db, [...rows.keys()]);
   const tables = byFlow(await db.selectFrom('tables').selectAll().orderBy('name').execute());
   const tallies = byFlow(
     await db
@@ -94,6 +98,7 @@ export async function reportFlows(db: Db, plan: Plan, members: { id: string; nam
       remains: (remains.get(name) ?? []).map(({ body }) => parsed<Remains>(body)!),
       unlisted: parsed<Census>(rows.get(name)?.census)?.unlisted.filter((table) => !published.has(table)) ?? [],
       gap: gapsOfFlows.get(name),
+      owed: owed.get(name) ?? [],
       warnings: [
         ...(hasFormer ? [formerFlowProblem(name).message] : []),
         ...(erasures.get(name) ?? []).map(
@@ -111,6 +116,13 @@ export async function reportFlows(db: Db, plan: Plan, members: { id: string; nam
   });
 }
 
+function columnsInHistory(
+  { updatesInPlace, keepsSnapshots }: ReturnType<typeof traitsOf>['destination'],
+  remains: Remains[],
+): Map<string, Column[]> {
+  return new Map(updatesInPlace && !keepsSnapshots ? [] : remains.map(({ object, columns }) => [object, columns]));
+}
+
 function reportFlow(
   plan: Plan,
   flow: PublicationFlow,
@@ -119,12 +131,10 @@ function reportFlow(
   const { maxDelayMs, outboxBytes } = settingsOf(plan, flow);
   const { notifyFailure, unreadLog, ...observation } = parsed<Observation>(row?.observation) ?? { phase: 'Starting' };
   const traits = traitsOf(plan, flow);
-  const inHistory = new Map(
-    traits.destination.updatesInPlace && !traits.destination.keepsSnapshots
-      ? []
-      : stored.remains.map(({ object, columns }) => [object, columns]),
-  );
-  const tables = stored.tables.map((table) => reportTable(table, inHistory, stored.gap));
+  const inHistory = columnsInHistory(traits.destination, stored.remains);
+  const owed = new Map(stored.owed);
+  const reported = stored.tables.map((table) => reportTable(table, inHistory, stored.gap));
+  const tables = reported.map((table) => ({ ...table, gap: table.gap ?? owed.get(table.name) }));
   const abandoned = stored.remains
     .filter(({ departed }) => departed && !departed.acknowledged)
     .map(({ object }) => object);
@@ -139,7 +149,8 @@ function reportFlow(
     observation.problem,
     ...tableProblems(tables),
     ...outboxProblems(outbox, tallies),
-    ...gaps(tables),
+    ...gaps(reported),
+    ...awaitedReloads(tables, owed),
     ...differences(flow, tables),
   ];
   return {
@@ -272,6 +283,16 @@ function gaps(tables: TableReport[]): Problem[] {
   return tables.flatMap(({ name, gap, phase }) =>
     gap ? { reason: gap.reason, message: `${name} has a gap: ${gap.message}`, stalled: phase === 'Live' } : [],
   );
+}
+
+/** These gaps close by themselves, so they stall nothing. */
+function awaitedReloads(tables: TableReport[], owed: Map<string, Owed[number][1]>): Problem[] {
+  return tables.flatMap(({ name }) => {
+    const gap = owed.get(name);
+    return gap
+      ? { reason: gap.reason, message: `${name} has a gap until its next reload: ${gap.message}`, stalled: false }
+      : [];
+  });
 }
 
 /** Differences stall the flow only if no reload of their table is under way. */

@@ -1,5 +1,6 @@
 import { sleep, together } from '../../model/waiting.js';
 import { answerRequest, openRequests } from '../../store/flows.js';
+import { owesReloads } from '../../store/owed.js';
 import type { TableRow } from '../../store/rows.js';
 import { tablesOf } from '../../store/tables.js';
 import type { Capture } from '../capture/capture.js';
@@ -8,7 +9,7 @@ import { tendDestination } from '../deliver/tending.js';
 import { hasChunks } from '../load/chunks.js';
 import { retryFailedRows, watchFailedRows } from '../load/failed-rows.js';
 import { beginLoads, TableRetries } from '../load/loads.js';
-import { isLoading, obeyMarkers, sweepTables, verifyRequested } from '../verify/audits.js';
+import { isHeldUp, isLoading, obeyMarkers, sweepTables, verifyRequested } from '../verify/audits.js';
 import { roundOfRun, takeTurn, verifyOnSchedule } from '../verify/self-check.js';
 
 /** How long a job sleeps if not woken. The member wakes a flow that has work, so this is only a safety net. */
@@ -70,28 +71,53 @@ async function publishNow(capture: Capture): Promise<void> {
   const requests = await openRequests(capture.flow.db, capture.flow.name, 'publish');
   if (requests.length === 0) return;
   await capture.catchUp(true);
+  const reloaded = await awaitReloads(capture);
   const { delivered } = await capture.settle();
   const isUnread = (await tablesOf(capture.flow.db, capture.flow.name, 'Live')).some(({ problem }) => problem !== null);
-  const outcome = delivered && !isUnread ? 'Complete' : 'Error';
+  const outcome = delivered && reloaded && !isUnread ? 'Complete' : 'Error';
   await capture.write(async (tx) => {
     for (const request of requests) await answerRequest(tx, request, { outcome });
   });
 }
 
-/** What a run that ends does after its first catch-up: every load, sweep and verification that can be finished. */
-export async function finishUp(capture: Capture): Promise<void> {
+/** Waits for the reloads that are closing a gap now. False if one of them cannot go on. */
+async function awaitReloads({ flow, signal }: Capture): Promise<boolean> {
+  const gaps = new Map((await unfinished(flow)).flatMap(({ name, gap }) => (gap === null ? [] : [[name, gap]])));
+  while (gaps.size > 0) {
+    const open = (await unfinished(flow)).filter(({ name, gap }) => gaps.get(name) === gap);
+    if (open.length === 0) break;
+    for (const table of open) if (table.problem !== null || (await isHeldUp(flow, table))) return false;
+    await sleep(100, signal);
+  }
+  return true;
+}
+
+function unfinished(flow: Capture['flow']): Promise<TableRow[]> {
+  return tablesOf(flow.db, flow.name, 'Pending', 'Loading', 'Delivering', 'Sweeping');
+}
+
+async function finishLoads(capture: Capture, retries: TableRetries): Promise<void> {
   const { flow, signal } = capture;
-  const retries = new TableRetries(capture);
-  const unfinished = (): Promise<TableRow[]> =>
-    tablesOf(flow.db, flow.name, 'Pending', 'Loading', 'Delivering', 'Sweeping');
-  await retryFailedRows(capture);
-  for (let more = (await unfinished()).length > 0; more;) {
+  for (let more = (await unfinished(flow)).length > 0; more;) {
     await beginLoads(capture, retries);
     await flow.progress.until(async () => !(await hasChunks(flow)), signal);
     await capture.settle();
     await sweepTables(capture, retries);
     more = await isLoading(capture, retries);
     if (more) await sleep(100, signal);
+  }
+}
+
+/** What a run that ends does after its first catch-up: every load, sweep and verification that can be finished. */
+export async function finishUp(capture: Capture): Promise<void> {
+  const { flow } = capture;
+  const retries = new TableRetries(capture);
+  await retryFailedRows(capture);
+  await finishLoads(capture, retries);
+  // Only once, since a busy source may owe another after each.
+  if (await owesReloads(flow.db, flow.name)) {
+    await capture.catchUp(true);
+    await finishLoads(capture, retries);
   }
   await obeyMarkers(capture);
   const round = await roundOfRun(capture);

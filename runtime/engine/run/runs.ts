@@ -2,6 +2,7 @@ import { problemOf } from '../../model/errors.js';
 import { backlog, resetErrors } from '../../store/deliveries.js';
 import { answerRequest, openRequests, readFlow, updateFlow } from '../../store/flows.js';
 import { beginRun, endRun, iso, type Trigger } from '../../store/history.js';
+import { owesReloads } from '../../store/owed.js';
 import { closeEvent } from '../../store/recording.js';
 import type { FlowRow } from '../../store/rows.js';
 import { tablesOf } from '../../store/tables.js';
@@ -43,7 +44,8 @@ export async function run(holding: Holding, trigger: Trigger): Promise<void> {
   const unfinished = (await tablesOf(flow.db, flow.name)).some(
     ({ phase, problem }) => phase !== 'Live' || problem !== null,
   );
-  const outcome = wasRead && delivered && !unfinished ? 'Complete' : 'Error';
+  const isStale = await owesReloads(flow.db, flow.name);
+  const outcome = wasRead && delivered && !unfinished && !isStale ? 'Complete' : 'Error';
   await flow.write(async (tx) => {
     await endRun(tx, flow.name, outcome);
     await closeEvent(tx, flow.name, { failed: outcome === 'Error' });

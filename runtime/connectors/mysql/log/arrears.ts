@@ -1,4 +1,4 @@
-import type { Reload, SourceTable } from '../../../model/source.js';
+import type { Owed, Reload, SourceTable } from '../../../model/source.js';
 import type { Cause } from './watch.js';
 
 /** After a reload, a table rests for this many times as long, so that reloading takes at most a fifth of the time. */
@@ -10,15 +10,15 @@ const LONGEST_REST_MS = 3_600_000;
  * rate, and a reload for each would never let one finish. So a table has one reload at a time, and a rest after it.
  */
 export class Arrears {
-  private readonly owed: Map<string, Cause>;
+  private readonly owed: Map<string, Owed[number][1]>;
   private readonly askedAt = new Map<string, number>();
   private readonly restsUntil = new Map<string, number>();
 
-  constructor(stored: [string, Cause][]) {
+  constructor(stored: Owed) {
     this.owed = new Map(stored);
   }
 
-  get stored(): [string, Cause][] {
+  get stored(): Owed {
     return [...this.owed];
   }
 
@@ -26,16 +26,12 @@ export class Arrears {
     return this.owed.size + this.askedAt.size === 0;
   }
 
-  get warnings(): string[] {
-    return [...this.owed].map(([table, { message }]) => `${message} ${table} waits for its next reload.`);
-  }
-
   has({ name }: SourceTable): boolean {
     return this.owed.has(name);
   }
 
   add({ name }: SourceTable, cause: Cause): void {
-    if (!this.owed.has(name)) this.owed.set(name, cause);
+    if (!this.owed.has(name)) this.owed.set(name, { ...cause, since: new Date().toISOString() });
   }
 
   /** These tables are being reloaded for another reason. */
@@ -51,8 +47,8 @@ export class Arrears {
       this.askedAt.delete(table);
     }
     const isFree = (table: string): boolean => !loading.includes(table) && now >= (this.restsUntil.get(table) ?? 0);
-    const reloads = this.stored.flatMap(([table, cause]) =>
-      atOnce || isFree(table) ? { table, ...cause, gap: true } : [],
+    const reloads = this.stored.flatMap(([table, { reason, message }]) =>
+      atOnce || isFree(table) ? { table, reason, message, gap: true } : [],
     );
     this.settle(reloads);
     for (const { table } of reloads) this.askedAt.set(table, now);

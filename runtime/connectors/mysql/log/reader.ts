@@ -104,7 +104,6 @@ class LogReader implements Reader {
   private checkpointed: { at: number; place?: Place } = { at: 0 };
   /** The server's clock less the monotonic one, in milliseconds. */
   private clockOffset = 0;
-  private warnings: string[] = [];
 
   constructor(
     private readonly settings: Settings,
@@ -212,7 +211,6 @@ class LogReader implements Reader {
       await this.stage(reloads);
       await this.stager.stored;
     }
-    this.report();
     this.next.arrears = performance.now() + ARREARS_MS;
   }
 
@@ -237,17 +235,12 @@ class LogReader implements Reader {
       watch.pass(progress.place!);
       this.checkpointed.place = undefined;
     }
-    this.warnings = [...survey.warnings, ...serverWarnings(log)];
-    this.report();
+    this.feed.report({ warnings: [...survey.warnings, ...serverWarnings(log)] });
     this.next.look = performance.now() + pauseMs;
     this.next.routineLook = performance.now() + Math.max(pauseMs, LOOK_MS);
   }
 
   private async survey(log = this.log): Promise<Survey> {
     return surveyTables(log, this.settings, this.parts.watch.known, await log.end());
-  }
-
-  private report(): void {
-    this.feed.report({ warnings: [...this.warnings, ...this.parts.arrears.warnings] });
   }
 }

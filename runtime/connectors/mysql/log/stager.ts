@@ -1,20 +1,20 @@
 import { isDenied } from '../../../kit/triggers/dialect.js';
-import type { Batch, Feed, Reload } from '../../../model/source.js';
+import { type Batch, type Feed, type Owed, OWED_KEY, type Reload } from '../../../model/source.js';
 import { MysqlRefusal } from '../connection/index.js';
 import type { Gathered } from './changes.js';
 import type { DecoderParts } from './decoder.js';
 import { refetch } from './keys.js';
 import type { LogServer } from './server.js';
-import type { Cause } from './watch.js';
 
 const LEDGER_KEY = 'binlog';
 
 /** What a reader has yet to act on at its checkpoint. It can be large, so it lies in the ledger. */
-export type Pending = { unsettled: string[]; owed: [string, Cause][]; prepared: [string, string[]][] };
+type Pending = { unsettled: string[]; prepared: [string, string[]][] };
 
-export async function recallPending(feed: Feed): Promise<Pending> {
-  const stored = feed.checkpoint && (await feed.recall([LEDGER_KEY])).get(LEDGER_KEY);
-  return (stored as Pending | undefined) ?? { unsettled: [], owed: [], prepared: [] };
+export async function recallPending(feed: Feed): Promise<Pending & { owed: Owed }> {
+  const stored = feed.checkpoint ? await feed.recall([LEDGER_KEY, OWED_KEY]) : undefined;
+  const pending = (stored?.get(LEDGER_KEY) as Pending | undefined) ?? { unsettled: [], prepared: [] };
+  return { ...pending, owed: (stored?.get(OWED_KEY) as Owed | undefined) ?? [] };
 }
 
 /** Hands the gathered changes to the feed, with the position that they reach. */
@@ -38,9 +38,11 @@ export class Stager {
     if (!changes.isEmpty) await this.feed.ready();
     const gathered = changes.take();
     const rows = gathered.fetches.length > 0 ? await this.fetch(gathered) : gathered.rows;
-    const pending: Pending = { unsettled: watch.unsettled, owed: arrears.stored, prepared: prepared.stored };
-    const text = JSON.stringify(pending);
-    const remember = text === this.remembered ? undefined : { [LEDGER_KEY]: pending };
+    const pending: Pending = { unsettled: watch.unsettled, prepared: prepared.stored };
+    const owed = arrears.stored;
+    const entries = { [LEDGER_KEY]: pending, [OWED_KEY]: owed.length > 0 ? owed : null };
+    const text = JSON.stringify(entries);
+    const remember = text === this.remembered ? undefined : entries;
     this.remembered = text;
     this.queue({ rows, reloads, remember, checkpoint: progress.checkpoint });
   }

@@ -1,11 +1,12 @@
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { OWED_KEY } from '../../../../runtime/model/source.js';
 import { Shop, type Setting } from '../../../engine/privacy/support.js';
-import { serving } from '../../../engine/support.js';
+import { inStore, serving } from '../../../engine/support.js';
 import type { TestMariaDatabase } from '../../../support/mariadb.js';
 import { startProxy } from '../../../support/proxy.js';
-import { databaseConnection, scratchDirectory, sluice } from '../../../support/sluice.js';
+import { databaseConnection, publisher, scratchDirectory, sluice } from '../../../support/sluice.js';
 import { sourceContract } from '../../source-contract.js';
 import { INVOICE, readerOf, useServer } from './support.js';
 
@@ -74,6 +75,37 @@ test('rows that a cascade deletes or changes reach the destination, however ofte
   await expect
     .poll(running.flow)
     .toSatisfy(({ phase, problem, warnings }) => phase === 'Running' && !problem && warnings.length === 0);
+});
+
+test('a reload that a killed publisher owed shows as a gap, which the next run closes', async () => {
+  const shop = await shopOf();
+  await shop.runOnce();
+  await shop.database.query('SET STATEMENT sql_log_bin = 0 FOR DELETE FROM invoice WHERE id = 1');
+  const gap = { reason: 'Cascade', message: 'It may have cascaded.', since: new Date().toISOString() };
+  const owed = JSON.stringify([[`${shop.database.name}.invoice`, gap]]);
+  inStore(shop, `INSERT INTO ledger VALUES ('erp', '${OWED_KEY}', '${owed}')`);
+  expect(await shop.report()).toMatchObject({ problem: { reason: 'Cascade', stalled: false }, tables: [{ gap }] });
+  await shop.runOnce();
+  expect([shop.rows('invoice').length, (await shop.report())!.problem]).toEqual([4, undefined]);
+});
+
+test('publish ends only once the rows of a cascade have gone', async () => {
+  const shop = await shopOf(`${FILLED}
+    CREATE TABLE line (id int PRIMARY KEY, invoice int, FOREIGN KEY (invoice) REFERENCES invoice (id) ON DELETE CASCADE);
+    INSERT INTO line SELECT seq, seq FROM seq_1_to_5`);
+  await (await serving(shop)).until({ phase: 'Running', tables: [{ phase: 'Live' }, { phase: 'Live' }] });
+  for (const id of [1, 2]) {
+    await shop.database.query('DELETE FROM invoice WHERE id = ?', [id]);
+    await shop.succeed('publish', 'erp');
+    expect(shop.rows('line')).toHaveLength(5 - id);
+  }
+});
+
+test('a flow that is removed with its connection leaves no orphan', async () => {
+  const shop = await shopOf();
+  await shop.runOnce();
+  shop.write([publisher()]);
+  expect((await shop.status()).orphans ?? []).toEqual([]);
 });
 
 test('a flow that changes from Triggers to Log loses its triggers and no row', async () => {

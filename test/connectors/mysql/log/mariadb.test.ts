@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { OWED_KEY } from '../../../../runtime/model/source.js';
 import { damageTests } from './damage.js';
 import { hazardTests } from './hazards.js';
 import { idsOf, INVOICE, Reading, readerOf, sourceAt, useServer } from './support.js';
@@ -73,7 +74,7 @@ test('a large transaction is staged in pieces, waits for room, and is not repeat
   expect([ids[0], ids.length]).toEqual([feed.count + 1, 4000 - feed.count]);
 });
 
-test('cascades wait for the load under way, show in status meanwhile, and outlast a restart', async () => {
+test('cascades wait for the load under way, are stored as owed meanwhile, and outlast a restart', async () => {
   const erp = await Reading.of(
     held.server,
     `CREATE TABLE account (id int PRIMARY KEY, parent int, FOREIGN KEY (parent) REFERENCES account (id) ON DELETE CASCADE);
@@ -81,12 +82,11 @@ test('cascades wait for the load under way, show in status meanwhile, and outlas
   );
   erp.feed.underWay = erp.feed.known.map(({ name }) => name);
   await erp.write('DELETE FROM account WHERE id = 1');
-  await expect
-    .poll(() => erp.feed.facts.warnings)
-    .toEqual([expect.stringMatching(/cascaded.*waits for its next reload/)]);
   expect((await erp.take()).reloads).toEqual([]);
+  expect(erp.feed.ledger.get(OWED_KEY)).toMatchObject([[erp.feed.underWay[0], { reason: 'Cascade' }]]);
   await erp.stop();
   expect((await erp.take()).reloads).toEqual(['account Cascade gap']);
+  expect(erp.feed.ledger.get(OWED_KEY)).toBeNull();
   await erp.write('DELETE FROM account WHERE id = 2');
   await expect.poll(() => erp.feed.reloads).toHaveLength(1);
 });
