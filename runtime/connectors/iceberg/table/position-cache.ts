@@ -4,6 +4,7 @@ import pLimit from 'p-limit';
 import type { RowSet } from '../../../formats/parquet/columns/row-set.js';
 import { fileError } from '../../../model/errors.js';
 import { openNameless } from '../../../model/nameless-file.js';
+import { release } from '../../../model/release.js';
 import type { Losses } from '../positions/contest.js';
 import { DELETE_FIELDS } from '../positions/deletes.js';
 import { type Extent, rowsIn } from '../positions/extents.js';
@@ -137,7 +138,9 @@ export class PositionCache {
         const extent = { offset: this.size, words: words.length };
         this.size += words.byteLength;
         entry.bytes += words.byteLength;
-        await writeAt(await handle, new Uint8Array(words.buffer), extent.offset);
+        const bytes = new Uint8Array(words.buffer);
+        await writeAt(await handle, bytes, extent.offset);
+        release(bytes);
         extents.set(path, [...(extents.get(path) ?? []), extent]);
       }
       return extents;
