@@ -7,10 +7,11 @@ import type { TablePlan } from '../../transform/job.js';
 import type { Flow } from '../flow.js';
 import { type Block, deletesOf, DOUBTED, GONE, OUTDATED, PUBLISHED } from './entries.js';
 import { takeFreshLoad } from './loader.js';
-import { Pass, type Purpose, type Sighting } from './pass.js';
+import { notUnique, Pass, type Purpose, type Sighting } from './pass.js';
 import { compactSnapshot, Snapshot } from './snapshot.js';
 
 const ATTEMPTS = 3;
+const MOST_SUSPECTS = 1000;
 
 /** The reader's feed, as a comparison needs it. */
 export interface Outlet {
@@ -32,6 +33,22 @@ const DIFFERENCES: Purpose = {
   stores: (row) => (differs(row) ? (row.isDelete ? GONE : PUBLISHED) : undefined),
   passesOn: differs,
 };
+
+/**
+ * A key that comes again with another row is of a record that changed between two pages, or of two records. Only with two
+ * does it change to that very row once more, when the list is read again.
+ */
+function refusingTwins(table: SourceTable, suspects: Set<string>): Purpose {
+  const stores = (row: Sighting): number | undefined => {
+    if (row.isRepeat && !row.isSame) {
+      const suspect = JSON.stringify([row.entry.keyHash, row.entry.rowHash]);
+      if (suspects.has(suspect)) throw notUnique(table);
+      if (suspects.size < MOST_SUSPECTS) suspects.add(suspect);
+    }
+    return DIFFERENCES.stores(row);
+  };
+  return { ...DIFFERENCES, stores };
+}
 
 /** See `Feed.compare`. */
 export async function compare(outlet: Outlet, table: SourceTable, read: SnapshotRead): Promise<boolean> {
@@ -68,7 +85,10 @@ async function publishDifferences(
   // Deletes rank below the rows of the same read: a destination may take the keys `1` and `1.0`, or `a` and `A`, for one.
   const belowRows = await outlet.reserve();
   const snapshot = await Snapshot.open(flow, row, signal);
-  const pass = new Pass(snapshot, table, DIFFERENCES, outlet.planOf);
+  const isSound = snapshot.counts[DOUBTED]! + snapshot.counts[OUTDATED]! === 0;
+  const changes = isSound ? read.changes?.() : undefined;
+  const suspects = new Set<string>();
+  const pass = new Pass(snapshot, table, changes ? DIFFERENCES : refusingTwins(table, suspects), outlet.planOf);
   const publish = async (rows: AsyncIterable<SnapshotRows>, whole: boolean): Promise<void> => {
     for await (const { rows: changed, block } of pass.steps(rows, whole))
       await outlet.queue([changed!], (tx) => snapshot.append(tx, block));
@@ -77,12 +97,11 @@ async function publishDifferences(
     if (keys.count > 0) await outlet.queue(deletesOf(keys, table), (tx) => snapshot.append(tx, keys), variation);
   };
   try {
-    const isSound = snapshot.counts[DOUBTED]! + snapshot.counts[OUTDATED]! === 0;
-    if (read.changes && isSound) {
-      await publish(read.changes(), false);
+    if (changes) {
+      await publish(changes, false);
     } else {
       await publish(read.whole(), true);
-      if (table.compared === 'Pages' && snapshot.unseen > 0) await publish(read.whole(), true);
+      if (table.compared === 'Pages' && snapshot.unseen + suspects.size > 0) await publish(read.whole(), true);
       const belowLoad = row.loadable ? row.load! - 1 : belowRows;
       for await (const { outdated, others } of snapshot.takeUnseen(GONE, signal)) {
         await remove(outdated, belowLoad);

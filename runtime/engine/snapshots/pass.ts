@@ -111,7 +111,7 @@ export class Pass implements Judge {
   }
 }
 
-function notUnique({ name, key }: SourceTable): Stalled {
+export function notUnique({ name, key }: SourceTable): Stalled {
   return new Stalled(
     'KeyNotUnique',
     `The key (${key.join(', ')}) of ${name} is not unique: two rows have the same. Correct them, or choose another key.`,

@@ -184,3 +184,21 @@ test('a reload that missed a record sweeps nothing until a second read has succe
   await project.runOnce();
   expect([project.rows().length, project.records().filter(({ _deleted }) => _deleted)]).toEqual([2, []]);
 });
+
+test('a key that two pages have is refused, unless its record changed between them', async () => {
+  let version = 0;
+  let name: (page: number) => string = () => `version ${++version}`;
+  const app = await application(({ query }) =>
+    query.has('more')
+      ? { body: [{ id: 1, name: name(2) }] }
+      : { body: [{ id: 1, name: name(1) }], headers: { link: '<?more>; rel=next' } },
+  );
+  const project = new Contacts(app.url);
+  await project.runOnce();
+  expect(project.rows()).toEqual([{ id: '1', name: `version ${version}` }]);
+  name = (page) => `of page ${page}`;
+  expect(await project.sluice('run', '--once')).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('(id) of contact is not unique'),
+  });
+});
