@@ -110,6 +110,18 @@ test.each<[string, object, Answer, string]>([
     { body: { data: [{ id: 1 }], has_more: true } },
     'PagingNeeded',
   ],
+  [
+    'a first page with a nested link',
+    { records: 'data' },
+    { body: { data: [{ id: 1 }], links: { next: '?page=2' } } },
+    'PagingNeeded',
+  ],
+  [
+    'a first page with a nested total',
+    { records: 'data' },
+    { body: { data: [{ id: 1 }], meta: { total_count: 2 } } },
+    'PagingNeeded',
+  ],
   ['a server that ignores the offset', { paging: { offset: 'skip' } }, { body: [{ id: 1 }] }, 'PagingIgnored'],
   ['a link in a circle', {}, { body: [], headers: { link: '</contacts>; rel=next' } }, 'PagingIgnored'],
   ['several pages without a key', { key: [], paging: { page: 'page' } }, { body: [{ id: 1 }] }, 'NoUsableKey'],

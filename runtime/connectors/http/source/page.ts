@@ -43,9 +43,12 @@ export class Page {
       throw new Transient('ErrorReply', `${peer} answered 200, but with an error. Make the call by hand to see it.`);
   }
 
-  /** The names at the top of the reply. */
-  get names(): string[] {
-    return [...this.membersAt(this.start).keys()];
+  /** The fields at the top of the reply and one level below, as `links` and `links.next`. */
+  get fields(): string[] {
+    return [...this.membersAt(this.start)].flatMap(([name, [at]]) => [
+      name,
+      ...[...this.membersAt(at).keys()].map((inner) => `${name}.${inner}`),
+    ]);
   }
 
   /** The `rel=next` of its `Link` headers. */

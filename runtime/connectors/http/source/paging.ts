@@ -7,7 +7,8 @@ const NEXT_LINKS = ['@odata.nextLink', '@nextLink', 'odata.nextLink', 'd.__next'
 const DELTA_LINKS = ['@odata.deltaLink', '@deltaLink'];
 const COUNTS = ['@odata.count', '@count', 'd.__count'];
 /** The names under which applications tell of a further page. */
-const MORE = /^(has_?more|next_?(page|cursor|records)?_?(url|link|token)?)$/i;
+const MORE = /(^|\.)(has_?(more|next_?(page)?)|next_?(page|cursor|records)?_?(url|link|token)?)$/i;
+const TOTAL = /(^|\.)total_?(count|results|records|items|elements|entries)$/i;
 
 /** A page that comes this often is no chance of shifting pages. */
 const MOST_SIGHTINGS = 3;
@@ -74,9 +75,10 @@ export class Paging {
   private linked(page: Page): string | undefined {
     const next = this.resolved(page, page.nextLink ?? NEXT_LINKS.map((name) => page.text(name)).find(Boolean));
     if (next || this.pages > 1) return next;
-    const total = [page.headers['x-total-count'], ...COUNTS.map((name) => page.text(name))].find(Boolean);
-    if (Number(total ?? 0) <= this.records && !page.names.some((name) => MORE.test(name) && page.has(name)))
-      return undefined;
+    const { fields } = page;
+    const counts = [...COUNTS, ...fields.filter((field) => TOTAL.test(field))].map((field) => page.text(field));
+    const isShort = [page.headers['x-total-count'], ...counts].some((total) => Number(total) > this.records);
+    if (!isShort && !fields.some((field) => MORE.test(field) && page.has(field))) return undefined;
     throw new Stalled(
       'PagingNeeded',
       `${this.list.name} has more records than its first page, and no link to the next. Set paging.`,
