@@ -249,7 +249,7 @@ export async function countPublished(tx: Db, flow: string, table: string, record
 }
 
 /** Gaps that no reload can mend, since only the owner can remove or judge the rows. */
-const DISMISSIBLE = ['RowsRepeated', 'RowsInDoubt', 'RowCutShort', 'KeysChanged', 'Adopted'];
+const DISMISSIBLE = ['RowsRepeated', 'RowsInDoubt', 'RowCutShort', 'KeysChanged', 'Adopted', 'NotSwept'];
 
 const isDismissible = (row?: TableRow): boolean => DISMISSIBLE.includes(parsed<Cause>(row?.gap)?.reason ?? '');
 

@@ -1,11 +1,13 @@
 import type { ReadBack } from '../../model/destination.js';
+import type { Problem } from '../../model/errors.js';
 import { countUndelivered } from '../../store/deliveries.js';
 import { finishLoad, hasFailedRows } from '../../store/loads.js';
 import type { TableRow } from '../../store/rows.js';
 import { isUncompared } from '../../store/snapshots.js';
-import { changeTable, readTable, requestReload } from '../../store/tables.js';
+import { changeTable, openGap, readTable, requestReload } from '../../store/tables.js';
 import { type Capture, flush } from '../capture/capture.js';
 import type { TableRetries } from '../load/loads.js';
+import type { Flow } from '../flow.js';
 import { policyOf } from '../policy.js';
 import { awaitReadable, canOutrank } from '../ranking.js';
 import { Comparison } from './comparison.js';
@@ -130,15 +132,25 @@ async function reloadAbove(capture: Capture, { row }: Subject, highest: number):
   capture.flow.work.wake();
 }
 
+/** The gap of a destination that ignores variations, and so can make nothing of a marker. */
+export function notSwept({ name }: Flow, object: string): Pick<Problem, 'reason' | 'message'> {
+  const message = `${object} was read anew, and the application may still hold rows that the source no longer has. Remove them there, then run: sluice reset ${name}`;
+  return { reason: 'NotSwept', message };
+}
+
 async function finish(capture: Capture, { row, schema }: Subject, leftAlone = 0): Promise<void> {
   const { flow } = capture;
   const message = `${schema.object} holds ${leftAlone} rows that ${row.name} lacks. Others write to it too, so they were left. Remove them there, then run: sluice verify ${flow.name}`;
   if (leftAlone > 0) flow.log.warn({ table: row.name, reason: 'LeftOverRows' }, message);
   await flush(flow, capture.signal, row.load as number);
-  await capture.write(async (tx) => {
+  const { ignoresVariations } = await flow.destination();
+  await capture.write(async (tx, { hasPast }) => {
     const now = await readTable(tx, flow.name, row.name);
     if (now?.phase !== 'Sweeping' || now.load !== row.load) return;
     await finishLoad(tx, flow.name, row.name, row.load as number);
+    // A first load has no gap, though deletes went unseen while the store did not know the table.
+    const mayHaveMissed = now.gap !== null || (hasPast === 1 && now.asked === 0);
+    if (ignoresVariations && mayHaveMissed) await openGap(tx, flow.name, row.name, notSwept(flow, schema.object));
     if (leftAlone === 0) return;
     const gap = now.gap && JSON.stringify({ ...JSON.parse(now.gap), reason: 'LeftOverRows', message });
     const differences = now.differences > 0 && policyOf(flow) ? leftAlone : 0;

@@ -10,7 +10,7 @@ import { flowIdOf } from '../sharing.js';
 import { AWAITING_PUBLISHER } from './co-publishers.js';
 import { publishVoidMarkers } from './mending.js';
 import { type Subject, subjectOf } from './reading.js';
-import { deleteLeftOvers, withSettled } from './sweep.js';
+import { deleteLeftOvers, notSwept, withSettled } from './sweep.js';
 
 /** Why void rows remain downstream, and whether they will go by themselves. */
 type Remainder = Pick<Problem, 'reason' | 'message'> & { pending?: boolean };
@@ -57,7 +57,8 @@ async function removeVoidRows(
   const { object, schemaColumn, schemaValue, belowVariation } = voiding;
   const subject = await subjectOf(flow, { ...row, load: belowVariation + row.revision }, 0);
   if (schemaColumn !== null) subject.table.constant = { name: schemaColumn, value: schemaValue! };
-  const { readBack } = await flow.destination();
+  const { readBack, ignoresVariations } = await flow.destination();
+  if (ignoresVariations) return notSwept(flow, object);
   if (!readBack) return passOn(capture, subject);
   let left: number | undefined;
   await withSettled(capture, readBack, [subject], async (reading) => {

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { Erp, inStore, invoices, invoiceTable, json } from '../../engine/support.js';
-import { connection, Project, secret } from '../../support/sluice.js';
+import { connection, flow, Project, secret } from '../../support/sluice.js';
 import { usePostgres } from '../postgres/support.js';
 import { application, startJsonServer } from './support.js';
 
@@ -77,3 +77,29 @@ test.each([
   await erp.runOnce();
   expect([notes.get(77), inStore(erp, 'select count(*) from written')]).toEqual(['mended', 0]);
 });
+
+test.each(['erp', 'reader'])(
+  'after a gap, flow %s shows that its application was not swept, until a reset',
+  async (name) => {
+    const app = await application(() => ({}));
+    const direct = into(app.url, { upsert: { path: '/{id}' }, delete: { path: '/{id}' } });
+    const sales = { topic: { name: 'sales' } };
+    const throughTopic = {
+      publisher: { topics: [sales.topic] },
+      flow: { destination: sales },
+      more: [...direct.more, flow('reader', { source: sales, ...direct.flow })],
+    };
+    const erp = new Erp(invoiceTable() + invoices(1, 2), name === 'erp' ? direct : throughTopic);
+    await erp.runOnce();
+    const { name: trigger } = erp.database
+      .prepare("SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = 'invoice'")
+      .get() as any;
+    erp.exec(`DROP TRIGGER "${trigger}"; DELETE FROM invoice WHERE id = 1`);
+    expect(await erp.sluice('run', '--once')).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining(`Remove them there, then run: sluice reset ${name}`),
+    });
+    await erp.succeed('reset', name);
+    await erp.runOnce();
+  },
+);

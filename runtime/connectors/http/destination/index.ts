@@ -19,7 +19,7 @@ export function openHttpDestination(context: FlowContext, client: HttpClient): D
     close: async () => {},
   };
   if (spec.upsert) {
-    const writer = new RowWriter(caller, spec, context.log);
+    const writer = new RowWriter(caller, spec);
     return {
       ...common,
       limits: { loadMessageBytes: ROW_MESSAGE_BYTES, changeMessageBytes: ROW_MESSAGE_BYTES, sealChanges: 'AtOnce' },

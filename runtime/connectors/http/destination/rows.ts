@@ -1,6 +1,5 @@
 import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
-import type { Logger } from 'pino';
 import type { HttpDestination } from '../../../../crds/index.js';
 import { textOf } from '../../../formats/decode/json-scan.js';
 import { objectOf, propertiesOf } from '../../../formats/records/properties.js';
@@ -25,7 +24,6 @@ export class RowWriter {
   constructor(
     private readonly caller: Caller,
     private readonly spec: HttpDestination,
-    private readonly log: Logger,
   ) {}
 
   checkPaths({ object, origin, key }: ObjectSchema): void {
@@ -51,11 +49,7 @@ export class RowWriter {
 
   /** A refused row does not stop the others. */
   async write({ schema, payload }: Message, signal: AbortSignal): Promise<void> {
-    if (schema.origin === VOID_MARKER.origin)
-      return this.log.warn(
-        { reason: 'LeftOverRows' },
-        'A table was reloaded. Rows that it lost unseen cannot be found in the application, and stay.',
-      );
+    if (schema.origin === VOID_MARKER.origin) return;
     const records = new Map<string, Properties>();
     for await (const ndjson of payload.ndjson())
       for (const line of linesOf(ndjson)) records.set(digest(schema.object, line.toString()), propertiesOf(line));
