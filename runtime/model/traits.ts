@@ -14,7 +14,7 @@ export interface SourceTraits {
   kind: string;
   /** How its rows are read again: by a `Loader`, by the source itself after a change, only on a reload, or never. */
   replay: 'Loader' | 'Itself' | 'OnReload' | 'Never';
-  /** Its `Loader` reads compared tables. */
+  /** It has compared tables. If it has a `Loader`, all are. */
   compares?: boolean;
   /** Its objects, where the manifest lists them all. */
   objects?: string[];

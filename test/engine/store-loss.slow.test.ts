@@ -5,7 +5,15 @@ import { expect, test } from 'vitest';
 import { client, sales, shop, tokens } from '../connectors/hub/support.js';
 import { usePostgres } from '../connectors/postgres/support.js';
 import { readState } from '../support/records.js';
-import { connection, flow, Project, publisher, scratchDirectory, secret } from '../support/sluice.js';
+import {
+  connection,
+  databaseConnection,
+  flow,
+  Project,
+  publisher,
+  scratchDirectory,
+  secret,
+} from '../support/sluice.js';
 import { Erp, filesAt, inStore, invoices, serving } from './support.js';
 
 const server = usePostgres();
@@ -81,6 +89,29 @@ test('a store that is copied back or removed shows a gap on each flow that depen
 
   rmSync(join(site.state, 'store.db'));
   expect(await site.takeFile()).toEqual(['blind', 'shop']);
+});
+
+test('so do files that replace a table, and a log or a comparison whose destination cannot be read back', async () => {
+  const database = await server.createDatabase(
+    'CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (LIKE a INCLUDING ALL)',
+  );
+  const from = (capture: string, name: string) => ({
+    database: { connectionRef: { name: 'erp' }, capture, tables: [{ name }] },
+  });
+  const replacing = { files: { ...files, objects: [{ ...files.objects[0], mode: 'Replace' }] } };
+  const site = new Site();
+  const backup = scratchDirectory();
+  site.run([
+    ...databaseConnection('erp', 'postgres', database.url),
+    flow('logged', { source: from('Log', 'a'), destination: sales }),
+    flow('compared', { source: from('Compare', 'b'), destination: sales }),
+    flow('replacing', { source: replacing, destination: filesAt('out') }),
+  ]);
+  expect(await site.takeFile()).toEqual([]);
+  copy(site.state, backup);
+  expect(await site.takeFile()).toEqual([]);
+  copy(backup, site.state);
+  expect(await site.takeFile()).toEqual(['compared', 'logged', 'replacing']);
 });
 
 test("on a cluster, the operator's mark tells a moved volume from one that was rolled back", async () => {

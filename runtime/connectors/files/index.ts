@@ -20,6 +20,7 @@ export const files: Connector = {
       traits: ({ objects }) => ({
         kind: 'files',
         replay: 'Itself',
+        compares: objects.some(({ mode }) => mode === 'Replace'),
         objects: objects.map(({ name }) => name),
         documents: documentsAmong(objects),
         beyondErasure: 'Remove the rows from the source files too, or a reload brings them back.',

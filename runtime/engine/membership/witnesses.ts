@@ -140,7 +140,9 @@ export class Witnesses {
     const premise = latest
       ? `Nothing outside the store vouches for it. It knows what was taken until ${latest.at}. If it was restored, mind this.`
       : 'The store is new. If it replaces one that was lost, mind this.';
-    for (const [flow, replay] of Object.entries(this.dependants))
-      log.warn({ flow, reason: 'NoWitness' }, `${premise} ${harmTo(flow, replay)}`);
+    // A new store has no snapshots that could be behind.
+    for (const [flow, dependence] of Object.entries(this.dependants))
+      if (latest || dependence !== 'Snapshots')
+        log.warn({ flow, reason: 'NoWitness' }, `${premise} ${harmTo(flow, dependence)}`);
   }
 }

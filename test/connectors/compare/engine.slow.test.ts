@@ -1,4 +1,4 @@
-import { rmSync, writeFileSync } from 'node:fs';
+import { cpSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { hashOf, into, sqliteDatabase } from '../../engine/privacy/support.js';
@@ -61,6 +61,22 @@ test('a repair mends a mirror, and a lost store leaves no deleted row in it', as
   await shop.runOnce();
   expect(await mirror.query('SELECT id FROM large')).toEqual([{ id: 2 }]);
   expect(await mirror.query('SELECT page FROM visit')).toHaveLength(4);
+});
+
+test('a restored store reloads by itself, which mends the rows that its snapshots do not know of', async () => {
+  const [database, backup] = [sqliteDatabase(SALES), scratchDirectory()];
+  const shop = new Compared(database, [{ name: 'customer' }]);
+  await shop.runOnce();
+  const rows = shop.rows();
+  cpSync(shop.state, backup, { recursive: true });
+  await database.query(`UPDATE customer SET name = 'passing' WHERE id = 1; INSERT INTO customer VALUES (3, 'passing')`);
+  await shop.runOnce();
+  await database.query(`UPDATE customer SET name = 'Acme' WHERE id = 1; DELETE FROM customer WHERE id = 3`);
+  shop.loseStore();
+  cpSync(backup, shop.state, { recursive: true });
+  await shop.runOnce();
+  expect(shop.rows()).toEqual(rows);
+  expect(await shop.published('customer')).toEqual([0]);
 });
 
 test('a row that a verification saw changed is published again, even if it has changed back', async () => {
