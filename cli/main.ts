@@ -7,6 +7,7 @@ import { addLakeCommand } from './commands/lake.js';
 import { addOperatorCommand } from './commands/operator.js';
 import { addRunCommand } from './commands/run.js';
 import { addSetupCommands } from './commands/setup.js';
+import { commandFirst } from './terminal/arguments.js';
 import { BAD_INPUT, fail, FAILED } from './terminal/exit.js';
 
 const { description, version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
@@ -34,7 +35,7 @@ addDemoCommand(program);
 process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? undefined : FAILED));
 
 try {
-  await program.parseAsync();
+  await program.parseAsync(commandFirst(program, process.argv.slice(2)), { from: 'user' });
 } catch (error) {
   if (error instanceof CommanderError) process.exitCode = error.exitCode && BAD_INPUT;
   else fail(error);

@@ -65,9 +65,9 @@ const volumeMount = withRules(
 );
 
 const securityContext = z.strictObject({
-  runAsUser: id.optional().describe('The user ID. By default, 1000.'),
-  runAsGroup: id.optional().describe('The group ID. By default, 1000.'),
-  fsGroup: id.optional().describe('The group that owns the volumes. By default, 1000.'),
+  runAsUser: id.optional().describe('The user ID. By default 1000, or on OpenShift the one that it assigns.'),
+  runAsGroup: id.optional().describe('The group ID. By default likewise.'),
+  fsGroup: id.optional().describe('The group that owns the volumes. By default likewise.'),
   supplementalGroups: z.array(id).max(64).optional().describe('Further group IDs.'),
 });
 

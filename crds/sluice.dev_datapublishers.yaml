@@ -344,17 +344,17 @@ spec:
                       type: object
                       properties:
                         runAsUser:
-                          description: The user ID. By default, 1000.
+                          description: The user ID. By default 1000, or on OpenShift the one that it assigns.
                           type: integer
                           minimum: 1
                           maximum: 2147483647
                         runAsGroup:
-                          description: The group ID. By default, 1000.
+                          description: The group ID. By default likewise.
                           type: integer
                           minimum: 1
                           maximum: 2147483647
                         fsGroup:
-                          description: The group that owns the volumes. By default, 1000.
+                          description: The group that owns the volumes. By default likewise.
                           type: integer
                           minimum: 1
                           maximum: 2147483647
@@ -542,7 +542,7 @@ spec:
                         description: The generation that the condition speaks of.
                         type: integer
                 lag:
-                  description: The age of the oldest change not yet delivered, rounded down.
+                  description: The age of the newest moment up to which the destination is known to be complete, rounded down.
                   type: string
                 errors:
                   description: Messages in Error.

@@ -1530,7 +1530,7 @@ spec:
                         description: The generation that the condition speaks of.
                         type: integer
                 lag:
-                  description: The age of the oldest change not yet delivered, rounded down.
+                  description: The age of the newest moment up to which the destination is known to be complete, rounded down.
                   type: string
                 errors:
                   description: Messages in Error.
@@ -1540,6 +1540,29 @@ spec:
                   type: string
                 holder:
                   description: The pod that reads this flow.
+                  type: string
+                publisher:
+                  description: The DataPublisher whose store has this flow. It follows `publisherRef` once a move is complete.
+                  type: string
+                move:
+                  description: The move to another publisher that is under way.
+                  type: object
+                  required:
+                    - id
+                    - generation
+                    - stage
+                  properties:
+                    id:
+                      type: string
+                      description: Names this attempt.
+                    generation:
+                      type: integer
+                      description: The generation that it is for. A later one begins another attempt.
+                    stage:
+                      type: string
+                      description: Stopping or Copying.
+                lastMove:
+                  description: The id of the last move that was completed.
                   type: string
                 warnings:
                   description: What deserves a look and holds up nothing.

@@ -22,7 +22,7 @@ const common = {
 };
 
 const backlog = {
-  lag: note('The age of the oldest change not yet delivered, rounded down.'),
+  lag: note('The age of the newest moment up to which the destination is known to be complete, rounded down.'),
   errors: count('Messages in Error.'),
 };
 
@@ -84,6 +84,16 @@ export const flowStatus = z.object({
   ...backlog,
   phase: note('Starting, Loading, Running, Idle, Suspended or Deleting.'),
   holder: note('The pod that reads this flow.'),
+  publisher: note('The DataPublisher whose store has this flow. It follows `publisherRef` once a move is complete.'),
+  move: z
+    .object({
+      id: z.string().describe('Names this attempt.'),
+      generation: z.int().describe('The generation that it is for. A later one begins another attempt.'),
+      stage: z.string().describe('Stopping or Copying.'),
+    })
+    .optional()
+    .describe('The move to another publisher that is under way.'),
+  lastMove: note('The id of the last move that was completed.'),
   warnings: z.array(z.string()).optional().describe('What deserves a look and holds up nothing.'),
   abandonedObjects: z
     .array(z.string())

@@ -4,7 +4,7 @@ import type { KubeObject } from './kube/kinds.js';
 import { KEPT_LABEL } from './kube/names.js';
 import type { Stored } from './kube/objects.js';
 import { Queue, type Reconciler } from './kube/queue.js';
-import { isHeld, manifestOf } from './kube/resources.js';
+import { isHeld, manifestOf, publisherOf } from './kube/resources.js';
 import { flowsOf, type Operator, type PodReport, reportsOf, type Scope } from './kube/scope.js';
 import { reconcileConnection } from './reconcilers/connection.js';
 import { finalizeFlow } from './reconcilers/deletion.js';
@@ -13,7 +13,7 @@ import { reconcileLeftover } from './reconcilers/leftover.js';
 import { reconcileNamespace } from './reconcilers/namespace.js';
 import { reconcilePublisher } from './reconcilers/publisher.js';
 import { pollReports } from './reconcilers/reports.js';
-import { reportOn } from './status/flow.js';
+import { reportOn, steady } from './status/flow.js';
 
 /** Resources come in bursts, and one plan can serve them all. */
 const BURST_MS = 300;
@@ -34,7 +34,7 @@ export async function startLeftovers(operator: Operator, scopes: Scope[], signal
 export async function startControllers(scope: Scope, signal: AbortSignal): Promise<void> {
   const { api, caches, log } = scope;
   await Promise.all(
-    Object.values(caches).map(async (cache: Scope['caches']['Service']) => cache.start(api, log, signal)),
+    Object.values(caches).map(async (cache: Scope['caches']['PodDisruptionBudget']) => cache.start(api, log, signal)),
   );
 
   const queue = (
@@ -59,8 +59,8 @@ export async function startControllers(scope: Scope, signal: AbortSignal): Promi
   };
   const wakePublishers = (namespace: string): void => {
     wake(publishers, caches.DataPublisher.in(namespace));
-    for (const { metadata, spec } of caches.PublicationFlow.in(namespace)) {
-      if (metadata.deletionTimestamp) publishers.add(namespace, spec.publisherRef.name, BURST_MS);
+    for (const flow of caches.PublicationFlow.in(namespace)) {
+      if (flow.metadata.deletionTimestamp) publishers.add(namespace, publisherOf(flow), BURST_MS);
     }
   };
   const wakeNeighbours = (namespace: string): void => {
@@ -75,7 +75,9 @@ export async function startControllers(scope: Scope, signal: AbortSignal): Promi
       !before || !isDeepStrictEqual(part(before), part(after));
     publishers.add(namespace, name);
     wakeFlows(
-      flowsOf(scope, namespace, name).filter((flow) => differs((all) => [all.length, reportOn(flow, all)])),
+      flowsOf(scope, namespace, name).filter((flow) =>
+        differs((all) => [all.length, steady(reportOn(flow, all) ?? {})]),
+      ),
       0,
     );
     if (differs((all) => all.map(({ report }) => report.connections))) {
@@ -86,9 +88,9 @@ export async function startControllers(scope: Scope, signal: AbortSignal): Promi
 
   caches.PublicationFlow.subscribe((flow, before) => {
     wakeFlows([flow], 0);
-    if (!meansMore(flow, before)) return;
+    if (!meansMore(flow, before) && isDeepStrictEqual(placeOf(flow), placeOf(before!))) return;
     wakeNeighbours(flow.metadata.namespace);
-    if (flow.metadata.deletionTimestamp) reports.add(flow.metadata.namespace, flow.spec.publisherRef.name);
+    if (flow.metadata.deletionTimestamp) reports.add(flow.metadata.namespace, publisherOf(flow));
   });
   caches.DataPublisher.subscribe((publisher, before) => {
     const { namespace, name } = publisher.metadata;
@@ -118,6 +120,11 @@ export async function startControllers(scope: Scope, signal: AbortSignal): Promi
   ] as const) {
     caches[kind].subscribe(({ metadata }) => wakePublishers(metadata.namespace));
   }
+}
+
+/** The part of a flow's status that plans follow. */
+function placeOf(flow: Stored<'PublicationFlow'>): unknown {
+  return [publisherOf(flow), flow.status?.move];
 }
 
 /** Whether a change is more than one of status, which concerns no other resource. */

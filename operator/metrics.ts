@@ -1,11 +1,12 @@
 import { Gauge } from 'prom-client';
 import { leftoverIn } from './cleanup/leftovers.js';
 import { registers } from './kube/metrics.js';
+import { publisherOf } from './kube/resources.js';
 import type { Operator, Scope } from './kube/scope.js';
 import { conditionOf } from './status/conditions.js';
 
 // Prometheus sets `namespace` to that of the operator's pod, so the resource's goes by another name.
-const labelNames = ['kind', 'resource_namespace', 'name'];
+const labelNames = ['kind', 'resource_namespace', 'name', 'publisher', 'reason'];
 
 const resourceReady = new Gauge({
   name: 'sluice_resource_ready',
@@ -44,8 +45,14 @@ export function showConditions(scopes: Scope[]): void {
       ...caches.PublicationFlow.all(),
       ...caches.IngestionConnection.all(),
     ]) {
-      const labels = { kind: stored.kind, resource_namespace: stored.metadata.namespace, name: stored.metadata.name };
-      resourceReady.set(labels, Number(conditionOf(stored, 'Ready')?.status === 'True'));
+      const {
+        kind,
+        metadata: { namespace, name },
+      } = stored;
+      const { status, reason = '' } = conditionOf(stored, 'Ready') ?? {};
+      const publisher = stored.kind === 'PublicationFlow' ? publisherOf(stored) : kind === 'DataPublisher' ? name : '';
+      const labels = { kind, resource_namespace: namespace, name, publisher, reason };
+      resourceReady.set(labels, Number(status === 'True'));
       resourceStalled.set(labels, Number(conditionOf(stored, 'Stalled')?.status === 'True'));
     }
   }

@@ -13,6 +13,7 @@ import { summaryOf, type Verification, verificationOf } from './engine/verify/re
 import type { VerifyOptions } from './engine/verify/verify.js';
 import { type Problem, Stalled } from './model/errors.js';
 import { groupBy } from './model/lists.js';
+import { moveOrderOf } from './model/move.js';
 import type { Plan } from './model/plan.js';
 import type { PublisherReport } from './model/status.js';
 import { Wakeup } from './model/waiting.js';
@@ -260,6 +261,8 @@ export class Control {
 
   private manifestOf(flow: string): PublicationFlow {
     const manifest = this.plan.flows.find(({ metadata }) => metadata.name === flow);
+    if (manifest && moveOrderOf(manifest).move)
+      throw new Stalled('Moving', `Flow ${flow} is moving to another publisher. Try again once it is there.`);
     if (manifest) return manifest;
     const names = this.plan.flows.map(({ metadata }) => metadata.name).join(', ');
     throw new Stalled('UnknownFlow', `There is no flow ${flow}. The manifests have: ${names || 'none'}.`);

@@ -9,7 +9,7 @@ const TESTS = {
     'test/kit/triggers/connections.test.ts',
   ],
   SLUICE_TEST_POSTGRES_BIN: [
-    'test/connectors/postgres/{catalog,connection,destination,drift.slow,publication,rows,triggers,triggers.slow}.test.ts',
+    'test/connectors/postgres/{catalog,connection,destination,drift.slow,publication,rows,triggers,triggers.slow,waits}.test.ts',
   ],
 };
 

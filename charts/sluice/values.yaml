@@ -13,6 +13,9 @@ crds:
 # Empty for all namespaces. With a list, the operator gets rights in those alone, and they must exist.
 watchNamespaces: []
 
+# On OpenShift, pods get the user and groups that it assigns. `auto` asks the cluster; `helm template` cannot.
+openShift: auto
+
 # One leads, and the others stand by.
 replicas: 1
 logLevel: info

@@ -7,17 +7,24 @@ import { count, print, relative, span, table, unlistedNote } from '../terminal/f
 import type { TargetOptions } from '../terminal/options.js';
 import { report } from './act.js';
 
-export async function check(options: TargetOptions): Promise<void> {
-  const found = await withTarget(options, (target) => target.check());
-  const checks = [
+export async function check(names: string[], options: TargetOptions): Promise<void> {
+  const { selector } = options;
+  const found = await withTarget(options, (target) =>
+    target.check(names.length > 0 || selector !== undefined ? chooseFlows(target, names, selector) : undefined),
+  );
+  const services = [
+    ...found.stores.map(({ name, problem }) => ({ what: `store of ${name}`, problem })),
     ...found.connections.flatMap(({ name, services }) =>
-      services.map(({ service, problem }) => ({
-        what: `connection ${name} (${service})`,
-        problems: problem ? [problem] : [],
-        warnings: [],
-        unlistedTables: [],
-      })),
+      services.map(({ service, problem }) => ({ what: `connection ${name} (${service})`, problem })),
     ),
+  ];
+  const checks = [
+    ...services.map(({ what, problem }) => ({
+      what,
+      problems: problem ? [problem] : [],
+      warnings: [],
+      unlistedTables: [],
+    })),
     ...found.flows.map(({ name, ...findings }) => ({ what: `flow ${name}`, ...findings })),
   ];
   const failures = checks.filter(({ problems }) => problems.length > 0).length;

@@ -2,7 +2,7 @@ import { Option, type Command } from 'commander';
 import type { Result, Target } from '../targets/target.js';
 import { addCommand, positiveInteger, repeated, type TargetOptions, withTargetOptions } from '../terminal/options.js';
 
-function addFlowCommand(program: Command, name: string, description: string, ...examples: string[]): Command {
+export function addFlowCommand(program: Command, name: string, description: string, ...examples: string[]): Command {
   const command = addCommand(program, `${name} [flows...]`, description, ...examples);
   return withTargetOptions(command.option('-l, --selector <labels>', 'the flows with these labels'));
 }
@@ -20,8 +20,12 @@ export function addInspectCommands(program: Command): void {
     'status',
     'show flows and their tables',
     'status -f manifests --state state',
-    'status erp -n sales --watch',
+    'status erp -n sales',
+    'status -A --watch',
   )
+    .addOption(
+      new Option('-A, --all-namespaces', 'one line for each flow of the cluster').conflicts(['filename', 'state']),
+    )
     .option('-w, --watch', 'keep showing it; with -o json, one line for each change')
     .action(async (names, options) => (await import('../actions/status.js')).status(names, options));
 

@@ -13,6 +13,7 @@ export function addOperatorCommand(program: Command): void {
     .addOption(
       new Option('--image-pull-policy <policy>', 'of publisher pods').choices(['Always', 'IfNotPresent', 'Never']),
     )
+    .option('--assigned-user', 'leave the user and groups of publisher pods to the cluster, as OpenShift requires')
     .option('--watch-namespace <name>', 'repeatable; by default, all', repeated)
     .option('--role-binding <name>', "the operator's binding in each watched namespace, held until its flows are gone")
     .option('-n, --namespace <name>', "where the lease is kept; by default, the pod's or the context's")

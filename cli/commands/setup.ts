@@ -1,12 +1,6 @@
 import { Option, type Command } from 'commander';
-import {
-  addCommand,
-  filenameOption,
-  outputOption,
-  repeated,
-  stateOption,
-  withTargetOptions,
-} from '../terminal/options.js';
+import { addCommand, filenameOption, outputOption, repeated, stateOption } from '../terminal/options.js';
+import { addFlowCommand } from './flows.js';
 
 export function addSetupCommands(program: Command): void {
   addCommand(
@@ -48,13 +42,11 @@ export function addSetupCommands(program: Command): void {
     .addOption(outputOption())
     .action(async (options) => (await import('../actions/validate.js')).validate(options));
 
-  withTargetOptions(
-    addCommand(
-      program,
-      'check',
-      'try every connection and source, changing nothing',
-      'check -f manifests',
-      'check -n sales',
-    ),
-  ).action(async (options) => (await import('../actions/inspect.js')).check(options));
+  addFlowCommand(
+    program,
+    'check',
+    'try the store, connections and flows, changing nothing',
+    'check -f manifests',
+    'check erp -n sales',
+  ).action(async (names, options) => (await import('../actions/inspect.js')).check(names, options));
 }

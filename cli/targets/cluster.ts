@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { type DataPublisher, GROUP, type IngestionConnection, millis, type PublicationFlow } from '../../crds/index.js';
-import { Api } from '../../operator/kube/api.js';
+import { type DataPublisher, GROUP, type IngestionConnection, type PublicationFlow } from '../../crds/index.js';
+import { absent, Api } from '../../operator/kube/api.js';
 import { pathOf } from '../../operator/kube/kinds.js';
-import type { CheckReport } from '../../runtime/check.js';
+import { publisherOf } from '../../operator/kube/resources.js';
+import { type CheckReport, withPresent } from '../../runtime/check.js';
 import { type Findings, type Unclaimed, without } from '../../runtime/cleanup.js';
 import { connectors } from '../../runtime/connectors/index.js';
 import type { Discarding, MessageInError, Run } from '../../runtime/control.js';
@@ -10,11 +11,13 @@ import type { EraseReport, EraseRequest } from '../../runtime/engine/erase/erase
 import type { Answer, Question } from '../../runtime/engine/query.js';
 import type { VerifyOptions } from '../../runtime/engine/verify/verify.js';
 import { type Problem, SluiceError, Stalled } from '../../runtime/model/errors.js';
-import type { Action } from '../../runtime/model/status.js';
+import { groupBy } from '../../runtime/model/lists.js';
+import type { Action, PublisherReport } from '../../runtime/model/status.js';
 import { BadInput } from '../terminal/exit.js';
 import type { TargetOptions } from '../terminal/options.js';
 import { PublisherPod } from './pods.js';
-import type { FlowView, Result, Session, StatusView, Target, Verified } from './target.js';
+import type { Result, Session, StatusView, Target, Verified } from './target.js';
+import { problemIn, viewOf } from './views.js';
 
 const POLL_MS = 500;
 /** A later request would overwrite the annotation, so a command waits for its own to be taken up, but not for ever. */
@@ -24,6 +27,8 @@ const NO_POD: Problem = {
   message: 'No publisher pod is ready. With the connections in files, this needs none: sluice orphans -f MANIFESTS',
   stalled: true,
 };
+
+const NOT_RUN: Problem = { reason: 'NotRunning', message: 'No pod runs this flow yet.', stalled: false };
 
 /** A namespace. Actions are annotations and patches; what needs the store runs as the same command inside a pod. */
 export class ClusterTarget implements Target {
@@ -44,54 +49,66 @@ export class ClusterTarget implements Target {
   static async open(options: TargetOptions, session: Session): Promise<Target> {
     const api = connect(options);
     const namespace = options.namespace ?? api.namespace;
-    const list = await api.get<{ items: PublicationFlow[] }>(pathOf('PublicationFlow', namespace));
-    if (!list)
-      throw new Stalled('NotInstalled', 'Sluice is not installed on this cluster. Install its chart, or use -f.');
-    const flows = list.items.filter(
-      ({ spec }) => (options.publisher ?? spec.publisherRef.name) === spec.publisherRef.name,
-    );
+    const flows = await listFlows(api, namespace, options);
     // A publisher without flows may still know of orphans. Not everyone may list publishers.
     const declared = await api.list<DataPublisher>(pathOf('DataPublisher', namespace)).catch(() => ({ items: [] }));
     const publishers = [
-      ...flows.map(({ spec }) => spec.publisherRef.name),
+      ...flows.map(publisherOf),
       ...declared.items.map(({ metadata }) => metadata.name).filter((name) => (options.publisher ?? name) === name),
     ];
     return new ClusterTarget(api, namespace, flows, [...new Set(publishers)], session);
   }
 
-  async check(): Promise<CheckReport> {
+  /** Every namespace that has flows. */
+  static async openAll(options: TargetOptions, session: Session): Promise<Target[]> {
+    const api = connect(options);
+    const byNamespace = groupBy(await listFlows(api, undefined, options), ({ metadata }) => metadata.namespace);
+    return [...byNamespace].map(
+      ([namespace, flows]) => new ClusterTarget(api, namespace, flows, [...new Set(flows.map(publisherOf))], session),
+    );
+  }
+
+  async check(names?: string[]): Promise<CheckReport> {
     if (this.resources.length === 0)
       throw new BadInput(`Namespace ${this.namespace} has no flow to check. Name another with -n.`);
-    const pods = await Promise.all(this.publishers.map((publisher) => this.findPod(publisher)));
-    const reports = await Promise.all(pods.flatMap((pod) => pod?.ask<CheckReport>('check') ?? []));
+    const chosen = this.resources.filter(({ metadata }) => names?.includes(metadata.name) ?? true);
+    const ask = async (publisher: string): Promise<CheckReport | undefined> => {
+      const pod = await this.findPod(publisher);
+      if (!names) return pod?.ask('check');
+      // A pod refuses the name of a flow that has not reached it.
+      const own = chosen.filter((flow) => publisherOf(flow) === publisher && flow.status?.holder);
+      return own.length > 0 ? pod?.ask('check', ...own.map(({ metadata }) => metadata.name)) : undefined;
+    };
+    const reports = (await Promise.all(this.publishers.map(ask))).filter((report) => report !== undefined);
     const checked = reports.flatMap((report) => report.flows);
     return {
+      // Pods of an earlier release tell of none.
+      stores: reports.flatMap((report: Partial<CheckReport>) => report.stores ?? []),
       connections: reports.flatMap((report) => report.connections),
-      flows: this.resources.map(
-        (flow) =>
-          checked.find(({ name }) => name === flow.metadata.name) ?? {
-            name: flow.metadata.name,
-            warnings: [],
-            unlistedTables: [],
-            problems: [
-              problemIn(flow) ?? { reason: 'NotRunning', message: 'No pod runs this flow yet.', stalled: false },
-            ],
-          },
-      ),
+      flows: chosen.map((flow) => {
+        const { name } = flow.metadata;
+        const found = checked.find((each) => each.name === name);
+        if (found) return withPresent(found, problemIn(flow, { onlyStalled: true }));
+        return { name, warnings: [], unlistedTables: [], problems: [problemIn(flow) ?? NOT_RUN] };
+      }),
     };
   }
 
   /** From the pods, which know every table. Where none answers, or may be asked, from the resources. */
   async status(): Promise<StatusView> {
-    const asked = await Promise.allSettled(this.publishers.map(async (name) => (await this.findPod(name))?.report()));
-    const reports = asked.flatMap((result) => (result.status === 'fulfilled' && result.value) || []);
-    const live = new Map(reports.flatMap(({ flows }) => flows.map((flow) => [flow.name, flow])));
-    const flows = this.resources.map((resource): FlowView => {
-      const report = live.get(resource.metadata.name);
-      if (!report) return viewOf(resource);
-      // The operator knows better why a Secret is missing from the plan.
-      return { ...report, problem: report.problem && (problemIn(resource) ?? report.problem) };
+    const reportOf = (publisher: string): Promise<PublisherReport | undefined> =>
+      this.findPod(publisher)
+        .then((pod) => pod?.report())
+        .catch(() => undefined);
+    const asked = await Promise.all(this.publishers.map(reportOf));
+    const flows = this.resources.map((flow) => {
+      const report = asked[this.publishers.indexOf(publisherOf(flow))];
+      return viewOf(
+        flow,
+        report?.flows.find(({ name }) => name === flow.metadata.name),
+      );
     });
+    const reports = asked.filter((report) => report !== undefined);
     const members = [...reports.flatMap((report) => report.members), ...flows.flatMap(({ holder }) => holder ?? [])];
     return { members: [...new Set(members)], flows, orphans: reports.flatMap(({ orphans }) => orphans) };
   }
@@ -228,7 +245,7 @@ export class ClusterTarget implements Target {
   }
 
   private publisherOf(flow: string): string {
-    return this.resources.find(({ metadata }) => metadata.name === flow)!.spec.publisherRef.name;
+    return publisherOf(this.resources.find(({ metadata }) => metadata.name === flow)!);
   }
 
   private findPod(publisher: string): Promise<PublisherPod | undefined> {
@@ -282,31 +299,13 @@ function connect(options: TargetOptions): Api {
   }
 }
 
-function problemIn({ status }: PublicationFlow): Problem | undefined {
-  const conditions = status?.conditions ?? [];
-  const ready = conditions.find(({ type }) => type === 'Ready');
-  const stalled = conditions.some((condition) => condition.type === 'Stalled' && condition.status === 'True');
-  return ready?.status === 'False' ? { reason: ready.reason, message: ready.message, stalled } : undefined;
-}
-
-function viewOf(flow: PublicationFlow): FlowView {
-  const { phase = 'Unknown', holder, warnings, lag, errors, lastRun, nextRunAt, tables = [] } = flow.status ?? {};
-  return {
-    name: flow.metadata.name,
-    phase,
-    problem: problemIn(flow),
-    warnings,
-    holder,
-    lagSeconds: lag === undefined ? undefined : millis(lag) / 1000,
-    abandonedObjects: flow.status?.abandonedObjects,
-    unlistedTables: flow.status?.unlistedTables,
-    outbox: { errorMessages: errors },
-    lastRun,
-    nextRunAt,
-    tables: tables.map(({ loadedRows: rows, estimatedRows, problem, ...table }) => ({
-      ...table,
-      load: rows === undefined ? undefined : { rows, estimatedRows },
-      problem: problem === undefined ? undefined : { reason: 'Refused', message: problem, stalled: true },
-    })),
-  };
+async function listFlows(
+  api: Api,
+  namespace: string | undefined,
+  { publisher }: TargetOptions,
+): Promise<PublicationFlow[]> {
+  const list = await api.list<PublicationFlow>(pathOf('PublicationFlow', namespace)).catch(absent);
+  if (!list)
+    throw new Stalled('NotInstalled', 'Sluice is not installed on this cluster. Install its chart, or use -f.');
+  return list.items.filter((flow) => publisher === undefined || publisher === publisherOf(flow));
 }

@@ -17,6 +17,7 @@ import type { EraseReport, EraseRequest } from '../../runtime/engine/erase/erase
 import type { Answer, Question } from '../../runtime/engine/query.js';
 import type { VerifyOptions } from '../../runtime/engine/verify/verify.js';
 import { type Plan, traitsOf } from '../../runtime/model/plan.js';
+import type { PublisherReport } from '../../runtime/model/status.js';
 import { ofKind, readManifests } from '../../runtime/plan/manifests.js';
 import { loadPlan } from '../../runtime/plan/plan.js';
 import { hasEmbeddedStore } from '../../runtime/store/embedded.js';
@@ -24,7 +25,7 @@ import { BadInput } from '../terminal/exit.js';
 import { count } from '../terminal/format.js';
 import { allowedPathsOf, type TargetOptions } from '../terminal/options.js';
 import { loadsOf } from '../terminal/progress.js';
-import type { Result, Session, StatusView, Target, Verified } from './target.js';
+import type { Result, Session, Target, Verified } from './target.js';
 
 const LATER = 'No publisher is running; the next sluice run carries it out.';
 
@@ -50,11 +51,17 @@ export class LocalTarget implements Target {
     return new LocalTarget(plan, options, session);
   }
 
-  async check(): Promise<CheckReport> {
-    return (await import('../../runtime/check.js')).checkPlan(this.plan, this.actionOptions);
+  async check(flows?: string[]): Promise<CheckReport> {
+    const stateDir = this.options.state;
+    const status = stateDir ? () => this.status() : undefined;
+    return (await import('../../runtime/check.js')).checkPlan(this.plan, this.actionOptions, {
+      flows,
+      stateDir,
+      status,
+    });
   }
 
-  async status(): Promise<StatusView> {
+  async status(): Promise<PublisherReport> {
     return this.look((control) => control.status());
   }
 

@@ -17,3 +17,16 @@ export async function withTarget<T>(options: TargetOptions, work: (target: Targe
     await target.close();
   }
 }
+
+/** Runs `work` on every namespace of a cluster that has flows. */
+export async function withEveryNamespace<T>(
+  options: TargetOptions,
+  work: (targets: Target[]) => Promise<T>,
+): Promise<T> {
+  const session = { display: openDisplay(), signal: stopSignal() };
+  try {
+    return await work(await (await import('./cluster.js')).ClusterTarget.openAll(options, session));
+  } finally {
+    session.display.close();
+  }
+}

@@ -3,18 +3,17 @@ import { PassThrough, type Writable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import type { Api } from '../../operator/kube/api.js';
 import { exec } from '../../operator/kube/exec.js';
-import { type Metadata, pathOf } from '../../operator/kube/kinds.js';
+import { pathOf } from '../../operator/kube/kinds.js';
 import { PORT, PUBLISHER_LABEL, shortName } from '../../operator/kube/names.js';
+import { isReady, type Pod as PodState } from '../../operator/kube/objects.js';
 import { SluiceError } from '../../runtime/model/errors.js';
 import type { PublisherReport } from '../../runtime/model/status.js';
 import { BAD_INPUT, BadInput } from '../terminal/exit.js';
 import type { Task } from '../terminal/progress.js';
 import type { Session } from './target.js';
 
-interface Pod {
-  metadata: Metadata;
+interface Pod extends PodState {
   spec: { containers: { name: string; args: string[] }[] };
-  status?: { conditions?: { type: string; status: string }[] };
 }
 
 const CONTAINER = 'publisher';
@@ -34,11 +33,7 @@ export class PublisherPod {
     session: Session,
   ): Promise<PublisherPod | undefined> {
     const { items } = await api.list<Pod>(pathOf('Pod', namespace), `${PUBLISHER_LABEL}=${shortName(publisher)}`);
-    const pod = items.find(
-      ({ metadata, status }) =>
-        !metadata.deletionTimestamp &&
-        status?.conditions?.some((each) => each.type === 'Ready' && each.status === 'True'),
-    );
+    const pod = items.find((each) => !each.metadata.deletionTimestamp && isReady(each));
     return pod && new PublisherPod(api, pod, session);
   }
 

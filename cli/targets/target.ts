@@ -12,6 +12,8 @@ import { matcherOf } from './selector.js';
 /** As much of a flow's report as is known when no pod answers. */
 export interface FlowView extends Partial<Omit<FlowReport, 'phase' | 'outbox' | 'tables'>> {
   name: string;
+  /** Set where several namespaces are shown. */
+  namespace?: string;
   phase: string;
   outbox?: Partial<FlowReport['outbox']>;
   tables: (Partial<Omit<TableReport, 'phase'>> & { name: string; phase: string })[];
@@ -38,7 +40,8 @@ export type Verified = Verification & { queued: boolean };
 export interface Target {
   readonly namespace: string;
   readonly flows: { name: string; labels?: Record<string, string> }[];
-  check(): Promise<CheckReport>;
+  /** Without `flows`, all of them and every connection. */
+  check(flows?: string[]): Promise<CheckReport>;
   status(): Promise<StatusView>;
   history(flow: string, limit: number): Promise<Run[]>;
   errors(flow: string): Promise<MessageInError[]>;
@@ -67,10 +70,17 @@ export interface Session {
 export interface Choice {
   /** A name may be that of a flow which no longer exists. */
   mayBeGone: boolean;
+  /** The selector need not match any. */
+  mayBeNone?: boolean;
 }
 
 /** The named flows and those that match the selector. With neither, all of them. */
-export function chooseFlows({ flows }: Target, names: string[], selector?: string, choice?: Choice): string[] {
+export function chooseFlows(
+  { flows }: Pick<Target, 'flows'>,
+  names: string[],
+  selector?: string,
+  choice?: Choice,
+): string[] {
   const all = flows.map(({ name }) => name);
   const unknown = names.find((name) => !all.includes(name));
   if (unknown !== undefined && !choice?.mayBeGone)
@@ -79,6 +89,6 @@ export function chooseFlows({ flows }: Target, names: string[], selector?: strin
 
   const matches = matcherOf(selector);
   const selected = flows.filter(({ labels = {} }) => matches(labels)).map(({ name }) => name);
-  if (selected.length === 0) throw new BadInput(`No flow has labels that match ${selector}.`);
+  if (selected.length === 0 && !choice?.mayBeNone) throw new BadInput(`No flow has labels that match ${selector}.`);
   return [...new Set([...names, ...selected])];
 }

@@ -1,5 +1,6 @@
 import type { DataPublisher } from '../../crds/index.js';
 import { type KubeObject, type Metadata, typeOf } from '../kube/kinds.js';
+import { isReady, type Pod, type StatefulSet } from '../kube/objects.js';
 import { childName, digest, MANAGED_BY_LABEL, MANAGER, PORT, PUBLISHER_LABEL, shortName } from '../kube/names.js';
 
 type Child = KubeObject & { spec: object };
@@ -7,12 +8,13 @@ type Child = KubeObject & { spec: object };
 export interface Placement {
   image: string;
   imagePullPolicy?: string;
+  assignedUser?: boolean;
   replicas: number;
   /** The pod has the volume of the embedded store. Otherwise it has only scratch space. */
   mountsClaim: boolean;
 }
 
-const NODE_USER = 1000;
+const NODE_USER = { runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000 };
 
 export function selectorOf({ metadata }: DataPublisher): Record<string, string> {
   return { [PUBLISHER_LABEL]: shortName(metadata.name) };
@@ -95,6 +97,18 @@ export function statefulSet(publisher: DataPublisher, placement: Placement): Chi
   };
 }
 
+/**
+ * The pods of an earlier template that do no work. Kubernetes 1.35 waits for such a pod to become ready before it
+ * replaces any, and other versions may wait for one before they replace the next.
+ */
+export function outdatedAndUnready({ metadata, status }: StatefulSet, pods: Pod[]): Pod[] {
+  if (!status?.updateRevision || status.observedGeneration !== metadata.generation) return [];
+  return pods.filter((pod) => {
+    const { labels, deletionTimestamp } = pod.metadata;
+    return labels?.['controller-revision-hash'] !== status.updateRevision && !isReady(pod) && !deletionTimestamp;
+  });
+}
+
 function podSpec(publisher: DataPublisher, placement: Placement): object {
   const { pod } = publisher.spec;
   const name = childName(publisher.metadata.name);
@@ -113,9 +127,7 @@ function podSpec(publisher: DataPublisher, placement: Placement): object {
       { ...spread, labelSelector: { matchLabels: selectorOf(publisher) } },
     ],
     securityContext: {
-      runAsUser: NODE_USER,
-      runAsGroup: NODE_USER,
-      fsGroup: NODE_USER,
+      ...(!placement.assignedUser && NODE_USER),
       ...pod.securityContext,
       fsGroupChangePolicy: 'OnRootMismatch',
       runAsNonRoot: true,

@@ -5,18 +5,19 @@ import type { FootprintPlace } from '../../runtime/model/footprint.js';
 import type { FlowReport } from '../../runtime/model/status.js';
 import type { Notice } from '../kube/events.js';
 import type { Secret, Stored } from '../kube/objects.js';
+import { publisherOf } from '../kube/resources.js';
 import { leftoverIn } from './leftovers.js';
 import type { Access } from './source.js';
 
 type Flow = Stored<'PublicationFlow'>;
 
-export function undelivered({ metadata, spec }: Flow, report: FlowReport | undefined): Notice[] {
+export function undelivered(flow: Flow, report: FlowReport | undefined): Notice[] {
   // What a flow has put into a topic counts as its outbox too, and is delivered.
   const { bytes, pendingMessages, errorMessages } = report?.outbox ?? {};
   const isDone = report?.phase === 'Deleted' && pendingMessages === 0 && errorMessages === 0;
   if (bytes === 0 || isDone) return [];
   const what = report ? `${bytes} bytes of its records are` : 'Any records that it had staged are';
-  const message = `Flow ${idOf(metadata)} ended before a pod could finish. ${what} left undelivered in the store of DataPublisher ${spec.publisherRef.name}. While that store lasts, a new flow of the same name delivers them.`;
+  const message = `Flow ${idOf(flow.metadata)} ended before a pod could finish. ${what} left undelivered in the store of DataPublisher ${publisherOf(flow)}. While that store lasts, a new flow of the same name delivers them.`;
   return [{ type: 'Warning', reason: 'NotDrained', message }];
 }
 

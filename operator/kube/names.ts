@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { isIPv6 } from 'node:net';
 
 export const PORT = 8080;
 export const FINALIZER = 'sluice.dev/finalizer';
@@ -16,6 +17,11 @@ const MAX_SHORT_NAME = 52 - 'sluice-'.length;
 
 export function digest(value: unknown): string {
   return createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, 16);
+}
+
+/** The URL of a publisher's pod or Service. */
+export function originOf(ip: string): string {
+  return `http://${isIPv6(ip) ? `[${ip}]` : ip}:${PORT}`;
 }
 
 /** A publisher's name as a label value and part of a DNS label. */

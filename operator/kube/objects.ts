@@ -19,13 +19,33 @@ export interface Pod extends KubeObject {
   status?: {
     podIP?: string;
     conditions?: { type: string; status: string; reason?: string; message?: string }[];
-    containerStatuses?: { state?: { waiting?: { reason?: string; message?: string } } }[];
+    containerStatuses?: { name: string; state?: ContainerState; lastState?: ContainerState }[];
   };
+}
+
+export interface ContainerState {
+  waiting?: { reason?: string };
+  /** `message` is the end of the container's log. */
+  terminated?: { reason?: string; message?: string; finishedAt?: string };
+}
+
+export function isReady({ status }: Pod): boolean {
+  return status?.conditions?.some((condition) => condition.type === 'Ready' && condition.status === 'True') ?? false;
+}
+
+export interface Service extends KubeObject {
+  spec: { clusterIP?: string };
 }
 
 export interface StatefulSet extends KubeObject {
   spec: { replicas: number };
-  status?: { observedGeneration?: number; replicas?: number; readyReplicas?: number; updatedReplicas?: number };
+  status?: {
+    observedGeneration?: number;
+    replicas?: number;
+    readyReplicas?: number;
+    updatedReplicas?: number;
+    updateRevision?: string;
+  };
 }
 
 export interface Claim extends KubeObject {

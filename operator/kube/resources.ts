@@ -36,6 +36,13 @@ export function check<K extends Kind>(stored: Stored<K>): Checked<K> {
   return checked.get(stored) as Checked<K>;
 }
 
+type Placed = { spec: { publisherRef: { name: string } }; status?: { publisher?: string } };
+
+/** The publisher that has a flow. Until a move is complete, that is not the one that its spec names. */
+export function publisherOf({ spec, status }: Placed): string {
+  return status?.publisher ?? spec.publisherRef.name;
+}
+
 export function isHeld({ metadata }: KubeObject): boolean {
   return metadata.finalizers?.includes(FINALIZER) ?? false;
 }

@@ -5,13 +5,15 @@ import type { Api } from './api.js';
 import { Cache } from './cache.js';
 import type { KubeObject } from './kinds.js';
 import { childName, KEPT_LABEL, MANAGED_BY_LABEL, MANAGER, PUBLISHER_LABEL, shortName, USE_LABEL } from './names.js';
-import type { Claim, Pod, Secret, StatefulSet, Stored } from './objects.js';
-import { isHeld } from './resources.js';
+import type { Claim, Pod, Secret, Service, StatefulSet, Stored } from './objects.js';
+import { isHeld, publisherOf } from './resources.js';
 
 export interface Settings {
   /** The image of publisher pods. */
   image: string;
   imagePullPolicy?: string;
+  /** The cluster chooses the pods' user and groups, as OpenShift does. */
+  assignedUser?: boolean;
   /** The operator's own, for its lease and the credentials it keeps for cleanup. */
   namespace: string;
   /** Empty for all. */
@@ -33,7 +35,7 @@ export interface Caches {
   Secret: Cache<Secret>;
   StatefulSet: Cache<StatefulSet>;
   PersistentVolumeClaim: Cache<Claim>;
-  Service: Cache<KubeObject>;
+  Service: Cache<Service>;
   PodDisruptionBudget: Cache<KubeObject>;
 }
 
@@ -95,7 +97,7 @@ export function cachesFor(namespace: string | undefined, settings: Settings): Ca
 }
 
 export function flowsOf({ caches }: Scope, namespace: string, publisher: string): Stored<'PublicationFlow'>[] {
-  return caches.PublicationFlow.in(namespace).filter(({ spec }) => spec.publisherRef.name === publisher);
+  return caches.PublicationFlow.in(namespace).filter((flow) => publisherOf(flow) === publisher);
 }
 
 export function deletedFlowsOf(scope: Scope, namespace: string, publisher: string): Stored<'PublicationFlow'>[] {

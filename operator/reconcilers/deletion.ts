@@ -14,10 +14,10 @@ import { type Access, accessTo, contextOf, DIAL_DEADLINE_MS } from '../cleanup/s
 import { announce, type Notice } from '../kube/events.js';
 import type { Stored } from '../kube/objects.js';
 import type { Pass } from '../kube/queue.js';
-import { check, isHeld, msSinceDeletion, setHeld } from '../kube/resources.js';
+import { check, isHeld, msSinceDeletion, publisherOf, setHeld } from '../kube/resources.js';
 import { podsOf, reportsOf, type Scope } from '../kube/scope.js';
 import type { Verdict } from '../status/conditions.js';
-import { flowFields, reportOn } from '../status/flow.js';
+import { flowFields, reportOn, unreportedFields } from '../status/flow.js';
 import { writeStatus } from '../status/write.js';
 
 const ABANDON = 'sluice.dev/abandon';
@@ -29,7 +29,7 @@ type Flow = Stored<'PublicationFlow'>;
 export async function finalizeFlow(scope: Scope, namespace: string, name: string): Promise<Pass> {
   const flow = scope.caches.PublicationFlow.get(namespace, name);
   if (!flow?.metadata.deletionTimestamp || !isHeld(flow)) return undefined;
-  const report = reportOn(flow, reportsOf(scope, namespace, flow.spec.publisherRef.name) ?? []);
+  const report = reportOn(flow, reportsOf(scope, namespace, publisherOf(flow)) ?? []);
   const notices = undelivered(flow, report);
   if (report?.phase === 'Deleted') return release(scope, flow, notices);
 
@@ -41,7 +41,7 @@ export async function finalizeFlow(scope: Scope, namespace: string, name: string
 
   // Time that passed while no operator ran gave the pods no chance.
   const overdue = Math.min(msSinceDeletion(flow), performance.now()) > scope.settings.finalizerTimeoutMs;
-  const waiting = await reasonToWait(scope, resource, report, overdue);
+  const waiting = await reasonToWait(scope, resource, publisherOf(flow), report, overdue);
   if (waiting) return wait(scope, flow, report, waiting);
   if (!isUncleaned || flow.spec.deletionPolicy === 'Retain') return release(scope, flow, notices);
 
@@ -64,10 +64,10 @@ export async function finalizeFlow(scope: Scope, namespace: string, name: string
 async function reasonToWait(
   scope: Scope,
   { metadata: { namespace }, spec }: PublicationFlow,
+  publisher: string,
   report: FlowReport | undefined,
   overdue: boolean,
 ): Promise<Verdict | undefined> {
-  const publisher = spec.publisherRef.name;
   const isKnown = lastKnownPublisher(scope, namespace, publisher) !== undefined;
   const why = report?.problem?.message ?? `Waiting for DataPublisher ${publisher} to deliver and clean up.`;
   // A pod that is still ending may hold the slot.
@@ -88,8 +88,12 @@ function deleting(message: string): Verdict {
 async function wait(scope: Scope, flow: Flow, report: FlowReport | undefined, verdict: Verdict): Promise<Pass> {
   const { namespace, name } = flow.metadata;
   const message = `${verdict.message} To give up now: kubectl -n ${namespace} annotate publicationflow ${name} ${ABANDON}=true`;
-  const fields = report ? flowFields(report) : { ...flow.status, holder: undefined, lag: undefined };
-  await writeStatus(scope, flow, { verdict: { ...verdict, message }, fields: { ...fields, phase: 'Deleting' } });
+  const fields = report ? flowFields(report) : unreportedFields(flow);
+  const { publisher, lastMove } = flow.status ?? {};
+  await writeStatus(scope, flow, {
+    verdict: { ...verdict, message },
+    fields: { ...fields, publisher, lastMove, phase: 'Deleting' },
+  });
   return { againInMs: RETRY_MS };
 }
 

@@ -7,7 +7,7 @@ import { isCode } from '../kube/api.js';
 import { type KubeObject, pathOf } from '../kube/kinds.js';
 import type { Stored } from '../kube/objects.js';
 import type { Pass } from '../kube/queue.js';
-import { isHeld, manifestOf, setHeld } from '../kube/resources.js';
+import { isHeld, manifestOf, publisherOf, setHeld } from '../kube/resources.js';
 import { reportsOf, type Scope } from '../kube/scope.js';
 
 type Flow = Stored<'PublicationFlow'>;
@@ -28,16 +28,20 @@ export async function reconcileNamespace(scope: Scope, namespace: string): Promi
 
 function keepsakesOf(scope: Scope, namespace: string, flows: Flow[]): Keepsakes {
   const [live, kept] = [liveShelf(scope.caches, namespace), keptShelf(scope, namespace)];
-  const publishers = [...new Set(flows.map(({ spec }) => spec.publisherRef.name))].flatMap(
+  const publishers = [...new Set(flows.map(publisherOf))].flatMap(
     (name) => lastKnownPublisher(scope, namespace, name) ?? [],
   );
   const references = new References(namespace);
   for (const { spec } of [...flows, ...publishers]) references.add(spec, live, kept);
 
   const before = new Map(Object.entries(kept.tlsFiles()));
-  const tlsFiles = flows.map(({ metadata: { name }, spec }): [string, Record<string, string>] => {
-    const publisher = publishers.find(({ metadata }) => metadata.name === spec.publisherRef.name);
-    const reported = reportsOf(scope, namespace, spec.publisherRef.name)
+  const tlsFiles = flows.map((flow): [string, Record<string, string>] => {
+    const {
+      metadata: { name },
+      spec,
+    } = flow;
+    const publisher = publishers.find(({ metadata }) => metadata.name === publisherOf(flow));
+    const reported = reportsOf(scope, namespace, publisherOf(flow))
       ?.flatMap(({ report }) => report.connections)
       .find((connection) => connection.name === spec.source.database?.connectionRef.name)?.tlsFiles;
     return [name, { ...before.get(name), ...(reported && publisher && copiesOf(reported, publisher, live)) }];

@@ -2,10 +2,11 @@ import type { DataPublisher } from '../../crds/index.js';
 import { type Problem, problemOf, Stalled } from '../../runtime/model/errors.js';
 import { applyChild } from '../children/apply.js';
 import { keptShelf, unpack } from '../children/kept.js';
+import { plannedFlowsOf } from '../children/moves.js';
 import { type PlanInput, type RenderedPlan, renderPlan } from '../children/plan.js';
 import { liveShelf, stalled } from '../children/references.js';
 import { CARRIED_OVER, type Storage, storageOf } from '../children/storage.js';
-import { claim, disruptionBudget, service, statefulSet } from '../children/workload.js';
+import { claim, disruptionBudget, outdatedAndUnready, service, statefulSet } from '../children/workload.js';
 import { leftoverIn } from '../cleanup/leftovers.js';
 import { isTerminating } from '../cleanup/recall.js';
 import { absent, isCode } from '../kube/api.js';
@@ -69,6 +70,8 @@ async function applyChildren(scope: Scope, publisher: DataPublisher, storage: St
   const problem = await applyClaim(scope, publisher, storage, plan.id);
   await applyChild(api, caches.Service, service(publisher));
   await applyChild(api, caches.StatefulSet, statefulSet(publisher, { ...settings, ...storage }));
+  const workload = caches.StatefulSet.get(namespace, childName(name));
+  for (const pod of workload ? outdatedAndUnready(workload, podsOf(scope, namespace, name)) : []) await api.delete(pod);
   const budget = caches.PodDisruptionBudget.get(namespace, childName(name));
   if (storage.replicas > 1) await applyChild(api, caches.PodDisruptionBudget, disruptionBudget(publisher));
   else if (budget) await api.delete(budget);
@@ -95,7 +98,7 @@ function planFor(scope: Scope, publisher: DataPublisher, storage: Storage): Rend
   const hasPod = storage.replicas > 0 || podsOf(scope, namespace, name).length > 0;
   return renderPlan({
     publisher,
-    flows: flowsOf(scope, namespace, name),
+    flows: plannedFlowsOf(scope, namespace, name),
     onlyChecked: checkedOnRequest(scope, namespace, name),
     ofOrphans: connectionsOfOrphans(scope, namespace, name),
     suspendOthers: publisher.spec.replicas === 0 && hasPod,

@@ -1,9 +1,8 @@
-import { isIPv6 } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import { Agent, request } from 'undici';
 import type { Problem } from '../../runtime/model/errors.js';
 import type { PublisherReport } from '../../runtime/model/status.js';
-import { PORT } from '../kube/names.js';
+import { originOf } from '../kube/names.js';
 import type { Pod } from '../kube/objects.js';
 import type { Pass } from '../kube/queue.js';
 import {
@@ -15,6 +14,7 @@ import {
   reportsOf,
   type Scope,
 } from '../kube/scope.js';
+import { steady } from '../status/flow.js';
 
 const INTERVAL_MS = 2000;
 const DEADLINE_MS = 5000;
@@ -49,15 +49,14 @@ export async function pollReports(
 }
 
 function contentOf({ uid, report, problem }: PodAnswer): unknown {
-  return [uid, report, problem];
+  return [uid, report && { ...report, flows: report.flows.map(steady) }, problem];
 }
 
 async function ask({ metadata, status }: Pod): Promise<PodAnswer | undefined> {
   if (!status?.podIP) return undefined;
-  const host = isIPv6(status.podIP) ? `[${status.podIP}]` : status.podIP;
   try {
     const signal = AbortSignal.timeout(DEADLINE_MS);
-    const { statusCode, body } = await request(`http://${host}:${PORT}/status`, { dispatcher, signal });
+    const { statusCode, body } = await request(`${originOf(status.podIP)}/status`, { dispatcher, signal });
     const content = (await body.json()) as Partial<PublisherReport & Problem>;
     const answer = { pod: metadata.name, uid: metadata.uid, receivedAt: performance.now() };
     if (statusCode === 200) return { ...answer, report: content as PublisherReport };

@@ -17,12 +17,19 @@ const LAG_STEPS = {
   '10m': 600,
   '5m': 300,
   '1m': 60,
-  '10s': 10,
+  // A healthy flow stays below this.
+  '30s': 30,
 };
 
 /** In a few steps, so that a batch that waits for its time does not keep status changing. Metrics have the figure. */
-export function roundLag(seconds: number): string {
+export function roundLag(seconds: number | undefined): string | undefined {
+  if (seconds === undefined) return undefined;
   return Object.entries(LAG_STEPS).find(([, step]) => seconds >= step)?.[0] ?? '0s';
+}
+
+/** A report without the figures that differ at each look, for telling whether anything has happened. */
+export function steady<T extends Pick<FlowReport, 'lagSeconds' | 'overdueSeconds'>>(flow: T): object {
+  return { ...flow, lagSeconds: roundLag(flow.lagSeconds), overdueSeconds: undefined };
 }
 
 /** What the pods say of this very generation of a flow, by preference the pod that reads it. */
@@ -74,6 +81,12 @@ export function flowFields(report: FlowReport): FlowStatus {
       .map(tableStatus),
     omittedTables: Math.max(tables.length - MAX_TABLES, 0) || undefined,
   };
+}
+
+/** What stays true of the last status while no pod reports. Where the flow is placed is for the caller to say. */
+export function unreportedFields({ status = {} }: Stored<'PublicationFlow'>): FlowStatus {
+  const { phase: _phase, holder: _holder, lag: _lag, errors: _errors, nextRunAt: _next, ...lasting } = status;
+  return { ...lasting, publisher: undefined, move: undefined, lastMove: undefined };
 }
 
 function urgency({ gap, differences, phase }: TableReport): number {

@@ -1,9 +1,10 @@
 import type { DataPublisher } from '../../crds/index.js';
 import type { PublisherStatus } from '../../crds/status.js';
+import type { Problem } from '../../runtime/model/errors.js';
 import type { PublisherReport } from '../../runtime/model/status.js';
 import type { Storage } from '../children/storage.js';
 import { childName, PUBLISHER_LABEL, shortName } from '../kube/names.js';
-import type { Pod, StatefulSet } from '../kube/objects.js';
+import { type ContainerState, isReady, type Pod, type StatefulSet } from '../kube/objects.js';
 import type { PodAnswer } from '../kube/scope.js';
 import { type Verdict, verdictOf } from './conditions.js';
 import { roundLag } from './flow.js';
@@ -26,7 +27,7 @@ export function publisherVerdict({ spec }: DataPublisher, { storage, workload, p
 
   const trouble = pods.map(troubleOf).find(Boolean);
   if (trouble) return trouble;
-  const problem = answers.find((answer) => answer.problem && answer.problem.reason !== 'Starting')?.problem;
+  const problem = storeProblemOf(answers);
   if (problem) return verdictOf(problem);
   const detour = detourOf(spec, storage);
   if (detour) return detour;
@@ -38,7 +39,11 @@ export function publisherVerdict({ spec }: DataPublisher, { storage, workload, p
     const message = 'Waiting for the pods to report. The operator must be able to reach their port 8080.';
     return { state: 'Progressing', reason: 'AwaitingReport', message };
   }
-  return { state: 'Ready', reason: 'Running', message: 'All pods are running.' };
+  return {
+    state: 'Ready',
+    reason: 'Running',
+    message: ['All pods are running.', ...pods.flatMap((pod) => memoryNote(pod) ?? [])].join(' '),
+  };
 }
 
 /** Why the publisher has another number of pods than its spec asks for. */
@@ -53,16 +58,43 @@ function detourOf(spec: DataPublisher['spec'], storage: Storage): Verdict | unde
   return undefined;
 }
 
-function troubleOf({ metadata: { name, namespace }, status }: Pod): Verdict | undefined {
-  const unplaced = status?.conditions?.find(({ reason }) => reason === 'Unschedulable');
+/** Why some pod cannot use the store. */
+export function storeProblemOf(answers: PodAnswer[]): Problem | undefined {
+  return answers.find(({ problem }) => problem && problem.reason !== 'Starting')?.problem;
+}
+
+function troubleOf(pod: Pod): Verdict | undefined {
+  const { name, namespace } = pod.metadata;
+  const unplaced = pod.status?.conditions?.find(({ reason }) => reason === 'Unschedulable');
   if (unplaced) return { state: 'Progressing', reason: 'Unschedulable', message: `Pod ${name}: ${unplaced.message}` };
-  const reason = status?.containerStatuses?.[0]?.state?.waiting?.reason;
+  const starved = !isReady(pod) && memoryNote(pod);
+  if (starved) return { state: 'Failing', reason: 'OutOfMemory', message: starved };
+  const reason = containerOf(pod)?.state?.waiting?.reason;
   if (!reason || reason === 'ContainerCreating' || reason === 'PodInitializing') return undefined;
   return {
     state: 'Failing',
     reason,
     message: `Pod ${name} cannot start. See: kubectl -n ${namespace} describe pod ${name}`,
   };
+}
+
+/** A service mesh may have added containers. */
+function containerOf({ status }: Pod): { state?: ContainerState; lastState?: ContainerState } | undefined {
+  return status?.containerStatuses?.find(({ name }) => name === 'publisher');
+}
+
+/** What Node.js prints when it ends itself for a full heap. The kubelet may keep only the end of its stack trace. */
+const HEAP_FULL = /heap out of memory|v8::internal::(Heap|Factory)/;
+
+/** Set if the pod's process last ended for lack of memory. */
+function memoryNote(pod: Pod): string | undefined {
+  const { state, lastState } = containerOf(pod) ?? {};
+  const { reason, message = '', finishedAt } = state?.terminated ?? lastState?.terminated ?? {};
+  if (reason !== 'OOMKilled' && !HEAP_FULL.test(message)) return undefined;
+  return (
+    `Pod ${pod.metadata.name} ran out of memory at ${finishedAt}. ` +
+    'Raise pod.resources.limits.memory, or lower transformers or microBatchPublishers.'
+  );
 }
 
 export function publisherFields(
@@ -79,9 +111,9 @@ export function publisherFields(
     store: storage.mountsClaim ? 'Embedded' : 'Postgres',
     storeMark: report?.storeMark ?? before?.storeMark,
     service: childName(metadata.name),
-    flows: flows.length,
-    lag: roundLag(Math.max(0, ...flows.map(({ lagSeconds }) => lagSeconds))),
-    errors: flows.reduce((sum, { outbox }) => sum + outbox.errorMessages, 0),
+    flows: report && flows.length,
+    lag: report && roundLag(Math.max(0, ...flows.map(({ lagSeconds = 0 }) => lagSeconds))),
+    errors: report && flows.reduce((sum, { outbox }) => sum + outbox.errorMessages, 0),
     orphans: report
       ? orphansOf(report)
       : before?.orphans?.map((orphan) => ({ ...orphan, problem: 'No pod reports on it.' })),

@@ -29,6 +29,8 @@ interface Headline {
   phase?: string;
   replicas?: number;
   orphans?: unknown[];
+  publisher?: string;
+  move?: unknown;
 }
 
 /** Writes status if it has changed, and announces what someone would want to hear of. */
@@ -54,6 +56,8 @@ export async function writeStatus<K extends Kind>(
     headers: { 'content-type': 'application/json-patch+json' },
     body: [
       { op: 'test', path: '/metadata/uid', value: uid },
+      // A move must not be completed after the spec has called it off.
+      ...(before.move ? [{ op: 'test', path: '/metadata/generation', value: observedGeneration }] : []),
       { op: 'add', path: '/status', value: status },
     ],
   });
@@ -82,6 +86,14 @@ function isNews(stored: Stored, { state, reason }: Verdict): boolean {
   return state !== 'Ready' || stored.kind !== 'IngestionConnection' || before !== undefined;
 }
 
-function headline({ conditions = [], handled, phase, replicas, orphans }: Headline): unknown {
-  return [conditions.map(({ message: _message, ...rest }) => rest), handled, phase, replicas, orphans?.length];
+function headline({ conditions = [], handled, phase, replicas, orphans, publisher, move }: Headline): unknown {
+  return [
+    conditions.map(({ message: _message, ...rest }) => rest),
+    handled,
+    phase,
+    replicas,
+    orphans?.length,
+    publisher,
+    move,
+  ];
 }

@@ -7,11 +7,13 @@ import { type Plan, traitsOf } from '../model/plan.js';
 import type { Source, SourceTable } from '../model/source.js';
 import type { FlowTraits } from '../model/traits.js';
 import { Wakeup } from '../model/waiting.js';
+import type { Pass } from '../store/progress.js';
 import type { Db, FlowRow } from '../store/rows.js';
 import type { Store } from '../store/store.js';
 import type { TablePlan, Transformers } from '../transform/job.js';
 import { planTable } from '../transform/plan.js';
 import { flowContext, openDestination, openSource } from './context.js';
+import { assertSound } from './soundness.js';
 import { editionOf, type Settings, settingsOf } from './settings.js';
 
 /** What the flows in one process share. */
@@ -58,6 +60,8 @@ export class Flow {
   });
   /** Why the last write of the flow's status failed. It is kept in memory, since the store cannot hold it. */
   storeProblem?: Problem;
+  /** Set while this pod holds the lease, once its reader has caught up. The member stores it. */
+  lastPass?: Pass;
   private readonly plans = new WeakMap<SourceTable, Promise<TablePlan>>();
 
   constructor(
@@ -89,6 +93,12 @@ export class Flow {
     const plan = this.plans.get(table) ?? planTable(table, this.context.shaping());
     this.plans.set(table, plan);
     return plan;
+  }
+
+  /** Opens both sides for reading. Tending a source needs less, and must go on whatever is wrong with the rest. */
+  async open(): Promise<Source> {
+    await assertSound(this.manifest);
+    return (await Promise.all([this.source(), this.destination()]))[0];
   }
 
   problemOf(error: unknown): Problem {

@@ -1,5 +1,13 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { FlowReport, OrphanReport, PublisherReport } from '../model/status.js';
+import type { Plan } from '../model/plan.js';
+import {
+  type FlowReport,
+  isReady,
+  lastDelivery,
+  lastProof,
+  type OrphanReport,
+  type PublisherReport,
+} from '../model/status.js';
 
 /** Labels name flows and connections, never tables, so that their number stays bounded. */
 export const registry = new Registry();
@@ -50,9 +58,30 @@ const count = (flow: FlowReport, phases: string[]): number =>
 const loadTotal = (flow: FlowReport, field: 'rows' | 'estimatedRows'): number =>
   flow.tables.reduce((sum, table) => sum + (table.load?.[field] ?? 0), 0);
 
+const secondsOf = (time: string | undefined): number | undefined => (time ? Date.parse(time) / 1000 : undefined);
+
 const FLOW_GAUGES: [name: string, help: string, read: Reading][] = [
   ['flow_stalled', '1 while a flow needs someone to act.', (flow) => Number(flow.problem?.stalled ?? false)],
-  ['flow_lag_seconds', 'Age of the oldest change not yet delivered.', (flow) => flow.lagSeconds],
+  [
+    'flow_lag_seconds',
+    'Age of the newest moment up to which the destination is known to be complete.',
+    (flow) => flow.lagSeconds,
+  ],
+  [
+    'flow_overdue_seconds',
+    'The lag that schedule, polling and maxDelay do not explain.',
+    (flow) => flow.overdueSeconds,
+  ],
+  [
+    'flow_last_delivery_timestamp_seconds',
+    'When a message was last delivered.',
+    (flow) => secondsOf(lastDelivery(flow.tables)),
+  ],
+  [
+    'flow_last_proof_timestamp_seconds',
+    'Since when every table has been proven equal.',
+    (flow) => secondsOf(lastProof(flow.tables)),
+  ],
   ['flow_max_delay_seconds', 'The lag that micro-batching is allowed to add.', (flow) => flow.maxDelaySeconds],
   ['outbox_bytes', 'Bytes that a flow holds in the outbox.', (flow) => flow.outbox.bytes],
   ['outbox_limit_bytes', "A flow's share of the outbox.", (flow) => flow.outbox.limitBytes],
@@ -79,6 +108,13 @@ const flowGauges = FLOW_GAUGES.map(([name, help, read]) => ({
   gauge: new Gauge({ name: `sluice_${name}`, help, labelNames: ['flow'], registers }),
   read,
 }));
+const flowReady = new Gauge({
+  name: 'sluice_flow_ready',
+  help: '1 while a flow is loaded and has nothing wrong, or is suspended.',
+  labelNames: ['flow', 'reason'],
+  registers,
+});
+
 type Backlog = Pick<FlowReport, 'name' | 'backlogBytes' | 'backlogLimitBytes' | 'retainedWalBytes'> & { orphan?: 1 };
 
 /** These are also shown for orphans. */
@@ -100,9 +136,17 @@ const connectionHealthy = new Gauge({
   registers,
 });
 
+type Shown = Pick<PublisherReport, 'flows' | 'members' | 'orphans' | 'connections'>;
+
+const NOTHING_KNOWN: Shown = { flows: [], members: [], orphans: [], connections: [] };
+
 /** Each pod shows the gauges of the flows it reads, so that sums over pods count a flow once. */
-export function showReport(report: PublisherReport, member: string): void {
+export function showReport(report: Shown = NOTHING_KNOWN, { name: member, plan }: { name: string; plan: Plan }): void {
+  registry.setDefaultLabels({ publisher: plan.publisher.metadata.name });
   const held = report.flows.filter((flow) => flow.holder === member);
+  flowReady.reset();
+  for (const flow of held)
+    flowReady.set({ flow: flow.name, reason: flow.problem?.reason ?? flow.phase }, Number(isReady(flow)));
   for (const { gauge, read } of flowGauges) {
     gauge.reset();
     for (const flow of held) {

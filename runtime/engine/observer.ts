@@ -1,5 +1,6 @@
 import type { Problem } from '../model/errors.js';
 import { type Observation, updateFlow } from '../store/flows.js';
+import { Fenced } from '../store/store.js';
 import type { Flow } from './flow.js';
 
 /** A reader that has waited this long for room in the outbox counts as not reading. */
@@ -60,7 +61,8 @@ export class Observer {
       }, this.lease);
       flow.storeProblem = undefined;
     } catch (error) {
-      flow.storeProblem = flow.problemOf(error);
+      // After a lost lease, the status is the next holder's to tell.
+      flow.storeProblem = error instanceof Fenced ? undefined : flow.problemOf(error);
     }
   }
 }

@@ -7,6 +7,7 @@ import type { SourceTable } from '../model/source.js';
 import { transformsOf } from '../model/transforms.js';
 import { abortable } from '../model/waiting.js';
 import { recall, remember } from '../store/flows.js';
+import { formerStores } from '../store/moves.js';
 import { claimKey } from '../store/notes.js';
 import { claimObjects, type OriginRow, writersOf } from '../store/origins.js';
 import { readRemains } from '../store/remains.js';
@@ -95,6 +96,7 @@ export async function writerOf(flow: Flow, row: TableRow | undefined): Promise<W
   return {
     flow: flow.context.flowId,
     store: flow.pod.store.id,
+    formerStores: await formerStores.get(flow.db, flow.name),
     server: table && serverOf(flow, table),
     instance: table?.instance && digest(table.instance).slice(0, 10),
     movedFrom: flow.manifest.spec.movedFrom,

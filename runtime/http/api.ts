@@ -1,5 +1,5 @@
-import { createHash, timingSafeEqual } from 'node:crypto';
 import { Readable } from 'node:stream';
+import { finished } from 'node:stream/promises';
 import type { FastifyError, FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import type { PublicationFlow, SecretRef } from '../../crds/index.js';
@@ -18,6 +18,7 @@ import { addRequest, openRequests } from '../store/flows.js';
 import { record } from '../store/recording.js';
 import { consumeRequest, replyOf, replyStatus, takeServing } from './consuming.js';
 import { documentQuery, eventsQuery, MAX_KEY_LENGTH, openApi } from './openapi.js';
+import { presents } from './tokens.js';
 
 type Spec = PublicationFlow['spec'];
 type TokensOf = (spec: Spec) => (SecretRef | undefined)[];
@@ -65,7 +66,9 @@ export async function api(server: FastifyInstance, { publisher }: { publisher: P
   server.addContentTypeParser('*', { parseAs: 'buffer', bodyLimit: MAX_BODY_BYTES }, (_, body, done) =>
     done(null, body),
   );
-  server.setErrorHandler((error: FastifyError, _, reply) => {
+  server.setErrorHandler(async (error: FastifyError, request, reply) => {
+    // A caller that asked for the connection to be closed gets the answer only once it has sent all.
+    if (!reply.raw.shouldKeepAlive) await finished(request.raw.resume()).catch(() => undefined);
     const refusal = refusalOf(publisher.member?.pod.store.classify(error) ?? error);
     // A publisher that stops closes its threads and its store under the requests that are still at work.
     const interrupted = refusal.statusCode === 500 && !publisher.member;
@@ -122,12 +125,6 @@ export async function api(server: FastifyInstance, { publisher }: { publisher: P
     const flow = authorize(request, row?.flow, ANY);
     return { responseCode: 'SUCCESS', ...onTheWire(await describe(db, row!), flow.spec) };
   });
-}
-
-function presents(request: FastifyRequest, token: string): boolean {
-  const sha256 = (text: string): Buffer => createHash('sha256').update(text).digest();
-  const given = /^Bearer +(.+)$/i.exec(request.headers.authorization ?? '')?.[1];
-  return given !== undefined && timingSafeEqual(sha256(given), sha256(token));
 }
 
 /** Asks for a run. A batch publication's event is opened now, so that the caller can follow it. */

@@ -32,7 +32,8 @@ const differ = (a?: string, b?: string): boolean => a !== undefined && b !== und
 export function admit(claim: { writers?: Writers } | undefined, writer: Writer | undefined, what: string): Admission {
   if (!writer) return { writers: claim?.writers };
   const { flow, store, shape } = writer;
-  const found = claim?.writers ?? { founder: claim ? undefined : idOf(writer), known: [], replaced: [], revision: 0 };
+  const unclaimed: Writers = { founder: claim ? undefined : idOf(writer), known: [], replaced: [], revision: 0 };
+  const found = claim?.writers ? afterMove(claim.writers, writer) : unclaimed;
   const own = found.known.find((known) => idOf(known) === idOf(writer));
   const server = writer.server ?? found.server;
   const isNamesake = assertSameServer(found, writer, what);
@@ -59,6 +60,20 @@ export function admit(claim: { writers?: Writers } | undefined, writer: Writer |
     inherited: found.founder !== idOf(writer),
     predecessor: others.findLast((known) => known.store !== store)?.store,
     revision,
+  };
+}
+
+/** The claim as it would be if a flow that has moved, and those that share its object, had always had its new store. */
+function afterMove(writers: Writers, { flow, store, formerStores = [] }: Writer): Writers {
+  const former = writers.known.findLast((known) => known.flow === flow)?.store;
+  if (former === undefined || former === store || !formerStores.includes(former)) return writers;
+  const moved = new Set(writers.known.filter((known) => known.store === former).map((known) => known.flow));
+  return {
+    ...writers,
+    founder: writers.founder?.replace(`${former}/`, `${store}/`),
+    known: writers.known
+      .filter((known) => known.store !== store || !moved.has(known.flow))
+      .map((known) => (known.store === former ? { ...known, store } : known)),
   };
 }
 

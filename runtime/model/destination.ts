@@ -59,6 +59,8 @@ export interface Writer {
   /** As `namespace/name`. */
   flow: string;
   store: string;
+  /** The stores of the publishers that the flow has moved from. */
+  formerStores?: string[];
   /** Where its rows come from. Unset if it no longer has the table. */
   server?: string;
   /** Tells apart two servers of that name, where the source can. */

@@ -1,5 +1,6 @@
 import { lstatSync, readFileSync, realpathSync } from 'node:fs';
 import { basename, dirname, join, resolve, sep } from 'node:path';
+import { GROUP, type SecretRef } from '../../crds/index.js';
 import { kindOf } from './connector.js';
 import type { Resolver } from './context.js';
 import { Stalled } from './errors.js';
@@ -29,8 +30,11 @@ export function resolverOf(plan: Plan, allowedPaths?: string[]): Resolver {
 
     secret({ name, key }) {
       const values = Object.hasOwn(plan.secrets, name) ? plan.secrets[name] : undefined;
-      if (!values)
-        throw new Stalled('SecretNotFound', `There is no Secret ${name} in namespace ${namespace}. Create it.`);
+      if (!values) {
+        const missing = `There is no Secret ${name} in namespace ${namespace}. Create it.`;
+        const isRendered = plan.publisher.metadata.annotations?.[`${GROUP}/plan`];
+        throw new Stalled('SecretNotFound', isRendered ? unseenSecret(namespace, { name, key }) : missing);
+      }
       if (!Object.hasOwn(values, key)) throw new Stalled('SecretNotFound', `Secret ${name} has no key ${key}. Add it.`);
       // `echo` and editors end a value with a line break, which no URL, key or token wants.
       const value = values[key]!.trim();
@@ -59,6 +63,12 @@ export function resolverOf(plan: Plan, allowedPaths?: string[]): Resolver {
 
     host: (name) => name,
   };
+}
+
+/** The operator reads only labelled Secrets, and passes on only the keys that it finds. */
+function unseenSecret(namespace: string, { name, key }: SecretRef): string {
+  const command = `kubectl -n ${namespace} label secret ${name} ${GROUP}/use=true`;
+  return `Secret ${name} is not labelled for Sluice, does not exist or has no key ${key}. To label it, run: ${command}`;
 }
 
 /** Where a path that need not exist yet leads. Undefined if that cannot be told, as behind a dangling link. */

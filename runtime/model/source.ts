@@ -250,6 +250,11 @@ export interface Reader {
   catchUp(thorough?: boolean): Promise<void>;
   /** A continuous flow calls `catchUp` this often. Unset for a reader that stages changes as they come. */
   pollIntervalMs?: number;
+  /**
+   * For such a reader: as `catchUp`, but it only watches. It changes nothing in the source and may overlap any other
+   * call. The flow's lag is measured with it.
+   */
+  follow?(): Promise<void>;
   /** Resolves once every transaction handed to the feed so far is visible to new queries. */
   awaitVisible?(): Promise<void>;
   close(): Promise<void>;

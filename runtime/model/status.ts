@@ -36,10 +36,14 @@ export interface FlowReport {
   warnings: string[];
   /** A deleted flow has removed what it created in its source. */
   sourceCleaned?: boolean;
+  /** The id of the move to another publisher for which this pod and its store have done their part. */
+  readyForMove?: string;
   /** The pod that reads this flow. */
   holder?: string;
-  /** The age of the oldest change not yet delivered. */
-  lagSeconds: number;
+  /** The age of the newest moment up to which the destination is known to be complete. */
+  lagSeconds?: number;
+  /** The part of the lag that schedule, polling and `maxDelay` do not explain. */
+  overdueSeconds?: number;
   maxDelaySeconds: number;
   outbox: { bytes: number; limitBytes: number; full: boolean; pendingMessages: number; errorMessages: number };
   /** What waits in a source database, as WAL or in a change table, and the `maxBacklog` in force. */
@@ -58,6 +62,24 @@ export interface FlowReport {
   /** The annotation tokens already carried out. */
   handled: Partial<Record<Action, string>>;
   tables: TableReport[];
+}
+
+export function isReady({ phase, problem }: { phase: string; problem?: Problem }): boolean {
+  return !problem && ['Running', 'Idle', 'Suspended'].includes(phase);
+}
+
+type Dated = Pick<TableReport, 'lastPublishedAt' | 'provenAt'>;
+
+export function lastDelivery(tables: Dated[]): string | undefined {
+  return tables
+    .flatMap(({ lastPublishedAt }) => lastPublishedAt ?? [])
+    .sort()
+    .at(-1);
+}
+
+/** Since when every table has been proven equal. */
+export function lastProof(tables: Dated[]): string | undefined {
+  return tables.map(({ provenAt = '' }) => provenAt).sort()[0] || undefined;
 }
 
 export interface OrphanReport extends Pick<FlowReport, 'backlogBytes' | 'backlogLimitBytes'> {

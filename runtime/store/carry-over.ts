@@ -6,7 +6,7 @@ import type { Db, Tables } from './rows.js';
 type Carried = Exclude<keyof Tables, 'store' | 'members'>;
 
 /** Rows to a statement: few where they hold payloads. */
-const PAGE_ROWS: Record<Carried, number> = {
+export const PAGE_ROWS: Record<Carried, number> = {
   flows: 500,
   orphans: 500,
   tables: 500,

@@ -212,6 +212,35 @@ export async function resetErrors(tx: Db, flow: string): Promise<number> {
   return Number(numUpdatedRows);
 }
 
+/** The messages of a flow that have failed in the same way, and the most attempts that one of them has had. */
+export type FailedDelivery = Pick<MessageRow, 'flow' | 'state' | 'problem' | 'attempts'>;
+
+/** Includes those that are being tried again. */
+export function failedDeliveries(db: Db): Promise<FailedDelivery[]> {
+  return db
+    .selectFrom('messages')
+    .select(({ fn }) => ['flow', 'state', 'problem', fn.max<number>('attempts').as('attempts')])
+    .where('state', 'in', ['Pending', 'Error'])
+    .where('kind', '!=', 'failed')
+    .where('problem', 'is not', null)
+    .groupBy(['flow', 'state', 'problem'])
+    .execute();
+}
+
+/** Unlike a reset it keeps their attempts, so that they are back in Error at once if they still fail. */
+export async function retryNow(tx: Db, failed: FailedDelivery[]): Promise<void> {
+  for (const { flow, problem } of failed) {
+    await tx
+      .updateTable('messages')
+      .set({ state: 'Pending', notBefore: 0 })
+      .where('state', '=', 'Error')
+      .where('flow', '=', flow)
+      .where('kind', '!=', 'failed')
+      .where('problem', '=', problem)
+      .execute();
+  }
+}
+
 /** A reset for a flow that has no reader. Rows that failed a transform need one, so they stay in Error. */
 export async function retryDeliveries(tx: Db, flow: string): Promise<void> {
   await resetErrors(tx, flow);

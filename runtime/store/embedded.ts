@@ -43,6 +43,20 @@ export function hasEmbeddedStore(directory: string): boolean {
   return existsSync(join(directory, STORE_FILE));
 }
 
+/** The format of the embedded store, or 0 if there is none yet. It changes nothing. */
+export function probeEmbedded(directory: string): number {
+  if (!hasEmbeddedStore(directory)) return 0;
+  const database = openFile(directory, STORE_FILE, 30_000);
+  try {
+    const isMade = database.prepare(`select 1 from sqlite_master where name = 'store'`).get();
+    return isMade ? (database.prepare('select version from store').pluck().get() as number) : 0;
+  } catch (error) {
+    throw classify(error);
+  } finally {
+    database.close();
+  }
+}
+
 export async function openEmbedded(directory: string): Promise<Backend> {
   const database = openFile(directory, STORE_FILE, 30_000);
   const config = { database: keepingStatements(database) };

@@ -116,6 +116,8 @@ const MIGRATIONS: ((uncompressed: Uncompressed) => string)[] = [
       primary key (flow, object, key))`,
 ];
 
+export const STORE_FORMAT = MIGRATIONS.length;
+
 /** Runs inside a transaction that excludes every other. */
 export async function migrate(tx: Db, uncompressed: Uncompressed = () => ''): Promise<void> {
   await sql`create table if not exists store (id text not null, version integer not null, moved integer not null default 0)`.execute(

@@ -1,3 +1,5 @@
+import { sql } from 'kysely';
+import { slices } from '../model/lists.js';
 import type { Db } from './rows.js';
 
 // Notes lie in the ledger under no flow's name, so they outlast a flow that starts afresh.
@@ -24,13 +26,22 @@ export class Notes<T> {
     return row && (JSON.parse(row.value) as T);
   }
 
-  async set(tx: Db, name: string, note: T): Promise<void> {
-    const value = JSON.stringify(note);
-    await tx
-      .insertInto('ledger')
-      .values({ flow: NO_FLOW, key: this.prefix + name, value })
-      .onConflict((conflict) => conflict.columns(['flow', 'key']).doUpdateSet({ value }))
-      .execute();
+  set(tx: Db, name: string, note: T): Promise<void> {
+    return this.setAll(tx, new Map([[name, note]]));
+  }
+
+  async setAll(tx: Db, notes: Map<string, T>): Promise<void> {
+    // Sorted, so that two pods cannot deadlock.
+    const rows = [...notes.keys()]
+      .sort()
+      .map((name) => ({ flow: NO_FLOW, key: this.prefix + name, value: JSON.stringify(notes.get(name)) }));
+    for (const some of slices(rows)) {
+      await tx
+        .insertInto('ledger')
+        .values(some)
+        .onConflict((conflict) => conflict.columns(['flow', 'key']).doUpdateSet({ value: sql`excluded.value` }))
+        .execute();
+    }
   }
 
   async delete(tx: Db, name: string): Promise<void> {

@@ -1,9 +1,16 @@
 import { Stalled } from '../model/errors.js';
 import type { Plan } from '../model/plan.js';
 import { carryOver } from './carry-over.js';
-import { hasEmbeddedStore, openEmbedded } from './embedded.js';
-import { openShared } from './shared.js';
+import { hasEmbeddedStore, openEmbedded, probeEmbedded } from './embedded.js';
+import { STORE_FORMAT } from './migrations.js';
+import { openShared, probeShared } from './shared.js';
 import { Store } from './store.js';
+
+/** Whether `openStore` would neither create nor migrate a store. Throws if a shared one cannot be used. */
+export async function isStoreCurrent(plan: Plan, directory: string | undefined): Promise<boolean> {
+  if (plan.publisher.spec.state.postgres) return (await probeShared(plan)) >= STORE_FORMAT;
+  return directory !== undefined && probeEmbedded(directory) >= STORE_FORMAT;
+}
 
 export async function openStore(plan: Plan, directory: string): Promise<Store> {
   const backend = plan.publisher.spec.state.postgres ? await openShared(plan) : await openEmbedded(directory);

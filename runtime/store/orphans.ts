@@ -4,6 +4,7 @@ import { type Plan, traitsOf } from '../model/plan.js';
 import type { Json } from '../model/schema.js';
 import type { OrphanReport } from '../model/status.js';
 import { forgetFlow } from './flows.js';
+import { transitNotes } from './moves.js';
 import { releaseObjects } from './origins.js';
 import { type Db, type FlowRow, type OrphanRow, parsed } from './rows.js';
 
@@ -87,9 +88,10 @@ export async function reclaimOrphan(tx: Db, { name, checkpoint }: FlowRow): Prom
   await tx.deleteFrom('orphans').where('flow', '=', name).where('checkpoint', '=', checkpoint).execute();
 }
 
-/** The footprints of flows outside the plan. Flows that a pod holds are skipped, since its plan may be newer. */
+/** The footprints of flows outside the plan. Flows that a pod holds are skipped, since its plan may be newer. So
+ * are those in transit, which another publisher reads. */
 async function leftByRemovedFlows(db: Db, plan: Plan): Promise<Orphan[]> {
-  const planned = plan.flows.map(({ metadata }) => metadata.name);
+  const planned = [...plan.flows.map(({ metadata }) => metadata.name), ...(await transitNotes.all(db)).keys()];
   const rows = await db
     .selectFrom('flows')
     .selectAll()

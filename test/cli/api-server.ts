@@ -55,7 +55,8 @@ export async function startApiServer(others: object[], flows: any[], allowedPath
   server.addHook('onRequest', async ({ url }, reply) => {
     if (url.includes('/pods/') && !access.pods) await reply.code(403).send();
   });
-  server.get(FLOWS, async () => ({ metadata: {}, items: await Promise.all(flows.map(withStatus)) }));
+  for (const path of [FLOWS, FLOWS.replace('/namespaces/sales', '')])
+    server.get(path, async () => ({ metadata: {}, items: await Promise.all(flows.map(withStatus)) }));
   server.get(`${FLOWS}/:name`, ({ params }) => withStatus(named(params)));
   server.patch(`${FLOWS}/:name`, ({ params, body }: any) => {
     const flow = named(params);

@@ -30,7 +30,15 @@ test('on a cluster, what needs the store runs in a pod, with its output and exit
     .toMatchObject([{ outbox: { errorMessages: 1 } }, { tables: [{ phase: 'Live' }] }]);
 
   expect(await cluster.sluice('status')).toMatchObject(says(0, /customer +Live +- +1 /));
-  expect(await cluster.sluice('check')).toMatchObject(says(0, /ok +flow invoices/));
+  expect(await cluster.sluice('-A', 'status')).toMatchObject(
+    says(
+      0,
+      /^NAMESPACE +FLOW +STATE +REASON +LAG +BACKLOG +ERRORS +LAST DELIVERY +LAST PROOF\nsales +invoices +Failing .*\nsales +customers +Ready /,
+    ),
+  );
+  expect(await cluster.sluice('check', 'invoices')).toMatchObject(
+    says(0, /ok +flow invoices\n +warning: .* in Error.*\n\n/),
+  );
   const [{ id }] = JSON.parse((await cluster.sluice('errors', 'invoices', '-o', 'json')).stdout);
   expect(await cluster.sluice('errors', 'invoices', '--payload', id)).toMatchObject(says(0, /^{"id":2,/));
   expect(await cluster.sluice('reload', 'invoices', '--table', 'x')).toMatchObject(says(2, /no table x/, 'stderr'));

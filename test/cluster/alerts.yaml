@@ -17,20 +17,40 @@ tests:
           - exp_labels: {namespace: erp, flow: b, severity: critical}
             exp_annotations: {summary: Flow erp/b is stalled until someone acts.}
 
-  - name: lag counts only beyond maxDelay
+  - name: a flow is not ready, whatever its reasons and good moments, unless its load gets on
     interval: 1m
     input_series:
-      - {series: 'sluice_flow_lag_seconds{namespace="erp", flow="a"}', values: 1300x30}
-      - {series: 'sluice_flow_max_delay_seconds{namespace="erp", flow="a"}', values: 600x30}
-      - {series: 'sluice_flow_lag_seconds{namespace="erp", flow="fine"}', values: 3500x30}
-      - {series: 'sluice_flow_max_delay_seconds{namespace="erp", flow="fine"}', values: 3600x30}
+      - {series: 'sluice_resource_ready{kind="PublicationFlow", resource_namespace="erp", name="a", reason="Timeout"}', values: 0x4 stale}
+      - {series: 'sluice_resource_ready{kind="PublicationFlow", resource_namespace="erp", name="a", reason="Running"}', values: _x5 1 stale}
+      - {series: 'sluice_resource_ready{kind="PublicationFlow", resource_namespace="erp", name="a", reason="Unreachable"}', values: _x6 0x24}
+      - {series: 'sluice_flow_ready{namespace="erp", flow="b", reason="Loading"}', values: 0x30}
+      - {series: 'sluice_load_rows{namespace="erp", flow="b"}', values: 500x30}
+      - {series: 'sluice_flow_ready{namespace="erp", flow="fine", reason="Loading"}', values: 0x30}
+      - {series: 'sluice_load_rows{namespace="erp", flow="fine"}', values: 0+500x30}
+    alert_rule_test:
+      - {alertname: SluiceFlowNotReady, eval_time: 9m}
+      - alertname: SluiceFlowNotReady
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {namespace: erp, flow: a, severity: warning}
+            exp_annotations: {summary: Flow erp/a is not ready., reason: Unreachable}
+          - exp_labels: {namespace: erp, flow: b, severity: warning}
+            exp_annotations: {summary: Flow erp/b is not ready., reason: Loading}
+
+  - name: lag counts only where nothing explains it
+    interval: 1m
+    input_series:
+      - {series: 'sluice_flow_overdue_seconds{namespace="erp", flow="a"}', values: 700x30}
+      - {series: 'sluice_flow_overdue_seconds{namespace="erp", flow="fine"}', values: 700x30}
+      - {series: 'sluice_flow_ready{namespace="erp", flow="fine", reason="Loading"}', values: 0x30}
+      - {series: 'sluice_load_rows{namespace="erp", flow="fine"}', values: 0+500x30}
     alert_rule_test:
       - {alertname: SluiceLagHigh, eval_time: 4m}
       - alertname: SluiceLagHigh
         eval_time: 6m
         exp_alerts:
           - exp_labels: {namespace: erp, flow: a, severity: warning}
-            exp_annotations: {summary: Flow erp/a is over 10 minutes later than its maxDelay allows.}
+            exp_annotations: {summary: Flow erp/a is over 10 minutes later than its schedule and maxDelay allow.}
 
   - name: messages stay in Error
     interval: 1m

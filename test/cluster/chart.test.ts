@@ -35,9 +35,11 @@ const CRD = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions/datapublish
 
 const uninstall = () => execute('helm', ['uninstall', 'sluice', '-n', SYSTEM, '--cascade=foreground', '--wait']);
 
-async function render(values: object) {
+async function render(values: object, ...flags: string[]) {
   const args = ['template', 'sluice', 'charts/sluice', '--kube-version=1.34.0', '--set=crds.install=false', '-f', '-'];
-  return parseAllDocuments(await execute('helm', args, JSON.stringify(values))).map((document) => document.toJS());
+  return parseAllDocuments(await execute('helm', [...args, ...flags], JSON.stringify(values))).map((document) =>
+    document.toJS(),
+  );
 }
 
 test('a misspelt value is refused', async () => {
@@ -52,13 +54,21 @@ test('the optional parts render, and a NetworkPolicy without peers admits no one
     dashboard: { enabled: true },
   });
   const ofKind = (kind: string) => objects.filter((object) => object?.kind === kind);
-  expect(ofKind('NetworkPolicy').map(({ spec }) => spec.ingress?.[0].from.length)).toEqual([undefined, 1]);
+  expect(ofKind('NetworkPolicy').map(({ spec }) => spec.ingress?.[0].from.length)).toEqual([undefined, 2]);
   expect(ofKind('PodMonitor')[0].spec.podMetricsEndpoints).toMatchObject([{ port: 'http' }]);
   expect(ofKind('PrometheusRule')[0].spec.groups[0].rules[0].annotations).toEqual({
     summary: expect.stringContaining('{{ $labels.flow }}'),
     runbook_url: 'https://docs.example/runbook#sluiceflowstalled',
   });
   expect(JSON.parse(ofKind('ConfigMap')[0].data['sluice.json']).title).toBe('Sluice');
+});
+
+test('on OpenShift no pod names a user or group, and the operator is told the same', async () => {
+  const objects = await render({ lake: { enabled: true } }, '--api-versions=security.openshift.io/v1');
+  const pods = objects.flatMap((object) => object?.spec?.template?.spec ?? []);
+  const restricted = { runAsNonRoot: true, seccompProfile: { type: 'RuntimeDefault' } };
+  expect(pods.map(({ securityContext }) => securityContext)).toEqual([restricted, restricted, restricted]);
+  expect(pods.flatMap(({ containers }) => containers[0].args)).toContain('--assigned-user');
 });
 
 test('the alerts fire and stay quiet as their cases say', async () => {

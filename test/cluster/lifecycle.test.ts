@@ -168,25 +168,6 @@ test('a broken flow and an unreachable destination touch no other flow and resta
   await Promise.all(['broken', 'cut-off'].map((name) => namespace.delete('PublicationFlow', name)));
 });
 
-test('differences that remain make a flow not Ready and raise the metric of their alert, until a repair', async () => {
-  const { namespace, postgres, door } = world;
-  const copy = await postgres.createDatabase();
-  await namespace.apply(urlSecret('copy', door.route(copy.url)), postgresConnection('copy'));
-  await addFlow('audited', { destination: { database: { connectionRef: { name: 'copy' } } } });
-  const metrics = async () => (await fetch(urlOf((await namespace.pods())[0], '/metrics'))).text();
-
-  await copy.query(`UPDATE audited SET note = 'changed by someone else' WHERE id <= 3`);
-  await namespace.annotate('PublicationFlow', 'audited', 'verify', 'first');
-  await expectStalled('audited', 'Differences');
-  expect((await statusOf('audited')).tables).toMatchObject([{ differences: 3 }]);
-  expect(await metrics()).toContain('sluice_verify_remaining_differences{flow="audited"} 3\n');
-
-  await namespace.annotate('PublicationFlow', 'audited', 'verify', 'second:repair');
-  await expectReady(namespace, 'PublicationFlow', 'audited');
-  expect((await statusOf('audited')).tables).toMatchObject([{ provenAt: expect.any(String) }]);
-  expect(await metrics()).toContain('sluice_verify_remaining_differences{flow="audited"} 0\n');
-});
-
 test('deletionPolicy Retain keeps the slot and names it, until a new flow of that name takes it up', async () => {
   const database = await addFlow('kept', { deletionPolicy: 'Retain' });
   await world.namespace.delete('PublicationFlow', 'kept');

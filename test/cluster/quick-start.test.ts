@@ -1,15 +1,15 @@
-import { spawn } from 'node:child_process';
-import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
+import { blocksOf } from '../support/documents.js';
 import { lakeAt } from '../support/lake.js';
 import type { TestDatabase } from '../support/postgres.js';
-import { freePort } from '../support/programs.js';
-import { scratchDirectory, sluice } from '../support/sluice.js';
-import { helmUpgrade, KUBECONFIG, kubectl, leader, sumOf, SYSTEM } from './support/cluster.js';
+import { MAIN, scratchDirectory, sluice } from '../support/sluice.js';
+import { execute, IMAGE, KUBECONFIG, kubectl, sumOf } from './support/cluster.js';
 import { leftoversOf } from './support/leftovers.js';
+import { filledIn, PANELS, startPrometheus } from './support/prometheus.js';
 import { expectEqual, expectReady, lakeFlow, slotsOf, tableSql, useWorld } from './support/world.js';
 
 // The steps of docs/quick-start.md, then the command line and Prometheus on what they leave running.
@@ -24,23 +24,36 @@ async function cli(...args: string[]) {
   return outcome.stdout;
 }
 
-test('helm install and kubectl apply of the example bring rows into the lake, with all three kinds Ready', async () => {
-  const { namespace, postgres, door } = world;
-  erp = await postgres.createDatabase(tableSql('invoice'));
-  await helmUpgrade({
-    lake: { enabled: true },
-    networkPolicy: { enabled: true, publisherNamespaces: [SYSTEM] },
-    dashboard: { enabled: true },
-  });
-  await kubectl('-n', SYSTEM, 'rollout', 'status', 'deploy/sluice-lake');
-  const ionapi = await kubectl('-n', SYSTEM, 'exec', 'deploy/sluice-lake', '--', 'cat', '/data/lake.ionapi');
-  lake = lakeAt(JSON.parse(ionapi));
+const GUIDE = 'docs/quick-start.md';
 
-  await namespace.kubectl('create', 'secret', 'generic', 'lake', `--from-literal=ionapi=${ionapi}`);
-  await namespace.kubectl('create', 'secret', 'generic', 'erp', `--from-literal=url=${door.route(erp.url)}`);
-  await namespace.kubectl('label', 'secret', 'lake', 'erp', 'sluice.dev/use=true');
-  await namespace.kubectl('apply', '-k', 'examples/cluster');
-  await namespace.kubectl('wait', '--for=condition=Ready', '--timeout=180s', '-f', 'examples/cluster/sluice.yaml');
+/** Runs the guide's commands as a user would: in a shell, with the plugin installed and the namespace as the default. */
+function follow(script: string) {
+  const directory = scratchDirectory();
+  for (const folder of ['charts', 'examples']) symlinkSync(resolve(folder), join(directory, folder));
+  writeFileSync(join(directory, 'kubectl-sluice'), `#!/bin/sh\nexec node ${MAIN} "$@"`, { mode: 0o755 });
+  const config = parse(readFileSync(KUBECONFIG, 'utf8'));
+  for (const { context } of config.contexts) context.namespace = world.namespace.name;
+  writeFileSync(join(directory, 'kubeconfig'), stringify(config), { mode: 0o600 });
+  return execute('bash', ['-ec', `cd ${directory}; export PATH=$PWD:$PATH KUBECONFIG=$PWD/kubeconfig\n${script}`]);
+}
+
+test("the quick start's grants and commands bring rows into the lake, with all three kinds Ready", async () => {
+  const { namespace, postgres, door } = world;
+  await postgres.admin.query('CREATE DATABASE erp');
+  erp = postgres.database('erp');
+  await erp.query(`${tableSql('invoice')}; CREATE ROLE erp_owner; ALTER TABLE invoice OWNER TO erp_owner`);
+  await erp.query(blocksOf(GUIDE, 'sql').join(''));
+  const [, repository, tag] = /^(.+):([^:/]+)$/.exec(IMAGE)!;
+  // The image is built already, and the chart is installed.
+  const script = blocksOf(GUIDE, 'sh')
+    .slice(1, -1)
+    .join('')
+    .replace('helm install', 'helm upgrade --set networkPolicy.enabled=true --set dashboard.enabled=true')
+    .replace('REPOSITORY', repository)
+    .replace('0.1.0', tag)
+    .replace('db.example.com', door.route('127.0.0.1:5432'));
+  expect(await follow(script)).toMatch(/^erp +Ready +Running [^]*public\.invoice +100 /m);
+  lake = lakeAt(JSON.parse(atob((await namespace.get('Secret', 'lake')).data.ionapi)));
   await expectEqual(lake, erp, 'invoice');
 
   await erp.query(`UPDATE invoice SET note = 'paid' WHERE id = 1; DELETE FROM invoice WHERE id = 2`);
@@ -102,57 +115,20 @@ test('the command line lists what a deleted flow left', async () => {
 });
 
 test('Prometheus scrapes operator and pods, and every dashboard and alert query runs on series that exist', async () => {
-  const { namespace } = world;
-  const directory = scratchDirectory();
-  const static_configs = [await leader(), ...(await namespace.pods())].map(({ metadata, status }) => ({
-    targets: [`${status.podIP}:8080`],
-    labels: { namespace: metadata.namespace },
-  }));
-  const config = { global: { scrape_interval: '2s' }, scrape_configs: [{ job_name: 'sluice', static_configs }] };
-  writeFileSync(join(directory, 'prometheus.yaml'), stringify(config));
-  const address = `127.0.0.1:${await freePort()}`;
-  const flags = ['--config.file=prometheus.yaml', '--storage.tsdb.path=data', `--web.listen-address=${address}`];
-  const prometheus = spawn('prometheus', flags, { cwd: directory, stdio: 'ignore' });
-  onTestFinished(() => void prometheus.kill('SIGKILL'));
-  const ask = async (query: string) =>
-    (await fetch(`http://${address}/api/v1/query`, { method: 'POST', body: new URLSearchParams({ query }) })).json();
-  const series = async (query: string) => (await ask(query)).data.result;
+  const { series } = await startPrometheus(world.namespace);
   await expect.poll(() => series('up == 1')).toHaveLength(2);
-
-  // A failure must have happened for its counter to exist.
-  await kubectl('-n', SYSTEM, 'scale', 'deploy/sluice-lake', '--replicas=0');
-  await expect
-    .poll(() =>
-      lake.objects().then(
-        () => 'up',
-        () => 'down',
-      ),
-    )
-    .toBe('down');
-  await erp.query(`INSERT INTO invoice (note) VALUES ('while the lake is down')`);
-
-  const { panels } = JSON.parse(readFileSync('charts/sluice/files/dashboard.json', 'utf8'));
   const { groups } = parse(readFileSync('charts/sluice/files/alerts.yaml', 'utf8'));
-  const queries: string[] = [...panels.flatMap(({ targets = [] }) => targets), ...groups[0].rules].map(({ expr }) =>
-    expr.replaceAll(/\$(namespace|flow)/g, '.*').replaceAll('$__rate_interval', '1m'),
+  const queries = [...PANELS.flatMap(({ targets = [] }) => targets), ...groups[0].rules].map(({ expr }) =>
+    filledIn(expr),
   );
-  for (const selector of new Set(queries.flatMap((query) => query.match(/sluice_\w+(\{[^}]*\})?/g)!))) {
+  const selectors = queries.flatMap((query) =>
+    query.replaceAll('"Loading"', '"Running"').match(/sluice_\w+(\{[^}]*\})?/g)!,
+  );
+  // That counter exists only after a failure, so on-call.test.ts looks for it.
+  for (const selector of new Set(selectors.filter((each) => !each.includes('delivery_failures')))) {
     await expect.poll(() => series(selector), { message: selector }).not.toEqual([]);
   }
-  for (const query of queries) expect(await ask(query), query).toMatchObject({ status: 'success' });
-
-  await kubectl('-n', SYSTEM, 'scale', 'deploy/sluice-lake', '--replicas=1');
-  await expect
-    .poll(() =>
-      lake.objects().then(
-        () => 'up',
-        () => 'down',
-      ),
-    )
-    .toBe('up');
-  await cli('reset', 'erp');
-  await expectEqual(lake, erp, 'invoice');
-  expect(await namespace.incarnations()).toEqual([expect.stringMatching(/\/0$/)]);
+  for (const query of queries) await series(query);
 });
 
 test('the command that the Event gives removes the orphan, and then status and metric name it no more', async () => {
@@ -162,4 +138,15 @@ test('the command that the Event gives removes the orphan, and then status and m
   expect(await slotsOf(erp)).toHaveLength(1);
   await expect.poll(async () => (await namespace.get('DataPublisher', 'main')).status.orphans).toBeUndefined();
   await expect.poll(() => leftoversOf(namespace)).toEqual({});
+});
+
+test("the quick start's clean-up leaves no slot and no volume", async () => {
+  // chart.test.ts uninstalls.
+  await follow(
+    blocksOf(GUIDE, 'sh')
+      .at(-1)!
+      .replace(/^helm .*/m, ''),
+  );
+  expect(await slotsOf(erp)).toEqual([]);
+  expect(await world.namespace.list('PersistentVolumeClaim')).toEqual([]);
 });

@@ -118,8 +118,7 @@ test('a flow that is removed while its backlog is being given up is still bounde
 
 test('the default maxBacklog of small tables is 10Gi', async () => {
   const erp = new Erp(invoiceTable(), { flow: { suspend: true } });
-  await erp.runOnce();
-  expect((await json(erp, 'status')).flows).toMatchObject([{ backlogBytes: 0, backlogLimitBytes: 10 * 2 ** 30 }]);
+  await (await serving(erp)).until({ backlogBytes: 0, backlogLimitBytes: 10 * 2 ** 30 });
 });
 
 test('a renamed flow keeps its slot in status and metrics, until that passes its maxBacklog', async () => {

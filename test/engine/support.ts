@@ -71,11 +71,12 @@ export async function serving(project: Project) {
   const report = async () => (await (await fetch(`${url}/status`)).json()) as PublisherReport;
   const flow = async (name = 'erp') => (await report()).flows?.find((each) => each.name === name);
   const until = (state: object, name = 'erp') => expect.poll(() => flow(name)).toMatchObject(state);
+  const metrics = async () => (await fetch(`${url}/metrics`)).text();
   const metric = async (series: string) => {
-    const lines = (await (await fetch(`${url}/metrics`)).text()).split('\n');
+    const lines = (await metrics()).replaceAll(',publisher="main"', '').split('\n');
     return Number(lines.find((line) => line.startsWith(`${series} `))?.slice(series.length) ?? 0);
   };
-  return { ...process, url, report, flow, until, metric };
+  return { ...process, url, report, flow, until, metric, metrics };
 }
 
 export const json = async (project: Project, ...args: string[]) =>

@@ -1,5 +1,5 @@
 import { execFile } from 'node:child_process';
-import { readdirSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { promisify } from 'node:util';
@@ -23,6 +23,14 @@ async function expectWorking(bin: string, installed: string) {
   );
   expect(files).toContain('crds/schemas/all.json');
   expect(files.filter((file) => /^(dist\/)?(test|bench)\b|\.test\./.test(file))).toEqual([]);
+
+  // Later releases of the AWS SDK leave Node.js 20 behind, so an installation must have the ones that were tested.
+  const { packages } = JSON.parse(readFileSync('package-lock.json', 'utf8'));
+  for (const path of Object.keys(packages).filter((each) => /@(aws|smithy)/.test(each))) {
+    expect(JSON.parse(readFileSync(join(installed, path, 'package.json'), 'utf8')).version).toBe(
+      packages[path].version,
+    );
+  }
 
   const { directory } = shop();
   const sluice = (...args: string[]) => run(directory, join(bin, 'sluice'), ...args);

@@ -4,7 +4,7 @@ import { describe, expect, test } from 'vitest';
 import { dataPublisher } from '../../crds/index.js';
 import { renderPlan } from '../../operator/children/plan.js';
 import { CARRIED_OVER, storageOf } from '../../operator/children/storage.js';
-import { statefulSet } from '../../operator/children/workload.js';
+import { outdatedAndUnready, statefulSet } from '../../operator/children/workload.js';
 import { childName, FINALIZER } from '../../operator/kube/names.js';
 import { publisherFields } from '../../operator/status/publisher.js';
 import { loadPlan } from '../../runtime/plan/plan.js';
@@ -42,6 +42,26 @@ describe('pods', () => {
     const volumeMounts = Object.entries(paths).map(([name, mountPath]) => ({ name, mountPath }));
     const { args } = templateOf({ pod: { volumes, volumeMounts } }).spec.containers[0];
     expect(args.slice(args.indexOf('--confine'))).toEqual(['--confine', '--allow-path', '/data']);
+  });
+
+  test('name no user or group where the cluster assigns them', () => {
+    const { spec } = statefulSet(parsed(), { image: 'sluice', replicas: 1, mountsClaim: true, assignedUser: true });
+    expect(JSON.stringify(spec)).not.toMatch(/"(runAsUser|runAsGroup|fsGroup)"/);
+    expect(templateOf().spec.securityContext).toMatchObject({ runAsUser: 1000, fsGroup: 1000 });
+  });
+
+  test('are replaced by the operator only if they are outdated and not ready', () => {
+    const pod = (revision: string, status: string): any => ({
+      metadata: { labels: { 'controller-revision-hash': revision } },
+      status: { conditions: [{ type: 'Ready', status }] },
+    });
+    const pods = [pod('old', 'False'), pod('old', 'True'), pod('new', 'False')];
+    const workload = (generation: number): any => ({
+      metadata: { generation },
+      status: { observedGeneration: 2, updateRevision: 'new' },
+    });
+    expect(outdatedAndUnready(workload(2), pods)).toEqual([pods[0]]);
+    expect(outdatedAndUnready(workload(3), pods)).toEqual([]);
   });
 
   test('get valid and distinct names, whatever their publisher is called', () => {

@@ -4,6 +4,7 @@ import { parse } from 'yaml';
 import { flowStatus } from '../../crds/status.js';
 import { conditionsOf } from '../../operator/status/conditions.js';
 import { assessChecks } from '../../operator/status/connection.js';
+import { publisherVerdict } from '../../operator/status/publisher.js';
 import { flowFields, flowVerdict, reportOn, roundLag } from '../../operator/status/flow.js';
 
 const stored = (conditions?: object[]): any => ({ metadata: { uid: 'one', generation: 2 }, status: { conditions } });
@@ -62,7 +63,7 @@ test('the status of 2,000 tables stays small, counts them all and shows the trou
 test('a batch that waits ten minutes changes the lag in status only a few times', () => {
   expect([...new Set(Array.from({ length: 600 }, (_, seconds) => roundLag(seconds)))]).toEqual([
     '0s',
-    '10s',
+    '30s',
     '1m',
     '5m',
   ]);
@@ -78,6 +79,31 @@ test('a service is healthy only if every pod finds it so, and a check is handled
   expect(findings!.map(({ type, status }) => `${type}=${status}`)).toEqual(['BatchIngestion=True', 'Catalog=False']);
   expect(fields).toBeUndefined();
   expect(assessChecks([check('new'), check('new')], 'new').fields).toEqual({ handled: { check: 'new' } });
+});
+
+test('a pod that the kernel killed for memory says so, also once it runs again', () => {
+  const lastState = { terminated: { reason: 'OOMKilled', finishedAt: '2026-01-02T03:04:05Z' } };
+  const verdictWith = (ready: string, state: object) => {
+    const containerStatuses = [{ name: 'proxy' }, { name: 'publisher', state, lastState }];
+    const pod = {
+      metadata: { name: 'p' },
+      status: { conditions: [{ type: 'Ready', status: ready }], containerStatuses },
+    };
+    const workload = {
+      metadata: {},
+      spec: { replicas: 1 },
+      status: { replicas: 1, readyReplicas: 1, updatedReplicas: 1 },
+    };
+    const observed = { storage: { replicas: 1 }, workload, pods: [pod], answers: [{ report: {} }] };
+    return publisherVerdict({ spec: {} } as any, observed as any);
+  };
+  const message = expect.stringMatching(/Pod p ran out of memory at 2026.*limits\.memory/);
+  expect(verdictWith('False', { waiting: { reason: 'CrashLoopBackOff' } })).toEqual({
+    state: 'Failing',
+    reason: 'OutOfMemory',
+    message,
+  });
+  expect(verdictWith('True', {})).toEqual({ state: 'Ready', reason: 'Running', message });
 });
 
 test('every alert has a runbook entry and a promtool case', () => {

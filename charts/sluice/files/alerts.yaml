@@ -14,12 +14,34 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Flow {{ $labels.namespace }}/{{ $labels.flow }} is stalled until someone acts.
+      # It looks back, so that a flow that keeps failing cannot hide behind its good moments. A load may take hours.
+      - alert: SluiceFlowNotReady
+        expr: |-
+          min by (namespace, flow) (
+            min_over_time(sluice_flow_ready[2m])
+            or label_replace(label_replace(
+              min_over_time(sluice_resource_ready{kind="PublicationFlow"}[2m]),
+              "namespace", "$1", "resource_namespace", "(.*)"), "flow", "$1", "name", "(.*)")
+          ) == 0
+          unless on (namespace, flow) (
+            sluice_flow_ready{reason="Loading"} and on (namespace, flow) changes(sluice_load_rows[10m]) > 0
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Flow {{ $labels.namespace }}/{{ $labels.flow }} is not ready.
+          reason: >-
+            {{ with printf "sluice_resource_ready{kind='PublicationFlow',resource_namespace='%[1]s',name='%[2]s'} or on () sluice_flow_ready{namespace='%[1]s',flow='%[2]s'}" $labels.namespace $labels.flow | query }}{{ . | first | label "reason" }}{{ end }}
       - alert: SluiceLagHigh
-        expr: max by (namespace, flow) (sluice_flow_lag_seconds - sluice_flow_max_delay_seconds) > 600
+        expr: |-
+          max by (namespace, flow) (sluice_flow_overdue_seconds) > 600
+          unless on (namespace, flow) (
+            sluice_flow_ready{reason="Loading"} and on (namespace, flow) changes(sluice_load_rows[10m]) > 0
+          )
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Flow {{ $labels.namespace }}/{{ $labels.flow }} is over 10 minutes later than its maxDelay allows.
+          summary: Flow {{ $labels.namespace }}/{{ $labels.flow }} is over 10 minutes later than its schedule and maxDelay allow.
       - alert: SluiceMessagesInError
         expr: max by (namespace, flow) (sluice_error_messages) > 0
         for: 5m

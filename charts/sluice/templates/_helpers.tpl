@@ -22,13 +22,21 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
+{{/* Not empty on OpenShift, whose restricted-v2 assigns the user and groups, and refuses a pod that names others. */}}
+{{- define "sluice.openShift" -}}
+{{- $choice := dig "openShift" "auto" .Values.AsMap | toString }}
+{{- if or (eq $choice "true") (and (eq $choice "auto") (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}true{{ end }}
+{{- end }}
+
 {{/* The restricted Pod Security Standard. */}}
 {{- define "sluice.podSecurity" -}}
 securityContext:
   runAsNonRoot: true
+  {{- if not (include "sluice.openShift" .) }}
   runAsUser: 1000
   runAsGroup: 1000
   fsGroup: 1000
+  {{- end }}
   seccompProfile: {type: RuntimeDefault}
 {{- with .Values.imagePullSecrets }}
 imagePullSecrets: {{ toJson . }}

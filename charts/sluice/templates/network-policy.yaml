@@ -40,6 +40,9 @@ spec:
             matchLabels:
               app.kubernetes.io/component: operator
               {{- include "sluice.selector" $ | nindent 14 }}
+        {{- /* A flow that moves is copied from one publisher to another. */}}
+        - podSelector:
+            matchLabels: {app.kubernetes.io/name: sluice, app.kubernetes.io/component: publisher}
         {{- range concat $.Values.networkPolicy.metricsFrom $.Values.networkPolicy.restFrom }}
         - {{ toJson . }}
         {{- end }}

@@ -38,6 +38,9 @@ spec:
             - --listen=0.0.0.0:8080
             - --image={{ include "sluice.image" . }}
             - --image-pull-policy={{ .Values.image.pullPolicy }}
+            {{- if include "sluice.openShift" . }}
+            - --assigned-user
+            {{- end }}
             - --lease={{ $name }}
             - --finalizer-timeout={{ .Values.finalizerTimeout }}
             - --log-level={{ .Values.logLevel }}

@@ -43,7 +43,7 @@ rules:
     resources: [datapublishers/status, publicationflows/status, ingestionconnections/status]
     verbs: [patch]
   - {apiGroups: [''], resources: [secrets, services, persistentvolumeclaims], verbs: [get, list, watch, create, patch]}
-  - {apiGroups: [''], resources: [pods], verbs: [list, watch, patch]}
+  - {apiGroups: [''], resources: [pods], verbs: [list, watch, patch, delete]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}

@@ -6,19 +6,25 @@ import { expectationOf, readValue } from '../../formats/reading/types.js';
 import { rowOfDocument } from '../../model/documents.js';
 import { MAX_BODY_BYTES, MAX_COLUMNS } from '../../model/limits.js';
 import { badRequest } from '../../model/refusal.js';
-import type { Column, RecordFields } from '../../model/schema.js';
+import type { Column, Json, RecordFields } from '../../model/schema.js';
 import type { SourceTable, ValueRows } from '../../model/source.js';
 
 export const MAX_DEPTH = 32;
 const BOM = Buffer.from('\ufeff');
 /** Callers can send any set of properties, so the cache of shapes is bounded. */
 const SHAPES_KEPT = 256;
+/** At most this many undeclared properties of an object are remembered. */
+const MOST_SEEN = 200;
+/** A request with more cells than this is a batch by itself, and gets no columns beyond its own. */
+const MOST_PADDED_CELLS = 1_000_000;
 
 type Row = Map<string, string>;
 
 /** Reads `{"invoice": [{…}, …], …}` without passing a number through a double. One wrong row refuses them all. */
 export class BodyReader {
   private readonly shapes = new LRUCache<string, SourceTable>({ max: SHAPES_KEPT });
+  /** By object, the undeclared properties of earlier rows. Later rows get them too, so that all fit in one message. */
+  private seen = new Map<string, string[]>();
 
   constructor(
     readonly tables: SourceTable[],
@@ -36,6 +42,16 @@ export class BodyReader {
       );
     if (body.length === 0) throw badRequest('The document is empty.');
     return [{ format: 'values', table, count: 1, rows: [rowOfDocument(name ?? table.name, body)] }];
+  }
+
+  learn(known: Json | undefined, tables: SourceTable[]): Json {
+    this.seen = new Map(known as [string, string[]][] | undefined);
+    for (const { name, columns } of tables) {
+      const declared = this.tables.find((table) => table.name === name)!.columns.length;
+      const added = columns.slice(declared).map((column) => column.name);
+      if (added.length > 0) this.seen.set(name, joined(this.seen.get(name) ?? [], added).slice(0, MOST_SEEN));
+    }
+    return [...this.seen];
   }
 
   private readRows(body: Buffer): ValueRows[] {
@@ -97,14 +113,23 @@ export class BodyReader {
     if (known.size + added.size > MAX_COLUMNS)
       throw badRequest(`${table.name} has more than ${MAX_COLUMNS} properties.`);
 
-    const shape = JSON.stringify([table.name, ...added]);
+    assertNames(table, added);
+    const padded = joined(this.seen.get(table.name) ?? [], [...added]);
+    const width = known.size + padded.length;
+    const names = width <= MAX_COLUMNS && rows.length * width <= MOST_PADDED_CELLS ? padded : [...added];
+
+    const shape = JSON.stringify([table.name, ...names]);
     if (!this.shapes.has(shape)) {
-      assertNames(table, added);
-      const columns = [...table.columns, ...[...added].map((name): Column => ({ name, type: 'any' }))];
+      const columns = [...table.columns, ...names.map((name): Column => ({ name, type: 'any' }))];
       this.shapes.set(shape, { ...table, columns });
     }
     return this.shapes.get(shape)!;
   }
+}
+
+/** The earlier names and then the new ones. Of two that differ only in case, the later takes the earlier one's place. */
+function joined(earlier: string[], later: string[]): string[] {
+  return [...new Map([...earlier, ...later].map((name) => [name.toLowerCase(), name])).values()];
 }
 
 /** Refuses empty names and names that differ only in case. Once accepted, such rows could never be delivered. */

@@ -29,9 +29,23 @@ export class Capture {
   catchUp(thorough?: boolean): Promise<void> {
     return this.inTurn(async () => {
       this.signal.throwIfAborted();
-      await abortable(this.reader.catchUp(thorough), this.signal);
+      await this.pass(() => this.reader.catchUp(thorough));
       await this.feed.appending.caughtUp();
     });
+  }
+
+  /** Finds out how far a reader that needs no polling has got. */
+  follow(): Promise<void> {
+    return this.reader.follow ? this.pass(() => this.reader.follow!()) : this.catchUp();
+  }
+
+  private async pass(read: () => Promise<void>): Promise<void> {
+    const { flow, reader } = this;
+    const [readUpTo, start] = [Date.now(), performance.now()];
+    await abortable(read(), this.signal);
+    // A comparison takes as long each time, and the pause lies between two of them.
+    const readingMs = flow.traits.source.compares ? 2 * Math.round(performance.now() - start) : 0;
+    flow.lastPass = { readUpTo, cycleMs: (reader.pollIntervalMs ?? 0) + readingMs };
   }
 
   /**

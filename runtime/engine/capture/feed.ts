@@ -43,6 +43,8 @@ export interface FeedOptions {
   scope: AbortController;
   anchor: Anchor;
   wasRepeating: boolean;
+  /** Of the last stored pass. */
+  readUpTo?: number;
   onFacts(facts: SourceFacts): void;
   onRows(): void;
 }
@@ -230,6 +232,10 @@ export class FlowFeed implements Feed {
     const read = group.flatMap((step) => step.outputs);
     for (const step of group) step.outputs = await this.appending.withoutHeld(step.outputs, step);
     const outputs = group.flatMap((step) => step.outputs);
+    // A row that does not tell when it was committed may be as old as the last pass.
+    const readUpTo = this.flow.lastPass?.readUpTo ?? this.options.readUpTo ?? Infinity;
+    for (const output of outputs)
+      if (output.committedAt === output.readAt) output.committedAt = Math.min(output.readAt, readUpTo);
     const checkpoint = group.findLast((step) => step.checkpoint !== undefined)?.checkpoint;
     const after = async (tx: Db, row: FlowRow): Promise<void> => {
       // The lease does not fence off a stopped reader: the next has the same one, and may have read the checkpoint.

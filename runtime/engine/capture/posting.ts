@@ -1,14 +1,17 @@
 import { createHash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { millis } from '../../../crds/index.js';
 import { Stalled } from '../../model/errors.js';
 import { MAX_BODY_BYTES } from '../../model/limits.js';
 import { groupBy, slices } from '../../model/lists.js';
 import { badRequest, Refusal } from '../../model/refusal.js';
+import type { Json } from '../../model/schema.js';
 import type { Rows, SourceTable } from '../../model/source.js';
-import { type Observation, readFlow, updateFlow } from '../../store/flows.js';
+import { type Observation, readFlow, recall, remember, updateFlow } from '../../store/flows.js';
 import { type Db, type FlowRow, parsed, type Tables } from '../../store/rows.js';
 import type { TablePlan } from '../../transform/job.js';
 import type { Flow } from '../flow.js';
+import { assertSound } from '../soundness.js';
 import { transform, tryStage } from '../staging.js';
 import { checkSpelling } from './declaration.js';
 import { Variations } from './variations.js';
@@ -37,7 +40,12 @@ type Query = Record<string, string | undefined>;
 export interface Parser {
   tables: SourceTable[];
   read(body: Buffer, query?: Query): Rows[];
+  /** Learns from the tables of rows that are being stored. All pods share `known`, and it returns what that becomes. */
+  learn(known: Json | undefined, tables: SourceTable[]): Json;
 }
+
+/** The ledger key of what the parsers have learnt. */
+const LEARNT = 'posted shapes';
 
 /** Stages posted rows on any pod, with or without the lease. Requests that arrive during one sync share the next. */
 export class PostedRows {
@@ -57,8 +65,7 @@ export class PostedRows {
       throw new Refusal(503, 'Busy', 'Too much is waiting for the store. Try again.');
     this.waitingBytes += body.length;
     try {
-      const batch: Request['batch'] = [];
-      for (const rows of this.parser.read(body, query)) batch.push({ rows, plan: await this.planOf(rows.table) });
+      const batch = await this.read(body, query);
       const meaning = Object.keys(query).length > 0 ? JSON.stringify(query) : '';
       const digest = key === undefined ? '' : createHash('sha256').update(meaning).update(body).digest('base64url');
       return await new Promise<Receipt>((resolve, reject) => {
@@ -70,10 +77,27 @@ export class PostedRows {
     }
   }
 
+  private async read(body: Buffer, query: Query, asItIs = false): Promise<Request['batch']> {
+    const parts = this.parser.read(body, query);
+    const batch: Request['batch'] = [];
+    try {
+      for (const rows of parts) batch.push({ rows, plan: await this.planOf(rows.table) });
+      return batch;
+    } catch (error) {
+      if (asItIs) throw error;
+      // A column that only earlier requests had may be what the transforms refuse.
+      this.parser.learn(undefined, []);
+      return this.read(body, query, true);
+    }
+  }
+
   /** Only a request shows which columns an object has, so the transforms are checked against each new set of them. */
   private async planOf(table: SourceTable): Promise<TablePlan> {
     const { flow, checked } = this;
-    if (!checked.has(table)) await checkSpelling(flow, { tables: [table, ...this.parser.tables] });
+    if (!checked.has(table)) {
+      await assertSound(flow.manifest);
+      await checkSpelling(flow, { tables: [table, ...this.parser.tables] });
+    }
     checked.add(table);
     return flow.plan(table).catch(refuse);
   }
@@ -117,6 +141,7 @@ export class PostedRows {
       if (row.variation !== seen) throw new Overtaken();
       if (isRetiring(flow, row)) throw new Refusal(503, 'NotRunning', `Flow ${flow.name} is being deleted.`);
       await updateFlow(tx, flow.name, { variation: variations.highest });
+      await this.learn(tx, requests);
       receipts = requests.map(({ batch }, index) => ({
         event: events[index]!,
         rows: batch.reduce((sum, { rows }) => sum + rows.count, 0),
@@ -134,6 +159,15 @@ export class PostedRows {
       );
     }
     for (const [index, request] of requests.entries()) request.resolve(receipts[index]!);
+  }
+
+  private async learn(tx: Db, requests: Request[]): Promise<void> {
+    const { name, edition } = this.flow;
+    const tables = new Set(requests.flatMap(({ batch }) => batch.map(({ plan }) => plan.table)));
+    const stored = (await recall(tx, name, [LEARNT])).get(LEARNT) as { edition: string; known: Json } | undefined;
+    const known = this.parser.learn(stored?.edition === edition ? stored.known : undefined, [...tables]);
+    const learnt = { edition, known };
+    if (!isDeepStrictEqual(learnt, stored)) await remember(tx, name, new Map([[LEARNT, learnt]]));
   }
 
   /** Answers the requests whose `Idempotency-Key` has a receipt, and returns the others. */

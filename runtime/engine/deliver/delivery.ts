@@ -36,7 +36,7 @@ import { type Concealment, concealmentOf } from './concealing.js';
 import { loadingWith, presentOf } from './object.js';
 
 /** With the backoff between them, these span about 8 s. */
-const QUICK_ATTEMPTS = 6;
+export const QUICK_ATTEMPTS = 6;
 /** Being asked to slow down is no fault, so it takes longer to count as one. */
 const THROTTLED_ATTEMPTS = 30;
 /** Rejected messages are halved until a table has this many in Error, so that not every row becomes a message. */

@@ -1,7 +1,8 @@
 import { sql } from 'kysely';
 import type { PublicationFlow } from '../../../crds/index.js';
 import { digest } from '../../model/digest.js';
-import { problemOf } from '../../model/errors.js';
+import { type Problem, problemOf, Transient } from '../../model/errors.js';
+import { moveOrderOf } from '../../model/move.js';
 import { type Plan, traitsOf } from '../../model/plan.js';
 import type { FlowTraits } from '../../model/traits.js';
 import { together, Wakeup } from '../../model/waiting.js';
@@ -9,7 +10,9 @@ import { isDue } from '../../store/deliveries.js';
 import { registerFlows } from '../../store/flows.js';
 import { acquire, freeFor, heartbeat, liveMembers, release } from '../../store/members.js';
 import { forgetAdopted } from '../../store/orphans.js';
+import { keepProgress } from '../../store/progress.js';
 import type { FlowRow } from '../../store/rows.js';
+import { storeFailure } from '../../store/shared.js';
 import { Fenced } from '../../store/store.js';
 import { sealOverdue } from '../deliver/deadlines.js';
 import { Dispatcher } from '../deliver/dispatcher.js';
@@ -18,14 +21,20 @@ import { forgetOldEvents, keepTopics } from '../deliver/topics.js';
 import { Flow, type Pod } from '../flow.js';
 import { tendOrphans } from '../footprint/orphans.js';
 import { separateNamesakes } from '../former-flows.js';
+import { forgetMoved } from '../move/settling.js';
 import { deepDigest } from '../settings.js';
 import { isPublisherAwaited } from '../verify/co-publishers.js';
+import type { ConnectionMonitor } from './monitor.js';
+import { Recovery } from './recovery.js';
 import type { Witnesses } from './witnesses.js';
 import { FlowWorker } from './worker.js';
 
 /** How soon a pod notices what a command or another pod wrote to the store. */
 const TICK_MS = 1000;
 const HEARTBEAT_MS = 3000;
+/** A shared store that has taken no heartbeat for this long counts as down, though no call has failed yet. */
+const SILENCE_MS = 10_000;
+const PROGRESS_MS = 2000;
 const ORPHANS_MS = 5000;
 const TIDY_MS = 30_000;
 const SCHEMAS_MS = 3_600_000;
@@ -39,7 +48,9 @@ export class Member {
   /** Flows whose worker is stopping or releasing its lease. That runs in the background, so that others go on. */
   private readonly changing = new Map<string, Promise<void>>();
   private readonly dispatcher: Dispatcher;
+  private readonly recovery: Recovery;
   private readonly tick = new Wakeup();
+  private lastBeat: { at: number; problem?: Problem } = { at: performance.now() };
   private versions = new Map<string, string>();
   private registered?: Plan;
   private furtherRounds = 0;
@@ -47,8 +58,17 @@ export class Member {
   constructor(
     readonly pod: Pod,
     readonly witnesses: Witnesses,
+    connections: ConnectionMonitor,
   ) {
     this.dispatcher = new Dispatcher(pod);
+    this.recovery = new Recovery(pod, connections);
+  }
+
+  /** Why a shared store cannot be used now. */
+  get storeProblem(): Problem | undefined {
+    const { at, problem } = this.lastBeat;
+    const isSilent = this.pod.store.shared && performance.now() - at > SILENCE_MS;
+    return problem ?? (isSilent ? problemOf(storeFailure(new Transient('Timeout', 'It does not answer.'))) : undefined);
   }
 
   apply(plan: Plan): void {
@@ -59,6 +79,12 @@ export class Member {
   flowNamed(name: string): Flow | undefined {
     const worker = this.workers.get(name)?.worker;
     return worker && !worker.suspended ? worker.flow : undefined;
+  }
+
+  /** The move that this pod's worker of a flow knows of. Any earlier worker has stopped by then. */
+  moveOf(name: string): string | undefined {
+    const flow = this.workers.get(name)?.worker.flow;
+    return flow && moveOrderOf(flow.manifest).move?.id;
   }
 
   /** Ends when every flow has had its run (`--once`), and throws once `signal` aborts or the others expel this pod. */
@@ -86,7 +112,10 @@ export class Member {
         every(new Wakeup(), TICK_MS, () => this.witnesses.keep()),
         every(new Wakeup(), TIDY_MS, () => forgetOldEvents(pod).then(() => pod.store.shrink())),
         every(new Wakeup(), SCHEMAS_MS, () => pruneSchemas(pod.store)),
+        every(new Wakeup(), PROGRESS_MS, () => this.keepProgress()),
+        every(new Wakeup(), ORPHANS_MS, () => forgetMoved(pod)),
         ...(pod.once ? [] : [every(new Wakeup(), ORPHANS_MS, (stop) => tendOrphans(pod, stop))]),
+        ...(pod.once ? [] : [every(new Wakeup(), PROGRESS_MS, () => this.recovery.attend(this.held(false)))]),
         ...(pod.store.shared ? [beat] : []),
       ]);
     } finally {
@@ -96,10 +125,27 @@ export class Member {
   }
 
   private async beat(): Promise<void> {
-    await heartbeat(this.pod.store, this.pod.member).catch((error: unknown) => {
+    try {
+      await heartbeat(this.pod.store, this.pod.member);
+      this.lastBeat = { at: performance.now() };
+    } catch (error) {
       if (error instanceof Fenced) throw error;
+      this.lastBeat.problem = problemOf(error);
       this.warn(error);
-    });
+    }
+  }
+
+  private held(evenIfSuspended: boolean): Flow[] {
+    const workers = [...this.workers.values()].map(({ worker }) => worker);
+    return workers
+      .filter(({ holding, suspended }) => holding && (evenIfSuspended || !suspended))
+      .map(({ flow }) => flow);
+  }
+
+  private async keepProgress(): Promise<void> {
+    const flows = this.held(true).filter(({ manifest }) => !moveOrderOf(manifest).move);
+    const passes = new Map(flows.map(({ name, lastPass }) => [name, lastPass]));
+    if (passes.size > 0) await this.pod.store.transaction((tx) => keepProgress(tx, passes));
   }
 
   /** True once `--once` has nothing left to do. */
@@ -247,6 +293,7 @@ function workerDigest(plan: Plan, flow: PublicationFlow): string {
     uid,
     generation,
     deletionTimestamp,
+    moveOrderOf(flow),
     deepDigest(plan, spec),
     plan.publisher.spec.microBatching.enabled,
     topics,

@@ -1,8 +1,9 @@
 import type { IngestionConnection } from '../../../crds/index.js';
 import { digest } from '../../model/digest.js';
+import type { Problem } from '../../model/errors.js';
 import type { Plan } from '../../model/plan.js';
 import type { ConnectionReport } from '../../model/status.js';
-import { sleep, Task } from '../../model/waiting.js';
+import { sleep, Task, Wakeup } from '../../model/waiting.js';
 import { tokenOf } from '../../store/flows.js';
 import { deepDigest } from '../settings.js';
 import { certificatesIn } from './certificates.js';
@@ -10,11 +11,17 @@ import { checkConnection, flowsUsing } from './checks.js';
 
 const HEALTHY_EVERY_MS = 300_000;
 const FAILING_EVERY_MS = 15_000;
+/** However many flows doubt a connection. */
+const LEAST_PAUSE_MS = 3000;
 
-/** Checks each connection when it changes, when its annotation asks, and periodically. */
+/** Checks each connection when it changes, when its annotation asks, when a flow doubts it, and periodically. */
 export class ConnectionMonitor {
   private readonly watched = new Map<string, { version: string; task: Task }>();
   private readonly reports = new Map<string, ConnectionReport>();
+  /** On the monotonic clock: when each connection's last check began, and from when a flow needs one. */
+  private readonly checkedAt = new Map<string, number>();
+  private readonly wantedAt = new Map<string, number>();
+  private readonly doubted = new Wakeup();
 
   constructor(private readonly allowedPaths?: string[]) {}
 
@@ -22,13 +29,23 @@ export class ConnectionMonitor {
     return [...this.reports.values()];
   }
 
+  /** What checks that began after `since` have found. Until there are such, it is undefined and asks for them. */
+  problemsSince(connections: string[], since: number): Problem[] | undefined {
+    if (performance.now() < since) return undefined;
+    const unchecked = connections.filter((name) => (this.checkedAt.get(name) ?? -Infinity) < since);
+    if (unchecked.length === 0)
+      return connections.flatMap((name) => this.reports.get(name)!.services.flatMap(({ problem }) => problem ?? []));
+    for (const name of unchecked) this.wantedAt.set(name, performance.now());
+    this.doubted.wake();
+    return undefined;
+  }
+
   apply(plan: Plan): void {
     const planned = new Set(plan.connections.map(({ metadata }) => metadata.name));
     for (const name of this.watched.keys()) {
       if (planned.has(name)) continue;
       void this.watched.get(name)!.task.stop();
-      this.watched.delete(name);
-      this.reports.delete(name);
+      for (const known of [this.watched, this.reports, this.checkedAt, this.wantedAt]) known.delete(name);
     }
     for (const connection of plan.connections) {
       const { name, generation } = connection.metadata;
@@ -53,6 +70,7 @@ export class ConnectionMonitor {
   private async watch(plan: Plan, connection: IngestionConnection, signal: AbortSignal): Promise<never> {
     const { name, generation } = connection.metadata;
     for (;;) {
+      const startedAt = performance.now();
       let tlsFiles: ConnectionReport['tlsFiles'];
       const onTlsFile = (path: string, text: string): void => {
         tlsFiles = { ...tlsFiles, [path]: certificatesIn(text) };
@@ -68,7 +86,13 @@ export class ConnectionMonitor {
         services,
         tlsFiles,
       });
-      await sleep(services.some(({ problem }) => problem) ? FAILING_EVERY_MS : HEALTHY_EVERY_MS, signal);
+      this.checkedAt.set(name, startedAt);
+      const isFailing = services.some(({ problem }) => problem);
+      await sleep(isFailing ? FAILING_EVERY_MS : LEAST_PAUSE_MS, signal);
+      const dueAt = startedAt + HEALTHY_EVERY_MS;
+      const isDue = async (): Promise<boolean> =>
+        isFailing || performance.now() >= dueAt || (this.wantedAt.get(name) ?? -Infinity) > startedAt;
+      await this.doubted.until(isDue, signal, () => dueAt - performance.now());
     }
   }
 }

@@ -7,8 +7,9 @@ import type { PublisherReport } from '../../model/status.js';
 import { abortable, backoff, scoped, sleep } from '../../model/waiting.js';
 import { holdDirectory } from '../../store/embedded.js';
 import { join, leave, liveMembers } from '../../store/members.js';
+import { transitNotes } from '../../store/moves.js';
 import { openStore } from '../../store/open.js';
-import type { Store } from '../../store/store.js';
+import { Fenced, type Store } from '../../store/store.js';
 import { startTransformers } from '../../transform/pool.js';
 import { newWakeups, type Pod } from '../flow.js';
 import { deepDigest } from '../settings.js';
@@ -21,20 +22,28 @@ export interface PublisherSettings extends Pick<Pod, 'once' | 'only' | 'allowedP
   stateDir: string;
 }
 
+const STARTING = problemOf(new Transient('Starting', 'The store is not open yet.'));
+
 /** A publisher process. It joins the store, and joins it anew whenever the store or its place in it is lost. */
 export class Publisher {
   /** A pod's host name is its own; elsewhere several processes may share one. */
   readonly name = process.env.KUBERNETES_SERVICE_HOST ? hostname() : `${hostname()}-${process.pid}`;
   member?: Member;
-  notReady: Problem = problemOf(new Transient('Starting', 'The store is not open yet.'));
+  /** Why there is no member. */
+  notReady = STARTING;
   private readonly connections: ConnectionMonitor;
   private membership?: AbortController;
 
   constructor(
-    private plan: Plan,
+    public plan: Plan,
     private readonly settings: PublisherSettings,
   ) {
     this.connections = new ConnectionMonitor(settings.allowedPaths);
+  }
+
+  /** What keeps this pod from doing any work. */
+  get problem(): Problem | undefined {
+    return this.member ? this.member.storeProblem : this.notReady;
   }
 
   apply(plan: Plan): void {
@@ -54,11 +63,12 @@ export class Publisher {
           return await scoped(signal, (scope) => this.takePart((this.membership = scope)));
         } catch (error) {
           if (signal.aborted || error === REPLANNED) continue;
-          this.notReady = problemOf(error);
+          const { reason, message, stalled } = problemOf(error);
+          // A pod that the others took for dead only has to join again.
+          this.notReady = error instanceof Fenced ? STARTING : { reason, message, stalled };
           // A pod logs the error and waits for its store to be fixed. A command at a terminal fails with it.
-          if (once ? failures > 3 || this.notReady.stalled : this.notReady.stalled && !this.settings.allowedPaths)
-            throw error;
-          log.error({ reason: this.notReady.reason }, this.notReady.message);
+          if (once ? failures > 3 || stalled : stalled && !this.settings.allowedPaths) throw error;
+          log.error({ reason }, message);
           await sleep(backoff(failures, 5000), signal).catch(() => undefined);
         }
       }
@@ -69,12 +79,15 @@ export class Publisher {
   }
 
   async report(): Promise<PublisherReport> {
-    if (!this.member) throw new Transient(this.notReady.reason, this.notReady.message);
     const { member } = this;
+    if (!member) throw new Transient(this.notReady.reason, this.notReady.message);
     const { store, plan } = member.pod;
     const report = await reportStore(store, plan, await liveMembers(store));
-    for (const flow of report.flows.filter(({ holder }) => holder === this.name)) {
-      flow.problem = member.flowNamed(flow.name)?.storeProblem ?? flow.problem;
+    const transits = await transitNotes.all(store.db);
+    for (const flow of report.flows) {
+      if (flow.holder === this.name) flow.problem = member.flowNamed(flow.name)?.storeProblem ?? flow.problem;
+      const transit = transits.get(flow.name);
+      if (transit?.isWhole && transit.id === member.moveOf(flow.name)) flow.readyForMove = transit.id;
     }
     return {
       ...report,
@@ -97,7 +110,8 @@ export class Publisher {
       const witnesses = new Witnesses(pod, stateDir);
       try {
         await abortable(witnesses.consult(), signal);
-        this.member = new Member(pod, witnesses);
+        this.member = new Member(pod, witnesses, this.connections);
+        this.notReady = STARTING;
         // The plan may have changed meanwhile.
         this.member.apply(this.plan);
         log.info({ member: this.name, store: state.postgres ? 'postgres' : 'embedded' }, 'Publisher started');

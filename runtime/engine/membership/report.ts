@@ -10,6 +10,7 @@ import { iso, unfinishedErasures } from '../../store/history.js';
 import { flowGaps } from '../../store/notes.js';
 import { orphansOf } from '../../store/orphans.js';
 import { owedBy } from '../../store/owed.js';
+import { type Progress, progressNotes } from '../../store/progress.js';
 import { isQueue, queueOf, topicOf } from '../../store/queues.js';
 import type { Remains } from '../../store/remains.js';
 import { type Db, type FlowRow, type MessageRow, parsed, type TableRow } from '../../store/rows.js';
@@ -19,10 +20,12 @@ import { formerFlowProblem, isFormer } from '../former-flows.js';
 import { policyOf } from '../policy.js';
 import { settingsOf } from '../settings.js';
 import { isFull } from '../staging.js';
+import { lagOf, type Waiting } from './lag.js';
 
 interface Tally extends Pick<MessageRow, 'flow' | 'state' | 'kind' | 'problem'> {
   count: number;
-  oldest: number;
+  committedAt: number;
+  stagedAt: number;
 }
 
 interface Stored {
@@ -37,6 +40,7 @@ interface Stored {
   /** A gap of all its tables. */
   gap?: TableReport['gap'];
   owed: Owed;
+  progress?: Progress;
   warnings: string[];
   holder?: string;
   lastRun?: FlowReport['lastRun'];
@@ -50,11 +54,17 @@ export async function reportFlows(db: Db, plan: Plan, members: { id: string; nam
   const rows = new Map((await db.selectFrom('flows').selectAll().execute()).map((row) => [row.name, row]));
   // Likewise, a reload that is owed must not be missed just as it begins.
   const owed = await owedBy(db, [...rows.keys()]);
+  // And progress must not cover rows whose messages were staged too late to be seen.
+  const progress = await progressNotes.all(db);
   const tables = byFlow(await db.selectFrom('tables').selectAll().orderBy('name').execute());
   const tallies = byFlow(
     await db
       .selectFrom('messages')
-      .select(({ fn }) => [fn.countAll<number>().as('count'), fn.min<number>('committedAt').as('oldest')])
+      .select(({ fn }) => [
+        fn.countAll<number>().as('count'),
+        fn.min<number>('committedAt').as('committedAt'),
+        fn.min<number>('openedAt').as('stagedAt'),
+      ])
       .select(['flow', 'state', 'kind', 'problem'])
       .groupBy(['flow', 'state', 'kind', 'problem'])
       .execute(),
@@ -99,6 +109,7 @@ export async function reportFlows(db: Db, plan: Plan, members: { id: string; nam
       unlisted: parsed<Census>(rows.get(name)?.census)?.unlisted.filter((table) => !published.has(table)) ?? [],
       gap: gapsOfFlows.get(name),
       owed: owed.get(name) ?? [],
+      progress: progress.get(name),
       warnings: [
         ...(hasFormer ? [formerFlowProblem(name).message] : []),
         ...(erasures.get(name) ?? []).map(
@@ -129,7 +140,7 @@ function reportFlow(
   { row, tallies, topic, holder, lastRun, ...stored }: Stored,
 ): FlowReport {
   const { maxDelayMs, outboxBytes } = settingsOf(plan, flow);
-  const { notifyFailure, unreadLog, ...observation } = parsed<Observation>(row?.observation) ?? { phase: 'Starting' };
+  const { notifyFailure, unreadLog, ...observation } = observationOf(row, holder);
   const traits = traitsOf(plan, flow);
   const inHistory = columnsInHistory(traits.destination, stored.remains);
   const owed = new Map(stored.owed);
@@ -138,10 +149,6 @@ function reportFlow(
   const abandoned = stored.remains
     .filter(({ departed }) => departed && !departed.acknowledged)
     .map(({ object }) => object);
-  const oldest = Math.min(
-    topic?.waitingSince ?? Infinity,
-    ...tallies.filter(({ kind }) => kind === 'changes').map((tally) => tally.oldest),
-  );
   const outbox = reportOutbox({ row, tallies, topic }, outboxBytes);
   const loading =
     ['Running', 'Idle'].includes(observation.phase) && tables.some(({ phase }) => UNDER_WAY.includes(phase));
@@ -169,7 +176,7 @@ function reportFlow(
     phase: loading ? 'Loading' : observation.phase,
     problem: problems.find((problem) => problem?.stalled) ?? problems.find(Boolean),
     holder,
-    lagSeconds: Math.max(0, Date.now() - oldest) / 1000,
+    ...lagOf(flow, stored.progress, waitingIn({ tallies, topic }), maxDelayMs),
     maxDelaySeconds: maxDelayMs / 1000,
     outbox,
     lastRun,
@@ -180,6 +187,20 @@ function reportFlow(
     handled: parsed(row?.handled) ?? {},
     tables,
   };
+}
+
+/** Only the holder measures the source, so without one those figures are old. */
+function observationOf(row: FlowRow | undefined, holder: string | undefined): Observation {
+  const observation = parsed<Observation>(row?.observation) ?? { phase: 'Starting' };
+  const { backlogBytes: _bytes, backlogLimitBytes: _limit, unreadLog: _log, ...lasting } = observation;
+  return holder ? observation : lasting;
+}
+
+function waitingIn({ tallies, topic }: Pick<Stored, 'tallies' | 'topic'>): Waiting {
+  const changes = tallies.filter(({ kind }) => kind !== 'load');
+  const oldest = (field: keyof Waiting): number =>
+    Math.min(topic?.waitingSince ?? Infinity, ...changes.map((tally) => tally[field]));
+  return { committedAt: oldest('committedAt'), stagedAt: oldest('stagedAt') };
 }
 
 const ifAny = <T>(items: T[] | undefined): T[] | undefined => (items?.length ? items : undefined);

@@ -1,5 +1,6 @@
 import { millis } from '../../../crds/index.js';
 import { digest } from '../../model/digest.js';
+import { moveOrderOf } from '../../model/move.js';
 import { abortable, sleep, Task, type Wakeup } from '../../model/waiting.js';
 import { resetErrors } from '../../store/deliveries.js';
 import { release } from '../../store/members.js';
@@ -9,6 +10,8 @@ import type { Dispatcher } from '../deliver/dispatcher.js';
 import type { Flow } from '../flow.js';
 import { takeUpSource } from '../footprint/former-source.js';
 import { ChunkReader } from '../load/chunks.js';
+import { arrive } from '../move/arriving.js';
+import { settleMove } from '../move/settling.js';
 import { Observer } from '../observer.js';
 import { takeUpAnnotations } from '../run/annotations.js';
 import { WHEN_WOKEN } from '../run/jobs.js';
@@ -50,8 +53,12 @@ export class FlowWorker {
 
   take(lease: number): void {
     const { flow } = this;
+    flow.lastPass = undefined;
     const work = async (signal: AbortSignal): Promise<void> => {
       try {
+        await settleMove(flow, lease);
+        const { move } = moveOrderOf(flow.manifest);
+        if (move?.from) await arrive(flow, lease, move, signal);
         await takeUpSource(flow, lease, signal);
         await takeUpAnnotations(flow, lease);
         await hold(flow, lease, this.suspended, signal);

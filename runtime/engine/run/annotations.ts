@@ -1,4 +1,5 @@
 import { Stalled } from '../../model/errors.js';
+import { moveOrderOf } from '../../model/move.js';
 import { type Action, ACTIONS } from '../../model/status.js';
 import { resetErrors } from '../../store/deliveries.js';
 import { addRequest, markHandled, openRequests, reloadFlow, tokenOf } from '../../store/flows.js';
@@ -8,6 +9,8 @@ import type { Flow } from '../flow.js';
 
 /** Takes up each action whose annotation holds a token that has not been handled. */
 export async function takeUpAnnotations(flow: Flow, lease: number): Promise<void> {
+  // The publisher that ends up with the flow takes them up.
+  if (moveOrderOf(flow.manifest).move) return;
   await flow.write(async (tx, row) => {
     const handled = JSON.parse(row.handled) as Partial<Record<Action, string>>;
     for (const action of ACTIONS) {

@@ -14,6 +14,7 @@ import { roundOfRun, takeTurn, verifyOnSchedule } from '../verify/self-check.js'
 
 /** How long a job sleeps if not woken. The member wakes a flow that has work, so this is only a safety net. */
 export const WHEN_WOKEN = 60_000;
+const FOLLOW_MS = 2000;
 
 /** What a continuous flow does beside capturing. It never ends. */
 export function keepUp(capture: Capture, pollIntervalMs: number | undefined): Promise<void> {
@@ -35,8 +36,8 @@ export function keepUp(capture: Capture, pollIntervalMs: number | undefined): Pr
   const poll = async (signal: AbortSignal): Promise<never> => {
     if (flow.traits.source.topic) return flow.pod.published.repeat(() => capture.catchUp(), signal, pollIntervalMs);
     for (;;) {
-      await sleep(pollIntervalMs ?? Infinity, signal);
-      await capture.catchUp();
+      await sleep(pollIntervalMs ?? FOLLOW_MS, signal);
+      await (pollIntervalMs === undefined ? capture.follow() : capture.catchUp());
     }
   };
   // Failing the feed stops the other jobs even in the middle of a step.

@@ -1,9 +1,11 @@
+import { moveOrderOf } from '../../model/move.js';
 import { sleep, together, Wakeup } from '../../model/waiting.js';
 import { endRun } from '../../store/history.js';
 import { sealLeftOpen } from '../../store/outbox.js';
 import { notifySubscriber } from '../deliver/notifier.js';
 import type { Flow } from '../flow.js';
 import { Backlog } from '../footprint/backlog.js';
+import { offer } from '../move/leaving.js';
 import { type Holding, Observer } from '../observer.js';
 import { retire } from './retirement.js';
 import { run, runOnSchedule } from './runs.js';
@@ -19,7 +21,9 @@ export async function hold(flow: Flow, lease: number, suspended: boolean, signal
   const { source, destination } = flow.traits;
   if (flow.manifest.metadata.deletionTimestamp) return retire(holding);
   await observer.note(suspended ? { phase: 'Suspended' } : {});
-  const jobs: Job[] = suspended ? [] : [runs, ...(destination.subscriber?.isNotified ? [notifySubscriber] : [])];
+  const jobs: Job[] = suspended
+    ? whileSuspended(flow)
+    : [runs, ...(destination.subscriber?.isNotified ? [notifySubscriber] : [])];
   if (!source.footprint) {
     // Only needed without a footprint: a database flow notices a restored store, and reloads.
     await flow.write((tx) => sealLeftOpen(tx, flow.name), lease);
@@ -36,6 +40,11 @@ export async function hold(flow: Flow, lease: number, suspended: boolean, signal
     await perform(holding, [...jobs, tendSource, (scope) => backlog.watch(scope.signal)]);
     if ((await backlog.giveUp()) && !suspended) await backlog.untilRoom();
   }
+}
+
+function whileSuspended({ manifest }: Flow): Job[] {
+  const { move } = moveOrderOf(manifest);
+  return move ? [(holding) => offer(holding, move).then(() => forEver(holding))] : [];
 }
 
 /** The first job to end stops the others. */

@@ -3,6 +3,7 @@ import type { Reader } from '../../model/source.js';
 import { abortable, backoff, scoped, sleep } from '../../model/waiting.js';
 import { answerRequest, openRequests, startAfresh, updateFlow } from '../../store/flows.js';
 import { reclaimOrphan } from '../../store/orphans.js';
+import { progressNotes } from '../../store/progress.js';
 import { definitionOf } from '../../store/rows.js';
 import { FLOW_AFTER } from '../../store/states.js';
 import { Fenced } from '../../store/store.js';
@@ -50,7 +51,7 @@ function readOnce(
   onCaughtUp: () => void,
 ): Promise<void> {
   return scoped(signal, async (scope) => {
-    const [source] = await Promise.all([flow.source(), flow.destination()]);
+    const source = await flow.open();
     // Under the lease, so that a pod that has lost it does not disturb the source.
     const { row, tables } = await flow.write(
       async (tx, row) => ({ row, tables: await tablesOf(tx, flow.name) }),
@@ -62,6 +63,7 @@ function readOnce(
       row,
       scope,
       anchor: await anchorOf(flow, row, scope.signal),
+      readUpTo: (await progressNotes.get(flow.db, flow.name))?.readUpTo,
       wasRepeating: await wasRepeating(flow.db, flow.name),
       known: tables.filter(({ phase }) => phase !== 'Refused').map(definitionOf),
       onFacts: (facts) => void observer.note(facts),

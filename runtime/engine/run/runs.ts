@@ -4,6 +4,7 @@ import { answerRequest, openRequests, readFlow, updateFlow } from '../../store/f
 import { beginRun, endRun, iso, type Trigger } from '../../store/history.js';
 import { owesReloads } from '../../store/owed.js';
 import { closeEvent } from '../../store/recording.js';
+import { keepProgress } from '../../store/progress.js';
 import type { FlowRow } from '../../store/rows.js';
 import { tablesOf } from '../../store/tables.js';
 import { flush } from '../capture/capture.js';
@@ -49,6 +50,7 @@ export async function run(holding: Holding, trigger: Trigger): Promise<void> {
   await flow.write(async (tx) => {
     await endRun(tx, flow.name, outcome);
     await closeEvent(tx, flow.name, { failed: outcome === 'Error' });
+    await keepProgress(tx, new Map([[flow.name, flow.lastPass]]));
     await updateFlow(tx, flow.name, { scheduledUntil: Date.now() });
     for (const request of requests) await answerRequest(tx, request, { outcome });
   }, lease);
@@ -118,8 +120,9 @@ async function hasLoads(flow: Flow): Promise<boolean> {
 
 /** Checks the source ahead of the first run, so that the status shows a problem early. */
 async function check({ flow, observer, signal }: Holding): Promise<boolean> {
-  const [error] = await Promise.all([flow.source(), flow.destination()])
-    .then(([source]): Promise<unknown[]> => source.check(signal))
+  const [error] = await flow
+    .open()
+    .then((source): Promise<unknown[]> => source.check(signal))
     .catch((fault: unknown) => [fault]);
   signal.throwIfAborted();
   await observer.note({ problem: error === undefined ? undefined : problemOf(error) });

@@ -118,9 +118,9 @@ export async function expectEqual(lake: Pick<TestLake, 'query'>, database: TestD
 }
 
 /** Inserts, updates and deletes until stopped. */
-export function keepWriting(database: TestDatabase, table: string) {
+export function keepWriting(database: TestDatabase, table: string, among = 'true') {
   let stopped = false;
-  const someRow = `(SELECT id FROM ${table} ORDER BY random() LIMIT 1)`;
+  const someRow = `(SELECT id FROM ${table} WHERE ${among} ORDER BY random() LIMIT 1)`;
   const writing = (async () => {
     while (!stopped) {
       await database.query(`

@@ -1,8 +1,11 @@
 import { writeFileSync } from 'node:fs';
+import { connect } from 'node:net';
 import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import Sqlite from 'better-sqlite3';
 import { expect, test } from 'vitest';
 import { serving } from '../../engine/support.js';
+import { filesOf, readRecords } from '../../support/records.js';
 import { connection, flow, Project, publisher, scratchDirectory } from '../../support/sluice.js';
 import { billing, client, sales, shop, tokens } from './support.js';
 
@@ -87,4 +90,29 @@ test('a row replaces the last one with its key, whoever sent that and whatever i
     ['1', 'paid', null],
     ['2', 'paid', null],
   ]);
+});
+
+test('rows with optional properties share a message, and a caller that sends too much and closes still hears why', async () => {
+  const out = scratchDirectory();
+  const { spec } = shop() as any;
+  const transforms = [{ object: 'visit', rename: { qty: 'quantity' } }];
+  const { publish, project, running } = await hub([
+    connection('out', { files: { path: out } }),
+    flow('shop', { ...spec, transforms, destination: { files: { connectionRef: { name: 'out' } } } }),
+  ]);
+  const rows = [{ a: 1 }, { b: 2 }, {}, { b: 3, a: 4 }];
+  for (let id = 0; id < 20; id++) await publish({ invoice: [{ id, ...rows[id % 4] }] });
+  for (const row of [{ quantity: 1 }, { qty: 2 }]) expect(await publish({ visit: [row] })).toMatchObject({ http: 200 });
+  await project.succeed('publish', 'shop');
+  expect(filesOf(out, 'invoice')).toHaveLength(2);
+  const records = readRecords(out, 'invoice').sort((x, y) => Number(x.id) - Number(y.id));
+  expect(records.map(({ a, b }) => `${a ?? '-'}${b ?? '-'}`).join(' ')).toBe('1- -2 -- 43 '.repeat(5).trim());
+
+  // As Python's urllib does it: the answer is read only once all is written.
+  const body = Buffer.alloc(17 * 2 ** 20, ' ');
+  const socket = connect(Number(new URL(running.url).port), '127.0.0.1').on('error', () => {});
+  const headers = `host: sluice\r\nconnection: close\r\nauthorization: Bearer shop-token\r\ncontent-type: application/json`;
+  socket.write(`POST /v1/publications/shop/data HTTP/1.1\r\n${headers}\r\ncontent-length: ${body.length}\r\n\r\n`);
+  expect(await new Promise((written) => socket.write(body, written))).toBeFalsy();
+  expect(await text(socket)).toMatch(/^HTTP\/1.1 413 [^]*16 MiB/);
 });

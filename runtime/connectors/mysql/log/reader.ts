@@ -1,7 +1,7 @@
 import { LogDamaged } from '../../../formats/mysql/images.js';
 import { PositionLost, Transient } from '../../../model/errors.js';
 import type { Feed, Reader, Reload } from '../../../model/source.js';
-import { abortable } from '../../../model/waiting.js';
+import { abortable, sleep } from '../../../model/waiting.js';
 import { describeServer } from '../tables/server.js';
 import { Arrears } from './arrears.js';
 import { Changes } from './changes.js';
@@ -99,6 +99,8 @@ class LogReader implements Reader {
   private readonly stager: Stager;
   private goal?: Goal;
   private isFirstGoal = true;
+  /** All changes before it have been handed to the feed. */
+  private stagedTo?: Place;
   /** On the monotonic clock: when each kind of work is next allowed or due. */
   private readonly next = { tend: 0, look: 0, routineLook: 0, arrears: 0 };
   private checkpointed: { at: number; place?: Place } = { at: 0 };
@@ -142,6 +144,12 @@ class LogReader implements Reader {
     await this.stager.stored;
   }
 
+  async follow(): Promise<void> {
+    const end = await this.log.end();
+    while (!this.stagedTo || isBefore(this.stagedTo, end)) await sleep(TEND_MS, this.closing.signal);
+    await this.stager.stored;
+  }
+
   awaitVisible(): Promise<void> {
     return this.log.awaitVisible(...this.parts.progress.read);
   }
@@ -175,6 +183,7 @@ class LogReader implements Reader {
     const goal = this.goal && !isBefore(progress.place!, this.goal.end) ? this.goal : undefined;
     if (goal) progress.time = Math.max(progress.time, goal.time);
     if (!changes.isEmpty) await this.stage();
+    this.stagedTo = progress.place;
     const now = performance.now();
     if (goal?.thorough || now > next.routineLook || (watch.isDue && (goal || now > next.look))) await this.look();
     // A run that ends has no later chance, and `sluice publish` promises all that was committed.

@@ -151,6 +151,10 @@ class LogReader implements Reader {
     await watch.stored;
   }
 
+  async follow(): Promise<void> {
+    await this.stream.watchFor(parseLsn((await this.flushed()).lsn));
+  }
+
   awaitVisible(): Promise<void> {
     return this.visibility.settleAll();
   }
@@ -165,15 +169,17 @@ class LogReader implements Reader {
    * follows each declaration, so that `History` notices a restore to before the loads that it caused.
    */
   private async endOfLog(): Promise<bigint> {
-    const flushed = async (): Promise<{ lsn: string; behind: boolean }> =>
-      (await this.session.query<never>(FLUSHED))[0]!;
-    let end = await flushed();
+    let end = await this.flushed();
     if (end.behind || this.marked !== this.watch.stored) {
       this.marked = this.watch.stored;
       await this.session.query(MARK);
-      end = await flushed();
+      end = await this.flushed();
     }
     return parseLsn(end.lsn);
+  }
+
+  private async flushed(): Promise<{ lsn: string; behind: boolean }> {
+    return (await this.session.query<never>(FLUSHED))[0]!;
   }
 
   /** Correcting a row does not correct the log, so only a fresh start gets past a row that the server cannot send. */

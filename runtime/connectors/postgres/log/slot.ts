@@ -21,6 +21,22 @@ export interface ServerIdentity {
 /** Stored before the slot is made, so that a slot without any checkpoint can only mean a lost store. */
 const CREATING = 'creating';
 
+interface SlotState {
+  active: boolean;
+  lost: boolean;
+  confirmed: string | null;
+  /** Servers before version 17 do not tell. */
+  invalidation: string | null;
+}
+
+const INVALIDATIONS: Record<string, string> = {
+  wal_removed: ': it kept more WAL than max_slot_wal_keep_size allows',
+  idle_timeout: ': it was not read for longer than idle_replication_slot_timeout allows',
+  rows_removed:
+    ': while this server was a standby, its primary removed rows that the slot needed. Set hot_standby_feedback',
+  wal_level_insufficient: ": while this server was a standby, its primary's wal_level was not logical",
+};
+
 const OLDEST_WRITER = `
   SELECT name FROM (
     SELECT format('process %s (role %s, database %s)', pid, usename, datname) AS name, backend_xid AS xid
@@ -124,12 +140,11 @@ export class Slot {
   private async checkUsable({ lsn }: Checkpoint): Promise<boolean> {
     const slot = await this.state();
     if (!slot) throw positionLost(this.names, 'SlotLost', `The slot ${this.name} is gone, with the changes it held.`);
-    if (slot.lost) {
-      throw positionLost(
-        this.names,
-        'SlotInvalidated',
-        `The server invalidated the slot ${this.name}, as it does when a slot passes max_slot_wal_keep_size.`,
-      );
+    if (slot.lost || slot.invalidation) {
+      const cause = slot.invalidation
+        ? ` (${slot.invalidation})${INVALIDATIONS[slot.invalidation] ?? ''}`
+        : ', as it does when a slot passes max_slot_wal_keep_size';
+      throw positionLost(this.names, 'SlotInvalidated', `The server invalidated the slot ${this.name}${cause}.`);
     }
     if (slot.confirmed === null || parseLsn(slot.confirmed) > parseLsn(lsn)) {
       throw positionLost(
@@ -141,9 +156,10 @@ export class Slot {
     return slot.active;
   }
 
-  private async state(): Promise<{ active: boolean; lost: boolean; confirmed: string | null } | undefined> {
-    const sql = `SELECT active, wal_status = 'lost' AS lost, confirmed_flush_lsn AS confirmed
-                 FROM pg_replication_slots WHERE slot_name = $1`;
+  private async state(): Promise<SlotState | undefined> {
+    const sql = `SELECT active, wal_status = 'lost' AS lost, confirmed_flush_lsn AS confirmed,
+                        to_jsonb(slot) ->> 'invalidation_reason' AS invalidation
+                 FROM pg_replication_slots slot WHERE slot_name = $1`;
     return (await this.session.query<never>(sql, [this.name]))[0];
   }
 }

@@ -36,7 +36,10 @@ export function openLogSource(context: FlowContext): Source {
       administration.use(signal, async (session) => {
         const names = await namesOf(session, context);
         const problems: SluiceError[] = await serverProblems(session, names);
-        if (problems.length === 0) problems.push(...(await tryReplication(signal)));
+        if (problems.length === 0) {
+          const { problem } = await healthOf(session, names);
+          problems.push(...(await tryReplication(signal)), ...(problem ? [problem] : []));
+        }
         const { refused } = await surveyTables(session, names);
         return [...problems, ...refused.map(({ error }) => error)];
       }),

@@ -1,4 +1,5 @@
 import { Transient } from '../../../model/errors.js';
+import { sleep } from '../../../model/waiting.js';
 import { identifier, type Session, timedOut } from '../connection/index.js';
 import { Wire } from '../tables/wire.js';
 import type { Decoder } from './decoder.js';
@@ -18,6 +19,7 @@ const GATHER_MS = 50;
 const IDLE_CHECKPOINT_MS = 5000;
 const STATUS_MS = 10_000;
 const SILENCE_MS = 25_000;
+const WATCH_MS = 250;
 
 export interface StreamParts extends StagerParts {
   replication: Session;
@@ -88,6 +90,15 @@ export class ChangeStream {
         this.sendStatus(true);
       });
     }
+    await this.stored;
+  }
+
+  /** As `reach`, but it hurries neither the server nor a checkpoint. */
+  async watchFor(lsn: bigint): Promise<void> {
+    const { decoder, progress, replication } = this.parts;
+    const hasPassed = (): boolean =>
+      this.staged >= lsn || (progress.lsn >= lsn && decoder.changes.empty && !this.paused);
+    while (!hasPassed()) await sleep(WATCH_MS, replication.closed);
     await this.stored;
   }
 
