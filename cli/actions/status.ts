@@ -7,7 +7,7 @@ import { chooseFlows, type StatusView, type Target } from '../targets/target.js'
 import { stopSignal } from '../terminal/exit.js';
 import { print, printable } from '../terminal/format.js';
 import type { TargetOptions } from '../terminal/options.js';
-import { describeStatus } from '../terminal/status.js';
+import { describeStatus } from './status-text.js';
 
 const WATCH_MS = 2000;
 const NAMESPACES_AT_ONCE = 8;

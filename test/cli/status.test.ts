@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { describeStatus } from '../../cli/terminal/status.js';
+import { describeStatus } from '../../cli/actions/status-text.js';
 
 test('flows come worst first, and what several have to say is said once', () => {
   const flow = (name: string, more: object = {}) => ({ name, phase: 'Running', tables: [], ...more });

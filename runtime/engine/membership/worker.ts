@@ -10,7 +10,6 @@ import type { Dispatcher } from '../deliver/dispatcher.js';
 import type { Flow } from '../flow.js';
 import { takeUpSource } from '../footprint/former-source.js';
 import { ChunkReader } from '../load/chunks.js';
-import { arrive } from '../move/arriving.js';
 import { settleMove } from '../move/settling.js';
 import { Observer } from '../observer.js';
 import { takeUpAnnotations } from '../run/annotations.js';
@@ -58,7 +57,7 @@ export class FlowWorker {
       try {
         await settleMove(flow, lease);
         const { move } = moveOrderOf(flow.manifest);
-        if (move?.from) await arrive(flow, lease, move, signal);
+        if (move?.from) await (await import('../move/arriving.js')).arrive(flow, lease, move, signal);
         await takeUpSource(flow, lease, signal);
         await takeUpAnnotations(flow, lease);
         await hold(flow, lease, this.suspended, signal);

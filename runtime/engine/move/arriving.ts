@@ -1,3 +1,4 @@
+import { request } from 'undici';
 import { Stalled, Transient } from '../../model/errors.js';
 import type { Move } from '../../model/move.js';
 import { sleep } from '../../model/waiting.js';
@@ -30,7 +31,6 @@ async function copy(flow: Flow, lease: number, move: Move, signal: AbortSignal):
 }
 
 async function fetchPage(flow: string, move: Move, cursor: Cursor | undefined, signal: AbortSignal): Promise<Page> {
-  const { request } = await import('undici');
   const failure = (cause: string): Transient =>
     new Transient(
       'MoveFailed',

@@ -2,7 +2,7 @@ import { groupBy } from '../../runtime/model/lists.js';
 import { sizeText } from '../../runtime/model/size.js';
 import { isReady, lastDelivery, lastProof, type OrphanReport } from '../../runtime/model/status.js';
 import type { FlowView, StatusView } from '../targets/target.js';
-import { count, relative, some, span, table, unlistedNote } from './format.js';
+import { count, relative, some, span, table, unlistedNote } from '../terminal/format.js';
 
 /** With more tables than this and no flow named, those that are well are left out. */
 const MAX_TABLES = 50;
