@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
 import { flowContext, openDestination, openSource } from './engine/context.js';
 import { checkConnection } from './engine/membership/checks.js';
-import { assertSound } from './engine/soundness.js';
+import { assertExpressions, assertSchedules } from './engine/soundness.js';
 import type { FlowContext } from './model/context.js';
 import { type Problem, problemOf } from './model/errors.js';
 import { type Plan, traitsOf } from './model/plan.js';
@@ -101,7 +101,7 @@ async function checkFlow(
   let unlistedTables: string[] = [];
   const steps = [
     async (): Promise<void> => {
-      await assertSound(context.flow);
+      await assertExpressions(context.flow);
       const source = await openSource(plan, context);
       try {
         errors.push(...(await source.check(signal)));
@@ -127,6 +127,7 @@ async function checkFlow(
         await destination.close();
       }
     },
+    async (): Promise<void> => assertSchedules(context.flow),
   ];
   for (const step of steps) await step().catch((error: unknown) => errors.push(error));
   // A server that cannot be reached fails several steps in the same words.

@@ -24,6 +24,7 @@ export interface Pod extends KubeObject {
 }
 
 export interface ContainerState {
+  running?: object;
   waiting?: { reason?: string };
   /** `message` is the end of the container's log. */
   terminated?: { reason?: string; message?: string; finishedAt?: string };

@@ -4,7 +4,7 @@ import type { Problem } from '../../runtime/model/errors.js';
 import type { PublisherReport } from '../../runtime/model/status.js';
 import type { Storage } from '../children/storage.js';
 import { childName, PUBLISHER_LABEL, shortName } from '../kube/names.js';
-import { type ContainerState, isReady, type Pod, type StatefulSet } from '../kube/objects.js';
+import type { ContainerState, Pod, StatefulSet } from '../kube/objects.js';
 import type { PodAnswer } from '../kube/scope.js';
 import { type Verdict, verdictOf } from './conditions.js';
 import { roundLag } from './flow.js';
@@ -67,7 +67,7 @@ function troubleOf(pod: Pod): Verdict | undefined {
   const { name, namespace } = pod.metadata;
   const unplaced = pod.status?.conditions?.find(({ reason }) => reason === 'Unschedulable');
   if (unplaced) return { state: 'Progressing', reason: 'Unschedulable', message: `Pod ${name}: ${unplaced.message}` };
-  const starved = !isReady(pod) && memoryNote(pod);
+  const starved = !containerOf(pod)?.state?.running && memoryNote(pod);
   if (starved) return { state: 'Failing', reason: 'OutOfMemory', message: starved };
   const reason = containerOf(pod)?.state?.waiting?.reason;
   if (!reason || reason === 'ContainerCreating' || reason === 'PodInitializing') return undefined;

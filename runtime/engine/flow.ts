@@ -13,7 +13,7 @@ import type { Store } from '../store/store.js';
 import type { TablePlan, Transformers } from '../transform/job.js';
 import { planTable } from '../transform/plan.js';
 import { flowContext, openDestination, openSource } from './context.js';
-import { assertSound } from './soundness.js';
+import { assertExpressions, assertSchedules } from './soundness.js';
 import { editionOf, type Settings, settingsOf } from './settings.js';
 
 /** What the flows in one process share. */
@@ -97,7 +97,8 @@ export class Flow {
 
   /** Opens both sides for reading. Tending a source needs less, and must go on whatever is wrong with the rest. */
   async open(): Promise<Source> {
-    await assertSound(this.manifest);
+    assertSchedules(this.manifest);
+    await assertExpressions(this.manifest);
     return (await Promise.all([this.source(), this.destination()]))[0];
   }
 

@@ -2,9 +2,13 @@ import type { PublicationFlow } from '../../crds/index.js';
 import { Stalled } from '../model/errors.js';
 import { nextTime } from './schedule.js';
 
-/** Throws `Stalled` for the mistakes that an API server lets through, before a table or a time happens to meet them. */
-export async function assertSound({ spec }: PublicationFlow): Promise<void> {
+// The mistakes that an API server lets through. They stall a flow at once, and not when a table or a time meets them.
+
+export function assertSchedules({ spec }: PublicationFlow): void {
   for (const schedule of [spec.schedule, spec.verify?.schedule]) nextTime(schedule, spec.timeZone, Date.now());
+}
+
+export async function assertExpressions({ spec }: PublicationFlow): Promise<void> {
   for (const { object, filter, calculatedFields = {} } of spec.transforms) {
     if (filter) await assertValid(filter, 'filter', `filter of ${object}`);
     for (const [name, text] of Object.entries(calculatedFields))

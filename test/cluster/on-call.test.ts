@@ -36,13 +36,13 @@ type Door = Awaited<ReturnType<typeof expose>>;
 interface Fault {
   spec?: object;
   capture?: string;
-  cause(subject: Subject): unknown;
+  cause: (subject: Subject) => unknown;
   /** Of the flow's Ready condition. */
   reason: string;
   message?: RegExp;
   /** About the flow, its connection or its publisher, which all have its name. Each begins with `Sluice`. */
   alerts: string[];
-  mend(subject: Subject): unknown;
+  mend: (subject: Subject) => unknown;
 }
 
 const patch = (name: string, spec: object) => world.namespace.patch(KIND, name, { spec });

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { manifestsFor, type Options, publishing, slotOf, usePostgres } from '../connectors/postgres/support.js';
 import type { TestDatabase } from '../support/postgres.js';
 import { connection, publisher } from '../support/sluice.js';
-import { Erp, erpSource, inStore, invoices, invoiceTable, json, serving } from './support.js';
+import { Erp, erpSource, inStore, invoices, invoiceTable, serving } from './support.js';
 
 const server = usePostgres();
 

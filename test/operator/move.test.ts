@@ -39,7 +39,7 @@ function cluster(spec = {}) {
     stored,
     publishers,
     /** What each pod of a publisher says that it is ready for. */
-    report(name: string, ...moves: (string | undefined)[]) {
+    report: (name: string, ...moves: (string | undefined)[]) => {
       const flowsFor = (readyForMove?: string) => [{ uid: 'u', generation: stored.metadata.generation, readyForMove }];
       scope.answers.set(
         `sales/${name}`,

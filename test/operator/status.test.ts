@@ -83,11 +83,11 @@ test('a service is healthy only if every pod finds it so, and a check is handled
 
 test('a pod that the kernel killed for memory says so, also once it runs again', () => {
   const lastState = { terminated: { reason: 'OOMKilled', finishedAt: '2026-01-02T03:04:05Z' } };
-  const verdictWith = (ready: string, state: object) => {
+  const verdictWith = (state: object) => {
     const containerStatuses = [{ name: 'proxy' }, { name: 'publisher', state, lastState }];
     const pod = {
       metadata: { name: 'p' },
-      status: { conditions: [{ type: 'Ready', status: ready }], containerStatuses },
+      status: { containerStatuses },
     };
     const workload = {
       metadata: {},
@@ -98,12 +98,12 @@ test('a pod that the kernel killed for memory says so, also once it runs again',
     return publisherVerdict({ spec: {} } as any, observed as any);
   };
   const message = expect.stringMatching(/Pod p ran out of memory at 2026.*limits\.memory/);
-  expect(verdictWith('False', { waiting: { reason: 'CrashLoopBackOff' } })).toEqual({
+  expect(verdictWith({ waiting: { reason: 'CrashLoopBackOff' } })).toEqual({
     state: 'Failing',
     reason: 'OutOfMemory',
     message,
   });
-  expect(verdictWith('True', {})).toEqual({ state: 'Ready', reason: 'Running', message });
+  expect(verdictWith({ running: {} })).toEqual({ state: 'Ready', reason: 'Running', message });
 });
 
 test('every alert has a runbook entry and a promtool case', () => {

@@ -11,7 +11,7 @@ import { type Observation, readFlow, recall, remember, updateFlow } from '../../
 import { type Db, type FlowRow, parsed, type Tables } from '../../store/rows.js';
 import type { TablePlan } from '../../transform/job.js';
 import type { Flow } from '../flow.js';
-import { assertSound } from '../soundness.js';
+import { assertExpressions } from '../soundness.js';
 import { transform, tryStage } from '../staging.js';
 import { checkSpelling } from './declaration.js';
 import { Variations } from './variations.js';
@@ -95,7 +95,7 @@ export class PostedRows {
   private async planOf(table: SourceTable): Promise<TablePlan> {
     const { flow, checked } = this;
     if (!checked.has(table)) {
-      await assertSound(flow.manifest);
+      await assertExpressions(flow.manifest);
       await checkSpelling(flow, { tables: [table, ...this.parser.tables] });
     }
     checked.add(table);
