@@ -102,7 +102,7 @@ async function release(scope: Scope, flow: Flow, notices: Notice[], left?: Cause
   const cause = flow.spec.deletionPolicy === 'Retain' && hasFootprint(accessOf(scope, flow)) ? 'Retained' : left;
   const said = [...notices, ...(cause ? await recordLeftover(scope, flow, cause) : [])];
   if (said.length === 0) said.push({ type: 'Normal', reason: 'Deleted', message: 'The flow is cleaned up.' });
-  for (const notice of said) await announce(scope, flow, notice);
+  for (const notice of said) await announce(scope, flow, { ...notice, isFinal: true });
   await setHeld(scope.api, flow, false, scope.caches.PublicationFlow);
   return undefined;
 }

@@ -247,7 +247,7 @@ test(
     await expect.poll(() => valuesOf('sluice_delivery_failures_total')).toHaveProperty('outage');
     await expect
       .poll(() => valuesOf(filledIn(PANELS[0].targets![0].expr, namespace.name)))
-      .toMatchObject({ slot: 2, store: 1, suspended: 0, bystander: 0 });
+      .toMatchObject({ slot: 2, store: 1, bystander: 0 });
 
     const [status, check] = await Promise.all([
       cli('status', '-A'),

@@ -133,7 +133,8 @@ test('Prometheus scrapes operator and pods, and every dashboard and alert query 
 
 test('the command that the Event gives removes the orphan, and then status and metric name it no more', async () => {
   const { namespace } = world;
-  const [{ note }] = await namespace.events('Retained');
+  const [{ note }, ...repeated] = await namespace.events('Retained');
+  expect(repeated).toEqual([]);
   expect(await cli(.../(orphans --drop \S+)/.exec(note)![1].split(' '))).toContain('replication slot');
   expect(await slotsOf(erp)).toHaveLength(1);
   await expect.poll(async () => (await namespace.get('DataPublisher', 'main')).status.orphans).toBeUndefined();
