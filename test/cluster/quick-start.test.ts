@@ -105,7 +105,7 @@ test('the command line acts on a cluster', async () => {
 
 test('the command line lists what a deleted flow left', async () => {
   const { namespace } = world;
-  await erp.query(tableSql('former'));
+  await erp.query(`${tableSql('former')}; ALTER TABLE former OWNER TO erp_owner`);
   const source = { database: { connectionRef: { name: 'erp' }, tables: [{ name: 'former' }] } };
   await namespace.apply(lakeFlow('former', { source, deletionPolicy: 'Retain' }));
   await expectReady(namespace, 'PublicationFlow', 'former');
