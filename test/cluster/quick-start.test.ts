@@ -105,8 +105,9 @@ test('the command line acts on a cluster', async () => {
 
 test('the command line lists what a deleted flow left', async () => {
   const { namespace } = world;
-  await erp.query(`${tableSql('former')}; ALTER TABLE former OWNER TO erp_owner`);
-  const source = { database: { connectionRef: { name: 'erp' }, tables: [{ name: 'former' }] } };
+  // In a schema of its own, so that flow erp stays as it was proven.
+  await erp.query(`CREATE SCHEMA old AUTHORIZATION erp_owner; SET LOCAL ROLE erp_owner; ${tableSql('old.former')}`);
+  const source = { database: { connectionRef: { name: 'erp' }, tables: [{ name: 'old.former' }] } };
   await namespace.apply(lakeFlow('former', { source, deletionPolicy: 'Retain' }));
   await expectReady(namespace, 'PublicationFlow', 'former');
   await namespace.kubectl('delete', 'publicationflow', 'former');
