@@ -3,13 +3,15 @@ import { connectionRef, duration, httpUrl, identifier, logicalId, quantity, secr
 import { httpDestination } from './http-sides.js';
 import { oneOf, withRules } from './rules.js';
 
-const method = z.enum(['DataLakeIngestion', 'IonMessaging']).default('DataLakeIngestion');
+const method = z.enum(['DataLakeIngestion', 'IonMessaging']);
 
 const infor = withRules(
   z.strictObject({
     connectionRef: connectionRef.describe('An `infor` connection.'),
-    initialLoad: method.describe('How loads travel.'),
-    changes: method.describe('How changes travel. DataLakeIngestion needs the same for `initialLoad`.'),
+    initialLoad: method.default('DataLakeIngestion').describe('How loads travel.'),
+    changes: method
+      .optional()
+      .describe('How changes travel. By default as loads do, but through IonMessaging if micro-batching is off.'),
     streaming: z
       .enum(['Auto', 'Always', 'Never'])
       .default('Auto')
@@ -19,7 +21,7 @@ const infor = withRules(
       .describe("The size of a load's messages before compression. By default, the most that the service takes."),
   }),
   {
-    rule: "self.changes != 'DataLakeIngestion' || self.initialLoad == 'DataLakeIngestion'",
+    rule: "!has(self.changes) || self.changes != 'DataLakeIngestion' || self.initialLoad == 'DataLakeIngestion'",
     message: 'changes: DataLakeIngestion needs initialLoad: DataLakeIngestion; set that, or set changes: IonMessaging',
     fieldPath: '.changes',
   },

@@ -24,7 +24,7 @@ export interface Connector {
 export interface SideType<Spec, Traits, Opened> {
   /** The kinds of connection that its `connectionRef` may name. */
   connections?: ConnectionKind[];
-  traits(spec: Spec): Traits;
+  traits(spec: Spec, microBatching?: boolean): Traits;
   /** Finds a mistake that the schema cannot. What the manifests do not tell is missing from `around`. */
   validate?(spec: Spec, around: { connection?: ConnectionKind; microBatching?: boolean }): FieldFault | undefined;
   /** Dials nothing. */
@@ -48,6 +48,8 @@ export interface ConnectionType {
 export interface Use {
   flows: PublicationFlow[];
   isRead: boolean;
+  /** Those of the flows whose micro-batching is off. */
+  unbatched?: PublicationFlow[];
 }
 
 /** A source or destination type together with one flow's spec for it. */
@@ -73,14 +75,23 @@ export class Connectors {
     return this.side('sources', spec);
   }
 
-  destination(spec: DestinationSpec): Side<DestinationTraits, Destination> {
-    return this.side('destinations', spec);
+  destination(spec: DestinationSpec, microBatching?: boolean): Side<DestinationTraits, Destination> {
+    return this.side('destinations', spec, microBatching);
   }
 
-  private side<Traits, Opened>(group: 'sources' | 'destinations', spec: object): Side<Traits, Opened> {
+  private side<Traits, Opened>(
+    group: 'sources' | 'destinations',
+    spec: object,
+    microBatching?: boolean,
+  ): Side<Traits, Opened> {
     const [[field, own]] = Object.entries(spec) as [[string, unknown]];
     const type = this.find<SideType<unknown, Traits, Opened>>(group, field);
-    return { ...type, field, traits: type.traits(own), validate: (around) => type.validate?.(own, around) };
+    return {
+      ...type,
+      field,
+      traits: type.traits(own, microBatching),
+      validate: (around) => type.validate?.(own, around),
+    };
   }
 
   private find<T>(group: 'connections' | 'sources' | 'destinations', field: string): T {

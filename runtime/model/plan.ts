@@ -13,13 +13,13 @@ export interface Plan {
 }
 
 export function traitsOf(
-  { connectors }: Pick<Plan, 'connectors'>,
+  { connectors, publisher }: Pick<Plan, 'connectors'> & Partial<Plan>,
   { metadata: { name }, spec }: PublicationFlow,
 ): FlowTraits {
   return {
     name,
     source: connectors.source(spec.source).traits,
-    destination: connectors.destination(spec.destination).traits,
+    destination: connectors.destination(spec.destination, publisher && isMicroBatched(publisher, spec)).traits,
   };
 }
 

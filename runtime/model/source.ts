@@ -62,6 +62,8 @@ export interface Lineage {
 export interface SourceColumn extends Column {
   /** Left out by `excludeColumnTypes`. Rows still have a cell for it, which may be null whatever the value. */
   excluded?: boolean;
+  /** It is `excluded` because a record field takes its place, so nothing is missing. */
+  replaced?: boolean;
 }
 
 /** Rows of one table, oldest first, about a megabyte at most unless a single row is larger. */

@@ -81,7 +81,7 @@ test('validate finds what does not fit together', async () => {
       erp({ schedule: '61 * * * *', timeZone: 'Mars/Olympus', transforms: [{ object: '*', filter: 'row.total >' }] }),
       flow('sales', {
         source: { topic: { name: 'sales' } },
-        destination: { infor: { connectionRef: { name: 'erp' } } },
+        destination: { infor: { connectionRef: { name: 'erp' }, changes: 'DataLakeIngestion' } },
       }),
       flow('stream', {
         source: { topic: { name: 'sales' } },

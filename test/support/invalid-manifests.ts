@@ -200,7 +200,9 @@ export const INVALID_MANIFESTS = (
     ],
     [
       'ingested changes after a messaged load',
-      flowWith({ destination: { infor: { connectionRef, initialLoad: 'IonMessaging' } } }),
+      flowWith({
+        destination: { infor: { connectionRef, initialLoad: 'IonMessaging', changes: 'DataLakeIngestion' } },
+      }),
       'spec.destination.infor.changes',
       'needs initialLoad: DataLakeIngestion',
     ],

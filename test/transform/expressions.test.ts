@@ -25,6 +25,21 @@ const calculate = (c: string) =>
 
 test.each([
   ['row.tenth * 3', '0.3'],
+  ['[.5, -.25e1, 1.5, row.total * .5]', '[0.5,-2.5,1.5,9.950]'],
+  ['".5" + r"\\" + r"""\\.5""" // .5 "', '".5\\\\\\\\.5"'],
+  ['.row.`unit price`\f+ .size("`a`")', '5.5'],
+  ['[1] == [1] && [1] != [1, 2] && row.doc.n == [1.0, 2] && row.tags == ["a", null, "b"]', 'true'],
+  ['{"a": [1], "b": null} == {"b": null, "a": [1]} && {"a": null} != {"b": null} && [1, "a"] != [1, 2]', 'true'],
+  ['[1] in [[2], [1]] && "a" in [1, "a"] && !(2 in [1, "a"])', 'true'],
+  ['[1] + [2] + []', '[1,2]'],
+  ['[[1]] + [[2]] + row.tags', '[[1],[2],"a",null,"b"]'],
+  ['row.doc.n + [3]', '[1,2,3]'],
+  ['[1, 2, 3].map(x, x > 1, x * 2)', '[4,6]'],
+  ['["a😀".replace("", "-"), "".replace("", "-"), "aaa".replace("a", "$&", 2)]', '["-a-😀-","-","$&$&a"]'],
+  ['["a,b,c".split(",", 2), "a😀b".split("", 2), "a".split(",", 0)]', '[["a","b,c"],["a","😀b"],[]]'],
+  ['["😀a😀a".indexOf("a", 2), "😀a😀a".lastIndexOf("a", 2), uint("7")]', '[3,1,7]'],
+  ['"a😀".reverse()', '"😀a"'],
+  ['bool("t") && !bool("0") && duration(".5s") + duration("0") == duration(duration("+500000000ns"))', 'true'],
   ['row.total * 1.19', '23.6810'],
   ['row.total + 0.12345678901234567890123', '20.02345678901234567890123'],
   ['row.total / 4', '4.975'],
@@ -85,6 +100,7 @@ test.each([
   ['row.at + duration("1h")', { type: 'instant' }],
   ['row.name.split(" ")', { type: 'text', array: true }],
   ['row.doc.price * 2', { type: 'any' }],
+  ['row.tags + ["c"]', { type: 'text', array: true }],
 ])('%s has its type in the schema', async (c, type) => {
   const { schema } = await planOf(table, { calculatedFields: { c } });
   expect(schema.columns.at(-1)).toEqual({ name: 'c', ...type });
@@ -93,6 +109,7 @@ test.each([
 test.each([
   ['row.total * * 2', '13: Unexpected token'],
   ['1 + row.Total', '9: sales.invoice has no column Total; did you mean total?'],
+  ['.5 + .5 + nope', '11: nope is unknown'],
   ['total * 2', '1: total is unknown; a column is row.total'],
   ['(row.total) + row.name', '13: + cannot be applied to (decimal, string)'],
   ['row.name.shout()', '10: there is no function shout'],

@@ -5,7 +5,7 @@ import type { Resolver } from '../../model/context.js';
 import { problemOf, Transient } from '../../model/errors.js';
 import type { ServiceCheck } from '../../model/status.js';
 import { type InforSpec, Tenant } from './client/tenant.js';
-import { routesOf } from './destination/routes.js';
+import { completed, routesOf } from './destination/routes.js';
 
 const SERVICES = {
   Catalog: (tenant: Tenant) => tenant.catalog(),
@@ -28,10 +28,10 @@ export function check(
   { infor }: ConnectionSpec,
   resolver: Resolver,
   signal: AbortSignal,
-  { flows }: Use,
+  { flows, unbatched = [] }: Use,
 ): Promise<ServiceCheck[]> {
   const tenant = new Tenant(infor!, resolver);
-  const used = flows.flatMap((flow) => usedBy(flow, tenant.spec, resolver));
+  const used = flows.flatMap((flow) => usedBy(flow, !unbatched.includes(flow), tenant.spec, resolver));
   const services = new Set(used.length > 0 ? used : setUp(tenant.spec));
   return Promise.all(
     [...services].map(async (service) => {
@@ -50,14 +50,14 @@ const unanswered = (service: string): Error => new Transient('Timeout', `${servi
 const chosen = (choice: Partial<Record<ServiceName, unknown>>): ServiceName[] =>
   (Object.keys(choice) as ServiceName[]).filter((service) => choice[service]);
 
-function usedBy(flow: PublicationFlow, spec: InforSpec, resolver: Resolver): ServiceName[] {
+function usedBy(flow: PublicationFlow, microBatching: boolean, spec: InforSpec, resolver: Resolver): ServiceName[] {
   const { source, destination } = flow.spec;
   // A flow from one tenant to another uses two connections, and only the side that uses this one counts.
   const isOneSided = !(source.dataLake ?? source.http) || !(destination.infor ?? destination.http);
   const isHere = (ref: { name: string }): boolean =>
     isOneSided || isDeepStrictEqual(resolver.connection(ref, 'infor', 'http').infor, spec);
   const writing = destination.infor && isHere(destination.infor.connectionRef) ? destination.infor : undefined;
-  const routes = writing && routesOf(writing, spec);
+  const routes = writing && routesOf(completed(writing, microBatching), spec);
   const reading = source.dataLake && isHere(source.dataLake.connectionRef) ? source.dataLake.function : undefined;
   return chosen({
     Catalog: writing ?? (reading && reading !== 'query'),

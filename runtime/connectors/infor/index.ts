@@ -4,6 +4,7 @@ import type { Connector } from '../../model/connector.js';
 import { documentsAmong } from '../../model/documents.js';
 import type { Resolver } from '../../model/context.js';
 import { referencesOf } from '../../model/references.js';
+import { completed } from './destination/routes.js';
 
 export const infor: Connector = {
   connections: {
@@ -29,14 +30,15 @@ export const infor: Connector = {
   destinations: {
     infor: {
       connections: ['infor'],
-      traits: ({ changes, connectionRef }) => ({
-        takesDocuments: true,
-        readsBack: changes !== 'IonMessaging',
-        batchRecords: (resolver) =>
-          changes === 'DataLakeIngestion' && resolver.connection(connectionRef, 'infor').infor!.streamingIngestion
-            ? 2000
-            : undefined,
-      }),
+      traits(spec, microBatching) {
+        const isDirect = completed(spec, microBatching).changes === 'DataLakeIngestion';
+        return {
+          takesDocuments: true,
+          readsBack: isDirect,
+          batchRecords: (resolver) =>
+            isDirect && resolver.connection(spec.connectionRef, 'infor').infor!.streamingIngestion ? 2000 : undefined,
+        };
+      },
       validate: ({ changes }, { microBatching = true }) =>
         changes === 'DataLakeIngestion' && !microBatching
           ? ['changes', 'DataLakeIngestion needs micro-batching; enable it, or set changes: IonMessaging']

@@ -4,6 +4,7 @@ import type { FlowContext } from '../../model/context.js';
 import type { Destination, Limits } from '../../model/destination.js';
 import { Stalled, Throttled, Transient } from '../../model/errors.js';
 import { RECORD_BYTES, recordOfDocument, recordsOf, sizeOf } from './documents.js';
+import { kmsError } from './kms.js';
 import { propertiesProblem } from './properties.js';
 import { type KinesisRecord, KinesisStream } from './stream.js';
 
@@ -53,7 +54,7 @@ async function putAll(stream: KinesisStream, queue: KinesisRecord[], signal: Abo
     if (failures.length < request.length) fruitless = 0;
     if (failures.length === 0) continue;
     const wait = BACKOFF_MS[fruitless++];
-    if (wait === undefined) throw refusal(stream, failures[0]!.code);
+    if (wait === undefined) throw kmsError(failures[0]!.code, stream.peer) ?? refusal(stream, failures[0]!.code);
     queue.unshift(...failures.map(({ record }) => record));
     await sleep(wait * (0.5 + Math.random() / 2), undefined, { signal });
   }

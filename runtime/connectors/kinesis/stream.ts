@@ -3,6 +3,7 @@ import type { ConnectionSpec } from '../../../crds/index.js';
 import { awsConfig, awsError } from '../../kit/aws.js';
 import type { Resolver } from '../../model/context.js';
 import { Stalled, Transient } from '../../model/errors.js';
+import { kmsError } from './kms.js';
 
 export interface KinesisRecord {
   Data: Uint8Array;
@@ -52,7 +53,7 @@ export class KinesisStream {
     if (error.name === 'ResourceNotFoundException') {
       throw new Stalled('StreamNotFound', `AWS does not know ${this.peer}. Create it, or check stream and region.`);
     }
-    throw awsError(error, this.peer);
+    throw kmsError(error.name, this.peer) ?? awsError(error, this.peer);
   }
 }
 

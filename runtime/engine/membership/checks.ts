@@ -1,6 +1,6 @@
 import type { IngestionConnection } from '../../../crds/index.js';
 import { problemOf } from '../../model/errors.js';
-import type { Plan } from '../../model/plan.js';
+import { isMicroBatched, type Plan } from '../../model/plan.js';
 import { referencesOf } from '../../model/references.js';
 import { resolverOf } from '../../model/resolver.js';
 import type { ServiceCheck } from '../../model/status.js';
@@ -32,8 +32,9 @@ export async function checkConnection(
   const { service } = type;
   const flows = flowsUsing(plan, connection);
   const isRead = flows.some((flow) => referencesOf(flow.spec.source).connections.includes(connection.metadata.name));
+  const unbatched = flows.filter((flow) => !isMicroBatched(plan.publisher, flow.spec));
   try {
-    return (await type.check(spec, { ...own, tlsFile }, signal, { flows, isRead })) ?? [{ service }];
+    return (await type.check(spec, { ...own, tlsFile }, signal, { flows, isRead, unbatched })) ?? [{ service }];
   } catch (error) {
     signal.throwIfAborted();
     return [{ service, problem: problemOf(error) }];

@@ -236,7 +236,7 @@ function reportOutbox(
 function reportTable(row: TableRow, inHistory: Map<string, Column[]>, flowGap: TableReport['gap']): TableReport {
   const gap = parsed<TableReport['gap']>(row.gap);
   const definition = parsed<SourceTable>(row.definition);
-  const excluded = definition?.columns.filter((column) => column.excluded).map(({ name }) => name);
+  const excluded = definition?.columns.filter((each) => each.excluded && !each.replaced).map(({ name }) => name);
   const reading = row.phase === 'Loading' || row.phase === 'Delivering';
   return {
     name: row.name,

@@ -1,7 +1,7 @@
 import { QUOTIENT_SCALE } from '../../formats/decimal.js';
 import { Fault } from '../../model/expression-fault.js';
 import { LIBRARY, type Overload, type Parameter, patternOf } from './library.js';
-import { derived, type Digits, type Term, type Type, widen, widens, widest } from './terms.js';
+import { derived, type Digits, DYN, type Term, type Type, widen, widens, widest } from './terms.js';
 import { Zone } from './time.js';
 import { type Kind, kindOf, parseAs, type Value } from './values.js';
 
@@ -42,6 +42,11 @@ function overloadsOf(name: string, kinds: Kind[]): Overload[] {
   return kinds.includes('dyn') ? fitting : fitting.slice(0, 1);
 }
 
+export function areComparable(pair: Value[]): boolean {
+  const kinds = pair.map(kindOf);
+  return LIBRARY.get('==')!.some((overload) => accepts(overload, kinds));
+}
+
 /** How many digits a decimal result can have, so that destinations can give it an exact type. */
 function digitsOf(name: string, [left, right]: Term[]): Digits | undefined {
   const a = left!.type.digits;
@@ -61,7 +66,7 @@ function resultOf(name: string, overloads: Overload[], args: Term[]): Type {
   const kind = overloads.every(({ result }) => result === overloads[0]!.result) ? overloads[0]!.result : 'dyn';
   if (kind === 'int') return { kind, digits: INT_DIGITS };
   if (kind === 'decimal') return { kind, digits: digitsOf(name, args) };
-  return kind === 'list' ? { kind, item: { kind: 'string' } } : { kind };
+  return kind === 'list' ? { kind, item: name === 'split' ? { kind: 'string' } : DYN } : { kind };
 }
 
 /** An operator or function, chosen for these arguments, to be applied to their values. */

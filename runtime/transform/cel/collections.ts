@@ -1,8 +1,8 @@
 import { Fault } from '../../model/expression-fault.js';
 import type { CellReader } from '../../model/fields.js';
-import { bind } from './calls.js';
+import { areComparable, bind } from './calls.js';
 import { decide } from './logic.js';
-import { BOOL, derived, DYN, type Term, truthOf, type Type, unify } from './terms.js';
+import { BOOL, derived, DYN, type Term, truthOf, type Type, unify, unifyItems } from './terms.js';
 import { jsonOf, type Kind, kindOf, type Value } from './values.js';
 
 const keyOf = (value: Value): string => (typeof value === 'string' ? value : jsonOf(value));
@@ -17,8 +17,16 @@ function itemTypeOf({ type }: Term): Type {
 }
 
 export function listOf(items: Term[]): Term {
-  const { type, terms } = unify(items);
+  const { type, terms } = unifyItems(items);
   return derived({ kind: 'list', item: type }, terms, (read) => terms.map((term) => term.run(read)));
+}
+
+export function concatenation(lists: Term[]): Term {
+  const { type, terms } = unifyItems(lists);
+  return derived(type.kind === 'list' ? type : { kind: 'list', item: DYN }, terms, (read) => {
+    const parts = terms.map((term) => term.run(read) as Value[] | null);
+    return parts.includes(null) ? null : parts.flat();
+  });
 }
 
 /** A map whose values have different types gets dyn values, like a JSON object. */
@@ -48,7 +56,9 @@ export function lookup(collection: Term, index: Term): Term {
 
 export function membership(candidate: Term, collection: Term): Term {
   const item: Term = { type: collection.type.kind === 'map' ? DYN : itemTypeOf(collection), run: () => null };
-  const equals = bind('==', [candidate, item]).apply;
+  const { apply } = bind('==', [candidate, item]);
+  // Among items of several kinds, one that cannot be compared is merely another.
+  const equals = item.type.kind === 'dyn' ? (pair: Value[]): Value => areComparable(pair) && apply(pair) : apply;
   return derived(BOOL, [candidate, collection], (read) => {
     const [value, items] = [candidate.run(read), collection.run(read)];
     if (items === null) return null;

@@ -77,6 +77,7 @@ export function columnTerm(table: SourceTable, name: string): Term {
   const column: SourceColumn | undefined = isConstant ? { name, type: 'text' } : table.columns[cell];
   if (column === undefined && table.open) return { type: DYN, run: () => null };
   if (column === undefined) throw unknownColumn(table, name);
+  if (column.replaced) throw new Fault(`${name} is replaced by a record field, so it is not read`);
   if (column.excluded) throw new Fault(`${name} is left out by excludeColumnTypes, so it is not read`);
 
   const decode = decoderOf(column);

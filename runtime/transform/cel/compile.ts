@@ -1,17 +1,19 @@
-import { parse, ParseError, type ASTNode } from '@marcbachmann/cel-js';
+import { ParseError, type ASTNode } from '@marcbachmann/cel-js';
 import { textOf } from '../../formats/decode/json-scan.js';
 import { SluiceError, Stalled } from '../../model/errors.js';
 import { Fault, locate } from '../../model/expression-fault.js';
 import type { Expression } from '../../model/fields.js';
 import type { SourceTable } from '../../model/source.js';
 import { call } from './calls.js';
-import { comprehension, listOf, lookup, MACROS, mapOf, membership } from './collections.js';
+import { comprehension, concatenation, listOf, lookup, MACROS, mapOf, membership } from './collections.js';
 import { columnTerm, columnTypeOf } from './columns.js';
 import { coalesce, conditional, connective, extreme, nullTest } from './logic.js';
+import { rawIn, syntaxOf } from './syntax.js';
 import { BOOL, constantOf, located, type Term, truthOf } from './terms.js';
 import { jsonOf, parseAs } from './values.js';
 
 interface Scope {
+  text: string;
   table: SourceTable;
   variables: Map<string, Term>;
   /** Collects the names of the columns that are read. */
@@ -20,9 +22,11 @@ interface Scope {
 
 type NodeOf<Op> = Extract<ASTNode, { op: Op }>;
 
-function literal({ args: value, input, start, end }: NodeOf<'value'>): Term {
+function literal({ args: value, start, end }: NodeOf<'value'>, { text }: Scope): Term {
+  const written = text.slice(start, end);
   // The parser has rounded a number with a point to a double. Its text is exact.
-  if (typeof value === 'number') return constantOf(parseAs('decimal', input.slice(start, end)));
+  if (typeof value === 'number' || written.startsWith('.')) return constantOf(parseAs('decimal', written));
+  if (typeof value === 'string') return constantOf(rawIn(written) ?? value);
   if (value instanceof Uint8Array) throw new Fault('there are no bytes; a binary column is its Base64 text');
   return constantOf(typeof value === 'object' && value !== null ? value.value : value);
 }
@@ -47,13 +51,17 @@ function select(target: ASTNode, index: Term, scope: Scope): Term {
 }
 
 function invoke(name: string, nodes: ASTNode[], scope: Scope): Term {
-  const [collection, bound, body] = nodes;
-  if (MACROS.includes(name) && nodes.length === 3 && bound!.op === 'id') {
+  const [collection, bound, ...bodies] = nodes;
+  if (MACROS.includes(name) && bound?.op === 'id' && (bodies.length === 1 || (bodies.length === 2 && name === 'map'))) {
     const within = (term: Term): Scope => ({
       ...scope,
-      variables: new Map(scope.variables).set(bound!.args as string, term),
+      variables: new Map(scope.variables).set(bound.args, term),
     });
-    return comprehension(name, compile(collection!, scope), (term) => compile(body!, within(term)));
+    const over = (macro: string, items: Term, body: ASTNode): Term =>
+      comprehension(macro, items, (term) => compile(body, within(term)));
+    const items = compile(collection!, scope);
+    // `map(x, condition, value)` filters first.
+    return over(name, bodies.length === 2 ? over('filter', items, bodies[0]!) : items, bodies.at(-1)!);
   }
   const args = nodes.map((node) => compile(node, scope));
   if (name === 'has' && args.length === 1) return nullTest(args[0]!, false);
@@ -84,6 +92,7 @@ function operate(operator: string, nodes: ASTNode[], scope: Scope): Term {
   const nullAt = nodes.findIndex(({ op, args }) => op === 'value' && args === null);
   if ((operator === '==' || operator === '!=') && nullAt >= 0) return nullTest(terms[1 - nullAt]!, operator === '==');
   if (operator === '&&' || operator === '||') return connective(operator === '||', terms);
+  if (operator === '+' && terms.every(({ type }) => type.kind === 'list')) return concatenation(terms);
   if (operator === '?:') return conditional(terms);
   return operator === 'in' ? membership(terms[0]!, terms[1]!) : call(operator, terms);
 }
@@ -92,12 +101,12 @@ function termOf(node: ASTNode, scope: Scope): Term {
   const each = (nodes: ASTNode[]): Term[] => nodes.map((part) => compile(part, scope));
   switch (node.op) {
     case 'value':
-      return literal(node);
+      return literal(node, scope);
     case 'id':
       return variable(node.args, scope);
     case '.':
     case '.?':
-      return select(node.args[0], constantOf(node.args[1]), scope);
+      return select(node.args[0], constantOf(scope.text.slice(node.pos, node.end).replaceAll('`', '')), scope);
     case '[]':
     case '[?]':
       return select(node.args[0], compile(node.args[1], scope), scope);
@@ -138,7 +147,7 @@ function compile(node: ASTNode, scope: Scope): Term {
 
 function compileText(text: string, table: SourceTable, role: Role, read = new Set<string>()): Term {
   try {
-    const term = compile(parse(text).ast, { table, variables: new Map(), read });
+    const term = compile(syntaxOf(text), { text, table, variables: new Map(), read });
     return role === 'filter' ? { type: BOOL, run: truthOf(term) } : term;
   } catch (error) {
     throw error instanceof ParseError ? new Fault(error.summary, error.range?.start) : error;

@@ -3,8 +3,9 @@ import { createRequire } from 'node:module';
 import type { RE2JS } from 're2js';
 import { Decimal, type Rounding } from '../../formats/decimal.js';
 import { Fault } from '../../model/expression-fault.js';
+import { widen, widens } from './terms.js';
 import { dayOfYear, Duration, Time, UNIT_MICROS, type Zone } from './time.js';
-import { jsonOf, type Kind, parseAs, type Value, type Values } from './values.js';
+import { jsonOf, type Kind, kindOf, parseAs, type Value, type Values } from './values.js';
 
 /** A `zone` and a `pattern` are strings, prepared once where they are constant. */
 interface Arguments extends Values {
@@ -47,6 +48,11 @@ export function patternOf(source: string): RE2JS {
 function int64(value: bigint): bigint {
   if (value !== BigInt.asIntN(64, value))
     throw new Fault('the result does not fit 64 bits; use decimal() on an operand');
+  return value;
+}
+
+function uint64(value: bigint): bigint {
+  if (value !== BigInt.asUintN(64, value)) throw new Fault('the result is negative or does not fit 64 bits');
   return value;
 }
 
@@ -113,6 +119,25 @@ for (const [name, holds] of Object.entries(COMPARISONS)) {
 }
 define('!', ['bool'], 'bool', (a) => !a);
 
+/** Inside a list or map, null equals null, as in CEL and in SQL's arrays. Values of unlike kinds differ. */
+function areEqual(a: Value | undefined, b: Value | undefined): boolean {
+  if (a === undefined || b === undefined || a === null || b === null) return a === b;
+  const takes = (kind: Kind): boolean => [a, b].every((value) => widens(kindOf(value), kind));
+  const overload = LIBRARY.get('==')!.find(({ parameters }) => takes(parameters[0] as Kind));
+  const kind = overload?.parameters[0] as Kind;
+  return overload?.run(widen(a, { kind }), widen(b, { kind })) === true;
+}
+
+define('==', ['list', 'list'], 'bool', (a, b) => a.length === b.length && a.every((item, at) => areEqual(item, b[at])));
+define(
+  '==',
+  ['map', 'map'],
+  'bool',
+  (a, b) => a.size === b.size && [...a].every(([key, item]) => areEqual(item, b.get(key))),
+);
+for (const kind of ['list', 'map'] as const) define('!=', [kind, kind], 'bool', (a, b) => !areEqual(a, b));
+define('+', ['list', 'list'], 'list', (a, b) => [...a, ...b]);
+
 /** Positions and sizes count code points. */
 const charactersOf = (text: string): string[] => Array.from(text);
 const positionOf = (text: string, offset: number): bigint =>
@@ -123,6 +148,24 @@ function substring(text: string, from: bigint, to?: bigint): string {
   return charactersOf(text)
     .slice(Number(from), to === undefined ? undefined : Number(to))
     .join('');
+}
+
+const offsetOf = (text: string, position: bigint): number => substring(text, 0n, position).length;
+
+/** At most `most` parts, of which the last holds the rest. A negative number sets no limit. */
+function limited(parts: string[], separator: string, most: bigint): string[] {
+  if (most < 0n || most >= parts.length) return parts;
+  return most === 0n ? [] : [...parts.slice(0, Number(most) - 1), parts.slice(Number(most) - 1).join(separator)];
+}
+
+function split(text: string, separator: string, most = -1n): string[] {
+  return limited(separator ? text.split(separator) : charactersOf(text), separator, most);
+}
+
+/** The empty string is found around each code point. */
+function replace(text: string, old: string, fresh: string, most = -1n): string {
+  const parts = old ? text.split(old) : ['', ...charactersOf(text), ''];
+  return limited(parts, old, most < 0n ? most : most + 1n).join(fresh);
 }
 
 /** Replaces every match. In `replacement`, `\1` is the first group, `\0` the whole match and `\\` a backslash. */
@@ -160,15 +203,22 @@ define('upper', ['string'], 'string', (text) => text.toUpperCase());
 define('trim', ['string'], 'string', (text) => text.trim());
 define('indexOf', ['string', 'string'], 'int', (text, part) => positionOf(text, text.indexOf(part)));
 define('lastIndexOf', ['string', 'string'], 'int', (text, part) => positionOf(text, text.lastIndexOf(part)));
+define('indexOf', ['string', 'string', 'int'], 'int', (text, part, from) =>
+  positionOf(text, text.indexOf(part, offsetOf(text, from))),
+);
+define('lastIndexOf', ['string', 'string', 'int'], 'int', (text, part, from) =>
+  positionOf(text, text.lastIndexOf(part, offsetOf(text, from))),
+);
+define('reverse', ['string'], 'string', (text) => charactersOf(text).reverse().join(''));
 define('substring', ['string', 'int'], 'string', substring);
 define('substring', ['string', 'int', 'int'], 'string', substring);
 define('charAt', ['string', 'int'], 'string', (text, at) => substring(text, at, at + 1n));
-define('replace', ['string', 'string', 'string'], 'string', (text, old, fresh) => text.replaceAll(old, () => fresh));
+define('replace', ['string', 'string', 'string'], 'string', replace);
+define('replace', ['string', 'string', 'string', 'int'], 'string', replace);
 define('regexReplace', ['string', 'pattern', 'string'], 'string', regexReplace);
 define('sha256', ['string'], 'string', (text) => hash('sha256', text));
-define('split', ['string', 'string'], 'list', (text, separator) =>
-  separator ? text.split(separator) : charactersOf(text),
-);
+define('split', ['string', 'string'], 'list', split);
+define('split', ['string', 'string', 'int'], 'list', split);
 define('join', ['list'], 'string', join);
 define('join', ['list', 'string'], 'string', join);
 
@@ -202,9 +252,11 @@ define('getMinutes', ['duration'], 'int', ({ micros }) => micros / UNIT_MICROS.m
 define('getSeconds', ['duration'], 'int', ({ micros }) => micros / UNIT_MICROS.s);
 define('getMilliseconds', ['duration'], 'int', ({ micros }) => micros / UNIT_MICROS.ms);
 
-define('int', ['decimal'], 'int', (a) => int64(a.rounded('trunc').units));
-define('int', ['double'], 'int', (a) => int64(decimalOf(a).rounded('trunc').units));
-define('int', ['string'], 'int', (text) => int64(parseAs('int', text)));
+for (const [name, within] of Object.entries({ int: int64, uint: uint64 })) {
+  define(name, ['decimal'], 'int', (a) => within(a.rounded('trunc').units));
+  define(name, ['double'], 'int', (a) => within(decimalOf(a).rounded('trunc').units));
+  define(name, ['string'], 'int', (text) => within(parseAs('int', text)));
+}
 define('int', ['instant'], 'int', (time) => new Decimal(time.finite, 6).rounded('floor').units);
 define('decimal', ['decimal'], 'decimal', (a) => a);
 define('decimal', ['double'], 'decimal', decimalOf);
@@ -212,13 +264,14 @@ define('decimal', ['string'], 'decimal', (text) => parseAs('decimal', text));
 define('double', ['double'], 'double', (a) => a);
 define('double', ['string'], 'double', (text) => parseAs('double', text));
 define('bool', ['bool'], 'bool', (a) => a);
-define('bool', ['string'], 'bool', (text) => parseAs('bool', text));
+define('bool', ['string'], 'bool', (text) => (/^[01tf]$/i.test(text) ? /[1t]/i.test(text) : parseAs('bool', text)));
 define('timestamp', ['instant'], 'instant', (time) => time);
 define('timestamp', ['string'], 'instant', (text) => parseAs('instant', text));
 define('timestamp', ['int'], 'instant', (seconds) => new Time('instant', 0n).plus(seconds * UNIT_MICROS.s));
 define('date', ['instant'], 'date', (time) => time.date());
 define('date', ['instant', 'zone'], 'date', (time, zone) => time.date(zone));
 define('date', ['string'], 'date', (text) => parseAs('instant', text).date());
+define('duration', ['duration'], 'duration', (a) => a);
 define('duration', ['string'], 'duration', (text) => parseAs('duration', text));
 define('dyn', ['dyn'], 'dyn', (value) => value);
 

@@ -98,6 +98,16 @@ export function unify(terms: Term[]): { type: Type; terms: Term[] } {
   return { type, terms: terms.map(convert) };
 }
 
+/** As `unify`, for the items of a list. Those without a common type are dyn, as in a JSON array. */
+export function unifyItems(terms: Term[]): { type: Type; terms: Term[] } {
+  try {
+    return unify(terms);
+  } catch (error) {
+    if (error instanceof Fault) return { type: DYN, terms };
+    throw error;
+  }
+}
+
 export function truthOf(term: Term): (read: CellReader) => boolean | null {
   const check = (kind: Kind): void => {
     if (!widens(kind, 'bool')) throw new Fault(`expected a condition, found ${kind}`);

@@ -63,10 +63,11 @@ export class Duration {
   constructor(readonly micros: bigint) {}
 
   static parse(text: string): Duration | undefined {
-    if (!/^-?(\d+(\.\d+)?(h|ms|m|s|us))+$/.test(text)) return undefined;
+    if (!/^[+-]?(0|((\d+(\.\d*)?|\.\d+)(h|ms|m|s|us|ns))+)$/.test(text)) return undefined;
     let micros = 0n;
     for (const [, amount, unit] of text.matchAll(/([\d.]+)([a-z]+)/g)) {
-      const unitMicros = new Decimal(UNIT_MICROS[unit as keyof typeof UNIT_MICROS]);
+      const unitMicros =
+        unit === 'ns' ? new Decimal(1n, 3) : new Decimal(UNIT_MICROS[unit as keyof typeof UNIT_MICROS]);
       micros += Decimal.parse(amount!)!.times(unitMicros).rounded('trunc').units;
     }
     return new Duration(text.startsWith('-') ? -micros : micros);

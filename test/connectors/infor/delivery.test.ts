@@ -163,7 +163,7 @@ describe('IMS', () => {
 
 test('settings that Data Lake ingestion cannot work with stall, naming the fix', async () => {
   const { manifests, open } = await lakeForTest();
-  const unbatched = inforFlow({}, 'first', { microBatching: { enabled: false } });
+  const unbatched = inforFlow({ changes: 'DataLakeIngestion' }, 'first', { microBatching: { enabled: false } });
   await expect(openForTest([...manifests(), unbatched])).rejects.toThrow(/changes: IonMessaging/);
   for (const logicalId of ['lid://infor.ims.erp', 'lid://acme.erp.infor', 'lid://acme.erp']) {
     await expect(open({}, { logicalId })).rejects.toThrow(/three parts/);

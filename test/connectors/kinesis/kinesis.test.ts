@@ -178,3 +178,15 @@ test('a missing stream and an unknown property name their fix', async () => {
   await expect(check(context.connection({ name: 'out' }, 'kinesis'), context, never)).rejects.toThrow(/Create it/);
   await expect(begin(1, { properties: { plant: '2' } })).rejects.toThrow(/custom_plant/);
 });
+
+test.each([
+  ['KMSAccessDeniedException', 'KmsRefused', 'kms:GenerateDataKey'],
+  ['KMSDisabledException', 'KmsRefused', 'Enable the key'],
+  ['KMSThrottlingException', 'Throttled', 'AWS KMS'],
+])('%s is blamed on the key, with its fix', async (__type, reason, words) => {
+  const { gateway, destination } = await begin();
+  gateway.script = () => ({ status: 400, body: JSON.stringify({ __type, message: 'hush' }) });
+  const error = await destination.send(messageOf(invoice, [{ id: 1 }]), never).catch((error) => error);
+  expect(error).toMatchObject({ reason, message: expect.stringContaining(words) });
+  expect(error.message).not.toContain('hush');
+});

@@ -18,7 +18,18 @@ const FIRST_PAGE_ROWS = 1000;
 const LONGEST_FAILURE = 500;
 
 const submitted = z.object({ queryId: z.string() });
-const progress = z.looseObject({ status: z.string() });
+const column = z.union([z.string(), z.object({ name: z.string() }).transform(({ name }) => name)]);
+const progress = z.looseObject({
+  status: z.string(),
+  rowCount: z
+    .union([z.int().min(0), z.string().regex(/^\d+$/).transform(Number)])
+    .optional()
+    .catch(undefined),
+  columns: z.array(column).optional().catch(undefined),
+});
+
+/** A job that has finished. One that an earlier release stored has no `rowCount`. */
+export type Finished = { queryId: string; rowCount?: number };
 
 /** Compass keeps a result for about 20 hours. */
 export class ResultExpired extends Transient {
@@ -30,8 +41,8 @@ export class ResultExpired extends Transient {
 export class Compass {
   constructor(private readonly service: Service) {}
 
-  /** Runs a query to its end, and returns the job's id. */
-  async run(sql: string, signal: AbortSignal): Promise<string> {
+  /** Runs a query to its end. */
+  async run(sql: string, signal: AbortSignal): Promise<Finished & { columns?: string[] }> {
     const reply = await this.service.insist('/jobs/', {
       method: 'POST',
       headers: { 'content-type': 'text/plain' },
@@ -46,20 +57,20 @@ export class Compass {
       await this.cancel(queryId);
       throw error;
     });
-    if (ending.status === 'FINISHED') return queryId;
+    if (ending.status === 'FINISHED') return { queryId, rowCount: ending.rowCount, columns: ending.columns };
     const details = async (): Promise<string> =>
       complaintIn(await this.result(queryId, 0, 1, 'application/json', signal));
     throw failure(textOf(ending) || (await details().catch(() => '')) || `The job is ${ending.status}.`, sql);
   }
 
   /** The rows from `offset`, each a line of JSON without its null values. */
-  async *rows(queryId: string, offset: number, signal: AbortSignal): AsyncGenerator<Buffer[]> {
+  async *rows({ queryId, rowCount }: Finished, offset: number, signal: AbortSignal): AsyncGenerator<Buffer[]> {
     for (let next = offset, limit = FIRST_PAGE_ROWS; ;) {
       const reply = await this.result(queryId, next, limit, 'application/x-ndjson', signal);
       if (!reply.ok) {
-        await reply.discard();
-        // The page may have been too large.
-        if (limit === 1) throw badReply(this.service.peer);
+        // The page may have been too large, whether or not the answer says so.
+        const isTooLarge = COMPASS.pageTooLarge.test(await reply.text()) || reply.status === 413;
+        if (limit === 1) throw isTooLarge ? rowTooLarge(next) : badReply(this.service.peer);
         limit = Math.ceil(limit / 4);
         continue;
       }
@@ -70,14 +81,20 @@ export class Compass {
         page.bytes += block.length;
         if (lines.length > 0) yield lines;
       }
-      // Only an empty page is the end. A short one may have been cut at the limit in bytes.
-      if (page.rows === 0) return;
       next += page.rows;
+      // A short page is not the end: it may have been cut at the limit in bytes.
+      if (next === rowCount || (page.rows === 0 && rowCount === undefined)) return;
+      if (page.rows === 0 || next > (rowCount ?? Infinity)) {
+        throw new Transient(
+          'ResultIncomplete',
+          `Compass counts ${rowCount} rows in the result, and gave ${next}. The result is not taken for complete.`,
+        );
+      }
       limit = Math.min(Math.ceil((COMPASS.pageBytes / 2 / page.bytes) * page.rows), COMPASS.pageRows);
     }
   }
 
-  /** The column names, assumed to be the first line of the result as CSV. JSON rows leave out null columns. */
+  /** For a job whose status lacks them: the column names, assumed to be the first line of the result as CSV. */
   async header(queryId: string, signal: AbortSignal): Promise<string[]> {
     const reply = await this.result(queryId, 0, 1, 'text/csv', signal);
     const text = await reply.text();
@@ -127,6 +144,9 @@ export class Compass {
 
 const pathOf = (queryId: string): string => `/jobs/${encodeURIComponent(queryId)}`;
 
+const rowTooLarge = (offset: number): Stalled =>
+  new Stalled('RowTooLarge', `Row ${offset + 1} of the result does not fit a page of 10 MB. Select less of it.`);
+
 const complaintIn = async (reply: Reply): Promise<string> => textOf(await reply.json(z.unknown()).catch(() => ''));
 
 /** The field that holds a failure's text is not documented, so this tries every likely one. */
@@ -134,8 +154,8 @@ function textOf(body: unknown): string {
   if (typeof body === 'string') return body;
   if (Array.isArray(body)) return body.map(textOf).join(' ').trim();
   if (typeof body !== 'object' || body === null) return '';
-  const { message, errorMessage, error, errors, messages, text } = body as Record<string, unknown>;
-  return textOf([message, errorMessage, error, errors, messages, text]);
+  const { message, localizedMessage, errorMessage, error, errors, messages, text } = body as Record<string, unknown>;
+  return textOf([message || localizedMessage, errorMessage, error, errors, messages, text]);
 }
 
 /** Hides quoted text that is not from the query, because Compass quotes the row's value when a cast fails. */

@@ -26,6 +26,7 @@ const file = z.object({
   ot: text,
   saak: z.string().trim().nullish(),
   sask: z.string().trim().nullish(),
+  gt: z.string().trim().toLowerCase().nullish(),
   sc: z.union([z.array(z.string()), z.string()]).nullish(),
   sluice_streaming_delay_ms: z.number().min(0).optional(),
 });
@@ -46,15 +47,17 @@ export function parseIonApi(content: string, name: string): IonApi {
   }
   const { data, error } = file.safeParse(Object.fromEntries(entries.map(([key, value]) => [key.toLowerCase(), value])));
   if (error) throw invalid(`has no valid ${error.issues.map(({ path }) => `"${String(path[0])}"`).join(', ')}`);
-  const { ti, ci, cs, iu, pu, ot, saak, sask, sc } = data;
-  if (!saak !== !sask) throw invalid('has only one of "saak" and "sask"');
+  const { ti, ci, cs, iu, pu, ot, saak, sask, gt, sc } = data;
+  const asClient = gt === 'client_credentials';
+  if (!asClient && !saak !== !sask) throw invalid('has only one of "saak" and "sask"');
+  if (!asClient && gt && !saak) throw invalid('has no "saak" and "sask", and its "gt" is not client_credentials');
   return {
     tenant: ti,
     gateway: `${iu.replace(/\/+$/, '')}/${encodeURIComponent(ti)}`,
     tokenUrl: `${pu.replace(/\/+$/, '')}/${ot.replace(/^\/+/, '')}`,
     clientId: ci,
     clientSecret: cs,
-    serviceAccount: saak && sask ? { username: saak, password: sask } : undefined,
+    serviceAccount: saak && sask && !asClient ? { username: saak, password: sask } : undefined,
     scope: [sc ?? []].flat().join(' ') || undefined,
     streamingDelayMs: data.sluice_streaming_delay_ms,
   };

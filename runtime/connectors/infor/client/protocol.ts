@@ -17,7 +17,8 @@ export const GATEWAY_PATHS = {
 };
 
 /** Assumed: a 400 whose text names one of these is about the envelope, and any other is about the records. */
-export const ENVELOPE_COMPLAINT = /logical.?id|document.?name|object.?name|tenant|not registered/i;
+export const ENVELOPE_COMPLAINT =
+  /logical.?id|document.?name|object.?name|tenant|not registered|ParameterRequest|characterSet|batch(Id|Sequence)/i;
 
 export const CATALOG = {
   /** Assumed: a URL that ends so takes the same POST as `/object`, and has `/object` beside it. */
@@ -76,5 +77,8 @@ export const COMPASS = {
   rates: { submit: perMinute(100), status: perMinute(1000), result: perMinute(10_000) },
   pageRows: 100_000,
   pageBytes: 10_000_000,
+  pageTooLarge: /"messageCode"\s*:\s*"?760\b/,
+  /** It keeps every number as this decimal. */
+  digits: { whole: 23, scale: 15 },
   longestJobMs: 3_600_000,
 };

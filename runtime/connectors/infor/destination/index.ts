@@ -15,13 +15,13 @@ import { documentSender } from './documents.js';
 import { eraseFromLake } from './erase.js';
 import { readBackOf } from './read-back.js';
 import { Registrar } from './registrar.js';
-import { type InforDestinationSpec, routesOf } from './routes.js';
+import { completed, type InforDestinationSpec, routesOf } from './routes.js';
 
 /** A message that streaming could not carry in this time goes through batch ingestion. */
 const LONGEST_STREAM_MS = 10_000;
 
 export function openInfor(context: FlowContext): Destination {
-  const spec = context.flow.spec.destination.infor!;
+  const spec = completed(context.flow.spec.destination.infor!, context.microBatching);
   if (!context.microBatching && spec.changes === 'DataLakeIngestion') {
     throw new Stalled(
       'MicroBatchingRequired',

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { digest } from '../../../model/digest.js';
 import { PositionLost } from '../../../model/errors.js';
 import type { SourceTable } from '../../../model/source.js';
-import { ResultExpired } from '../client/compass.js';
+import { type Finished, ResultExpired } from '../client/compass.js';
 import { RETRIEVAL } from '../client/protocol.js';
 import { named } from '../client/retrieval.js';
 import type { Tenant } from '../client/tenant.js';
@@ -12,7 +12,7 @@ import { resultOf, resultTable, rowsOf } from './result.js';
 import { inRevision, revisionOf } from './revision.js';
 
 /** A period whose result is being staged. */
-type Job = { until: number; queryId: string; offset: number; listed?: number };
+type Job = Finished & { until: number; offset: number; listed?: number };
 /** Everything modified before `from` is staged. `listed` is how many data objects the lake then had before `from`. */
 type Progress = { from: number; listed?: number; job?: Job };
 
@@ -60,7 +60,7 @@ export class Incremental implements Input {
       const period = { until, offset: 0, listed: await this.count(until, pass.signal) };
       const result = await resultOf(tenant.compass(), sql, columns ?? [], pass.signal);
       columns = result.columns;
-      this.progress = { from, listed, job: job ?? { ...period, queryId: result.queryId } };
+      this.progress = { from, listed, job: job ?? { ...period, ...result.job } };
     }
     const names = columns.map(({ name }) => name);
     const settings = digest(object.columns, names);
@@ -75,7 +75,7 @@ export class Incremental implements Input {
     const resumed = job.offset > 0;
     let { offset } = job;
     try {
-      for await (const lines of this.setting.tenant.compass().rows(job.queryId, offset, pass.signal)) {
+      for await (const lines of this.setting.tenant.compass().rows(job, offset, pass.signal)) {
         offset += lines.length;
         await this.reach(pass, table, { from, listed, job: { ...job, offset } }, lines);
       }

@@ -1,6 +1,6 @@
 import type { Column, Json } from '../../../model/schema.js';
 import { ChunksVoid, type LoadStep, type SourceTable } from '../../../model/source.js';
-import { ResultExpired } from '../client/compass.js';
+import { type Finished, ResultExpired } from '../client/compass.js';
 import type { Input, Pass, Setting } from './input.js';
 import { type Result, resultOf, resultTable, rowsOf } from './result.js';
 import { expand } from './variables.js';
@@ -10,7 +10,7 @@ const ROW_NUMBER: Column = { name: 'dlRowNumber', type: 'integer' };
 /** A result is reused for this long, because the engine catches up several times around one load. */
 const FRESH_MS = 10_000;
 
-type Chunk = { queryId: string; offset: number };
+type Chunk = Finished & { offset: number };
 
 /** `query` with `mode: Replace`: each result is a reload, after which the engine deletes the rows that it lacks. */
 export class Replace implements Input {
@@ -49,7 +49,7 @@ export class Replace implements Input {
   split(): Chunk[] {
     if (!this.latest) throw new ResultExpired();
     this.loaded = this.latest.digest;
-    return [{ queryId: this.latest.queryId, offset: 0 }];
+    return [{ ...this.latest.job, offset: 0 }];
   }
 }
 
@@ -59,13 +59,13 @@ export async function* readChunk(
   chunk: Json,
   signal: AbortSignal,
 ): AsyncGenerator<LoadStep> {
-  const { queryId } = chunk as Chunk;
-  let { offset } = chunk as Chunk;
+  const job = chunk as Chunk;
+  let { offset } = job;
   try {
-    for await (const found of setting.tenant.compass().rows(queryId, offset, signal)) {
+    for await (const found of setting.tenant.compass().rows(job, offset, signal)) {
       const lines = setting.object.key?.length ? found : found.map((line, index) => numbered(line, offset + index + 1));
       offset += lines.length;
-      yield { rows: rowsOf(setting, table, lines), rest: { queryId, offset } };
+      yield { rows: rowsOf(setting, table, lines), rest: { ...job, offset } };
     }
   } catch (error) {
     throw error instanceof ResultExpired ? new ChunksVoid() : error;

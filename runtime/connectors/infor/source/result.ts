@@ -3,13 +3,13 @@ import { parse } from 'lossless-json';
 import { Stalled } from '../../../model/errors.js';
 import type { Column, ColumnType } from '../../../model/schema.js';
 import type { JsonRows, SourceTable } from '../../../model/source.js';
-import type { Compass } from '../client/compass.js';
+import type { Compass, Finished } from '../client/compass.js';
 import { widen } from '../client/widen.js';
 import type { Setting } from './input.js';
 import { tableOf } from './table.js';
 
 export interface Result {
-  queryId: string;
+  job: Finished;
   columns: Column[];
   /** Equal for equal results. */
   digest: string;
@@ -25,12 +25,12 @@ function typeOf(value: unknown): ColumnType {
   return typeof value === 'string' ? 'text' : 'any';
 }
 
-/** Runs a query and reads its result through once, since Compass does not say what the columns are. */
+/** Runs a query and reads its result through once, since Compass does not give the columns' types. */
 export async function resultOf(compass: Compass, sql: string, last: Column[], signal: AbortSignal): Promise<Result> {
-  const queryId = await compass.run(sql, signal);
+  const { columns: listed, ...job } = await compass.run(sql, signal);
   const hash = createHash('sha256');
   const seen = new Map<string, Column>();
-  for await (const lines of compass.rows(queryId, 0, signal)) {
+  for await (const lines of compass.rows(job, 0, signal)) {
     for (const line of lines) {
       hash.update(line);
       for (const [name, value] of Object.entries(rowOf(line))) {
@@ -39,7 +39,8 @@ export async function resultOf(compass: Compass, sql: string, last: Column[], si
       }
     }
   }
-  const header = await compass.header(queryId, signal);
+  // JSON rows leave out null columns.
+  const header = listed ?? (await compass.header(job.queryId, signal));
   const names = [...seen.keys()].every((name) => header.includes(name)) ? header : [...seen.keys()];
   // Earlier columns are kept, so that the destination's values are cleared when the result no longer has them.
   const columns = new Map(last.map((column) => [column.name, column]));
@@ -47,7 +48,7 @@ export async function resultOf(compass: Compass, sql: string, last: Column[], si
     const found = seen.get(name);
     columns.set(name, found ? either(columns.get(name), found) : (columns.get(name) ?? { name, type: 'text' }));
   }
-  return { queryId, columns: [...columns.values()], digest: hash.digest('hex') };
+  return { job, columns: [...columns.values()], digest: hash.digest('hex') };
 }
 
 function either(known: Column | undefined, found: Column): Column {

@@ -20,7 +20,9 @@ export function tableOf({ object, tenant }: Setting, { from, columns, key, stamp
     object: object.name,
     origin: `dataLake:${from}`,
     server: tenant.retrieval().service.endpoint.url,
-    columns: [...all.values()].map((column) => (stamps.includes(column.name) ? { ...column, excluded: true } : column)),
+    columns: [...all.values()].map((column) =>
+      stamps.includes(column.name) ? { ...column, excluded: true, replaced: true } : column,
+    ),
     key,
     open: true,
     settings: digest(object.columns),
