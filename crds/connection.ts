@@ -89,6 +89,12 @@ const infor = withRules(
       .describe(
         'How long after its delivery a record may still be unreadable. Verification and repair wait that long.',
       ),
+    dailyCalls: z
+      .int()
+      .min(100)
+      .max(100_000_000)
+      .default(25_000)
+      .describe('The most calls a day that a publisher makes of its own accord: polls, checks and verification.'),
     messaging: withRules(messaging, oneAuthentication).optional().describe('The ION Messaging Service (IMS).'),
     catalog: withRules(catalog, oneAuthentication).optional().describe('The Data Catalog.'),
     batchIngestion: withRules(batchIngestion, onlyOauth2).optional().describe('Data Lake Batch Ingestion.'),

@@ -1108,7 +1108,7 @@ spec:
                       required:
                         - connectionRef
                       x-kubernetes-validations:
-                        - rule: self.changes != 'DataLakeIngestion' || self.initialLoad == 'DataLakeIngestion'
+                        - rule: "!has(self.changes) || self.changes != 'DataLakeIngestion' || self.initialLoad == 'DataLakeIngestion'"
                           message: "changes: DataLakeIngestion needs initialLoad: DataLakeIngestion; set that, or set changes: IonMessaging"
                           fieldPath: .changes
                       description: An Infor Data Lake.
@@ -1132,8 +1132,7 @@ spec:
                             - DataLakeIngestion
                             - IonMessaging
                         changes:
-                          default: DataLakeIngestion
-                          description: How changes travel. DataLakeIngestion needs the same for `initialLoad`.
+                          description: How changes travel. By default as loads do, but through IonMessaging if micro-batching is off.
                           type: string
                           enum:
                             - DataLakeIngestion

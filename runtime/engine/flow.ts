@@ -12,6 +12,7 @@ import type { Store } from '../store/store.js';
 import type { TablePlan, Transformers } from '../transform/job.js';
 import { planTable } from '../transform/plan.js';
 import { flowContext, openDestination, openSource } from './context.js';
+import { Rationing } from './rationing.js';
 import { editionOf, type Settings, settingsOf } from './settings.js';
 
 /** What the flows in one process share. */
@@ -49,6 +50,7 @@ export class Flow {
   readonly work = new Wakeup();
   /** Woken when a delivery attempt or the reading of a chunk has ended. */
   readonly progress = new Wakeup();
+  readonly rationing: Rationing = new Rationing(this);
   readonly source = lazily(() => openSource(this.pod.plan, this.context));
   readonly destination = lazily(async (): Promise<Destination> => {
     const destination = await openDestination(this.pod.plan, this.context);

@@ -7,6 +7,7 @@ import { updateFlow } from '../store/flows.js';
 import type { FlowRow, MessageRow, TableRow } from '../store/rows.js';
 import { openGap } from '../store/tables.js';
 import type { Flow } from './flow.js';
+import { highestIn } from './verify/remembering.js';
 
 /** The year 2255 in microseconds. Variations are doubles, which lose precision a little above this. */
 const HIGHEST_VARIATION = 9e15;
@@ -31,7 +32,7 @@ export async function highestHeld(
 ): Promise<number | undefined> {
   const { readBack } = await flow.destination();
   if (!readBack || schema.key.length === 0) return 0;
-  const highest = await readBack.highestVariation(schema, signal, since).catch((error: unknown) => {
+  const highest = await highestIn({ flow, readBack, signal }, schema, since).catch((error: unknown) => {
     signal.throwIfAborted();
     const { reason, message, stalled } = flow.problemOf(error);
     flow.log.debug({ object: schema.object, reason }, message);

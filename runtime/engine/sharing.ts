@@ -9,7 +9,7 @@ import { abortable } from '../model/waiting.js';
 import { recall, remember } from '../store/flows.js';
 import { claimKey } from '../store/notes.js';
 import { claimObjects, type OriginRow, writersOf } from '../store/origins.js';
-import { readRemains } from '../store/remains.js';
+import { addNotices, readRemains } from '../store/remains.js';
 import { type Db, parsed, type TableRow } from '../store/rows.js';
 import { shapeOf } from '../store/tables.js';
 import type { Flow } from './flow.js';
@@ -121,6 +121,7 @@ export async function claimObject(
   const preparing = destination.prepare?.(schema, signal, writer && { ...writer, hasClaimed });
   const answer = await (preparing && abortable(preparing, signal));
   const prepared = answer ?? {};
+  if (prepared.notices) await flow.write((tx) => addNotices(tx, flow.name, object, prepared.notices));
   if (hasClaimed || !writer) return prepared;
   // A destination without `send` lies in the store, where no other publisher can write.
   if (!answer && destination.send)

@@ -36,6 +36,8 @@ export type FieldFault = [field: string, cause: string];
 export interface ConnectionType {
   /** How status names what is checked. */
   service: string;
+  /** Its calls come out of an allowance, so it is checked less often. */
+  isRationed?: boolean;
   /** Dials it, and throws what is wrong. One that has several services returns a result for each. */
   check(spec: ConnectionSpec, resolver: Resolver, signal: AbortSignal, use: Use): Promise<ServiceCheck[] | void>;
   /** What its Secrets say about where it leads. A digest of this is stored, so leave passwords out. */
@@ -50,6 +52,8 @@ export interface Use {
   isRead: boolean;
   /** Those of the flows whose micro-batching is off. */
   unbatched?: PublicationFlow[];
+  /** Nobody asked for this check, and nothing has changed since the last. */
+  isRoutine?: boolean;
 }
 
 /** A source or destination type together with one flow's spec for it. */

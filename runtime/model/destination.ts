@@ -37,11 +37,15 @@ export interface Prepared {
   revision?: number;
   /** Columns that it keeps under another name, since it cannot change their type. */
   moved?: [column: string, to: string][];
+  /** As in `Receipt`. */
+  notices?: string[];
 }
 
 export interface Receipt {
   /** The records of which a value did not fit its column, and went into `_rescued`. */
   rescued?: number;
+  /** What the owner should know or do. Status shows each until a reset. */
+  notices?: string[];
 }
 
 /** What can no longer arrive from some flows. */
@@ -101,6 +105,13 @@ export interface CurrentRows {
 /** From NDJSON lines to the same records, in the same order, with their values as the destination would give them back. */
 export type Conversion = (lines: Buffer) => Promise<Buffer>;
 
+/** Records that were stored together, and that stay as they are for as long as they are there. */
+export interface Part {
+  id: string;
+  /** Whole NDJSON lines, as in `ReadBack.records`. */
+  read(): AsyncIterable<Buffer>;
+}
+
 /** Reads an object back, for verification and for finding left-over rows. */
 export interface ReadBack {
   /** How long after its delivery a record may still be unreadable. */
@@ -110,6 +121,10 @@ export interface ReadBack {
    * values as records show them. Memory stays bounded.
    */
   records(schema: ObjectSchema, signal: AbortSignal): AsyncIterable<Buffer>;
+  /** The same records, as the parts that count now. The engine then reads each part only once. */
+  parts?(schema: ObjectSchema, signal: AbortSignal, since?: number): AsyncIterable<Part>;
+  /** For a destination whose calls come out of an allowance: the same, for a reading that nobody asked for. */
+  routine?(): ReadBack;
   /** The highest of all records, deletes included, or 0. Records stored before the time `since` may be left out. */
   highestVariation(schema: ObjectSchema, signal: AbortSignal, since?: number): Promise<number>;
   /** Undefined if every value that is delivered comes back as it was sent. */

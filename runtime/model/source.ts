@@ -1,3 +1,4 @@
+import type { Meter } from './allowance.js';
 import type { SluiceError } from './errors.js';
 import type { BinlogRows, MysqlRows } from './mysql-rows.js';
 import type { Column, Json } from './schema.js';
@@ -295,6 +296,10 @@ export interface Source {
   survey?(signal: AbortSignal): Promise<Declaration & { warnings?: string[] }>;
   /** The database's time in milliseconds. For a destination that cannot be read back, variations follow it. */
   clock?(signal: AbortSignal): Promise<number>;
+  /** For a source whose calls come out of an allowance. The engine then polls it less often while nothing comes. */
+  meter?: Meter;
+  /** The calls of a poll that finds nothing, if the source spaces out its other calls itself. */
+  pollCalls?: number;
   /** It cannot notice a lost or restored store. So variations always follow `clock`, and even a first load is swept. */
   traceless?: boolean;
   /** Also for such a destination: an upper bound of the variations so far, kept in the source. It is 0 if unset. */

@@ -14,6 +14,7 @@ const PAGE_ROWS: Record<Carried, number> = {
   bookmarks: 32,
   fingerprints: 32,
   snapshots: 8,
+  parts: 8,
   written: 500,
   schemas: 500,
   origins: 500,

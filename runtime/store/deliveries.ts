@@ -154,15 +154,22 @@ export async function markFailed(tx: Db, id: string, { problem, detail, retryInM
   });
 }
 
-/** Puts two new messages with the same records in the place of one that the destination rejects. */
-export async function replaceMessage(tx: Db, id: string, parts: Piece[][]): Promise<void> {
+/** Puts two new messages with the same records in the place of one that the destination rejects. Returns the second's id. */
+export async function replaceMessage(
+  tx: Db,
+  id: string,
+  parts: Piece[][],
+  firstId = uuid(),
+): Promise<string | undefined> {
   const whole = await remove(tx, id);
-  if (!whole) return;
+  if (!whole) return undefined;
+  const ids = [firstId, uuid()];
   const places = await placesOfHalves(tx, whole);
   for (const [half, pieces] of parts.entries()) {
-    const part = { ...whole, ...places[half], id: uuid(), attempts: 0, claimedBy: null, problem: null };
+    const part = { ...whole, ...places[half], id: ids[half]!, attempts: 0, claimedBy: null, problem: null };
     await insertMessage(tx, part, pieces);
   }
+  return ids[1];
 }
 
 type Place = Pick<MessageRow, 'sequence' | 'batchSize'>;

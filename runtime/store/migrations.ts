@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { sql } from 'kysely';
 import { Stalled } from '../model/errors.js';
+import { createParts } from './parts.js';
 import type { Db } from './rows.js';
 
 /** The statement that tells a database not to compress a column, if it would. */
@@ -113,7 +114,8 @@ const MIGRATIONS: ((uncompressed: Uncompressed) => string)[] = [
     ${uncompressed('snapshots', 'data')};
     create table written (
       flow text not null, object text not null, key text not null, variation text not null, "claimedBy" text,
-      primary key (flow, object, key))`,
+      primary key (flow, object, key));
+    ${createParts(uncompressed)}`,
 ];
 
 /** Runs inside a transaction that excludes every other. */

@@ -13,6 +13,8 @@ export interface Remains {
   departed?: { table: SourceTable; schema: ObjectSchema; acknowledged?: boolean };
   /** Columns that the destination keeps under another name, since it cannot change their type. */
   moved?: [column: string, to: string][];
+  /** What the destination wants the owner to know of the object. */
+  notices?: string[];
 }
 
 export async function remainsOf(db: Db, flow: string): Promise<Remains[]> {
@@ -26,19 +28,26 @@ export async function readRemains(db: Db, flow: string, object: string): Promise
 }
 
 export async function saveRemains(tx: Db, flow: string, remains: Remains): Promise<void> {
-  const { object, columns, departed, moved = [] } = remains;
+  const { object, columns, departed, moved = [], notices = [] } = remains;
   await tx.deleteFrom('remains').where('flow', '=', flow).where('object', '=', object).execute();
-  if (columns.length + moved.length === 0 && !departed) return;
+  if (columns.length + moved.length + notices.length === 0 && !departed) return;
   await tx
     .insertInto('remains')
     .values({ flow, object, body: JSON.stringify(remains) })
     .execute();
 }
 
-/** Status stops naming the objects whose table is gone. */
+export async function addNotices(tx: Db, flow: string, object: string, notices: string[] = []): Promise<void> {
+  if (notices.length === 0) return;
+  const remains = await readRemains(tx, flow, object);
+  await saveRemains(tx, flow, { ...remains, notices: [...new Set([...(remains.notices ?? []), ...notices])] });
+}
+
+/** Status stops naming the objects whose table is gone, and showing notices. */
 export async function acknowledgeDepartures(tx: Db, flow: string): Promise<void> {
-  for (const { departed, ...remains } of await remainsOf(tx, flow))
-    if (departed) await saveRemains(tx, flow, { ...remains, departed: { ...departed, acknowledged: true } });
+  for (const { departed, notices, ...remains } of await remainsOf(tx, flow))
+    if (departed || notices)
+      await saveRemains(tx, flow, { ...remains, departed: departed && { ...departed, acknowledged: true } });
 }
 
 /** The columns of `earlier` that `schema` drops or newly hashes. */

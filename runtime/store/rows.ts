@@ -17,6 +17,7 @@ export interface Tables {
   bookmarks: { flow: string; table: string; place: JsonText };
   fingerprints: { flow: string; table: string; block: number; data: Uint8Array };
   snapshots: SnapshotBlock;
+  parts: PartRow;
   /** The variation is text, since one that a source brought may need all 64 bits. */
   written: { flow: string; object: string; key: string; variation: string; claimedBy: string | null };
   schemas: { id: string; body: JsonText };
@@ -219,6 +220,23 @@ export interface EventRow {
   servedAs: number | null;
   firstVariation: number | null;
   lastVariation: number | null;
+}
+
+/** What a verification found in one part of an object. */
+export interface PartRow {
+  flow: string;
+  object: string;
+  /** The table for which it was read, and with which it is forgotten. */
+  table: string;
+  /** Stands for the destination and the part. */
+  id: string;
+  /** Stands for how the fingerprints were made. */
+  basis: string;
+  /** As text, since the destination may hold any number. */
+  highest: string;
+  /** What the row takes in the store. */
+  bytes: number;
+  data: Uint8Array;
 }
 
 /** A connection or a transaction. */

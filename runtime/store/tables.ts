@@ -6,6 +6,7 @@ import type { Reload, SourceTable } from '../model/source.js';
 import { dropBookmarks } from './bookmarks.js';
 import { flowGaps } from './notes.js';
 import { readSchema, sealOpen } from './outbox.js';
+import { forgetParts } from './parts.js';
 import { acknowledgeDepartures, noteRemains, remainsOf, retiredIn } from './remains.js';
 import { type Db, definitionOf, type FlowRow, parsed, type TableRow, type Tables } from './rows.js';
 import { dropSnapshot } from './snapshots.js';
@@ -224,6 +225,7 @@ async function showUnmendable(tx: Db, stored: TableRow, { address }: Recipe, sch
 export async function forgetTable(tx: Db, { flow, name, definition }: TableRow): Promise<void> {
   await abandonLoad(tx, flow, name);
   await dropSnapshot(tx, { flow, name });
+  await forgetParts(tx, { flow, table: name });
   await tx.deleteFrom('tables').where('flow', '=', flow).where('name', '=', name).execute();
   if (definition !== null)
     await tx.updateTable('flows').set(FLOW_AFTER.TableForgotten).where('name', '=', flow).execute();

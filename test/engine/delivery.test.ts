@@ -1,8 +1,9 @@
 import { join } from 'node:path';
 import Sqlite from 'better-sqlite3';
 import { expect, onTestFinished, test } from 'vitest';
+import { lakeForTest } from '../support/infor.js';
 import { connection } from '../support/sluice.js';
-import { Erp, invoices, json, serving } from './support.js';
+import { Erp, invoices, invoiceTable, json, serving } from './support.js';
 
 function intoWarehouse(sql = '') {
   const erp = new Erp();
@@ -37,4 +38,29 @@ test('a table that was dropped in the destination is filled again', async () => 
   erp.exec(invoices(11, 11));
   await erp.runOnce();
   expect(ids()).toHaveLength(11);
+});
+
+async function throughIms(isRefused: (document: string) => boolean) {
+  const { lake, gateway, manifests } = await lakeForTest();
+  gateway.script = ({ url, body }) =>
+    url.includes('multipartMessage') && isRefused(String(body)) ? { status: 400, body: 'No.' } : undefined;
+  const infor = { connectionRef: { name: 'lake' }, initialLoad: 'IonMessaging' };
+  const erp = new Erp(invoiceTable() + invoices(1, 2000), { flow: { destination: { infor } }, more: manifests() });
+  expect((await erp.sluice('run', '--once')).code).toBe(1);
+  const delivered = (await lake.objects('invoice')).reduce((sum, object) => sum + object.dl_instance_count, 0);
+  return { calls: gateway.requests(/multipartMessage/).length, delivered, errors: await json(erp, 'errors', 'erp') };
+}
+
+test('a message that is refused whatever its rows stays whole, within 60 calls', async () => {
+  const { calls, errors } = await throughIms(() => true);
+  console.log('CALLS envelope', calls);
+  expect(calls).toBeLessThanOrEqual(60);
+  expect(errors).toMatchObject([{ records: 2000 }]);
+  expect(JSON.stringify(errors)).toContain("check the destination's settings");
+});
+
+test('bad rows in both halves, and among those tried alone, hold back no other row', async () => {
+  const { delivered, errors } = await throughIms((document) => /"id":(7|1237|1999),/.test(document));
+  expect(errors).toMatchObject([{ records: 1 }, { records: 1 }, { records: 1 }]);
+  expect(delivered).toBe(1997);
 });

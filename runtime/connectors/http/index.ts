@@ -24,7 +24,7 @@ export function http(gateways: Partial<Record<ConnectionKind, OpenClient>>): Con
     connections: {
       http: {
         service: 'Application',
-        check: async (spec, resolver, signal) => (await import('./connection.js')).check(spec, resolver, signal),
+        check: async (...args) => (await import('./connection.js')).check(...args),
       },
     },
     sources: {

@@ -28,15 +28,18 @@ export function check(
   { infor }: ConnectionSpec,
   resolver: Resolver,
   signal: AbortSignal,
-  { flows, unbatched = [] }: Use,
+  { flows, unbatched = [], isRoutine }: Use,
 ): Promise<ServiceCheck[]> {
-  const tenant = new Tenant(infor!, resolver);
+  const asked = new Tenant(infor!, resolver);
+  const tenant = isRoutine ? asked.routine() : asked;
   const used = flows.flatMap((flow) => usedBy(flow, !unbatched.includes(flow), tenant.spec, resolver));
   const services = new Set(used.length > 0 ? used : setUp(tenant.spec));
   return Promise.all(
     [...services].map(async (service) => {
       try {
-        await SERVICES[service](tenant).check(signal);
+        const client = SERVICES[service](tenant);
+        if (!isRoutine) tenant.tryAgain();
+        await client.check(signal);
         return { service };
       } catch (error) {
         return { service, problem: problemOf(signal.aborted ? unanswered(service) : error) };

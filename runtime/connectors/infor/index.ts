@@ -10,6 +10,7 @@ export const infor: Connector = {
   connections: {
     infor: {
       service: 'Gateway',
+      isRationed: true,
       check: async (...args) => (await import('./check.js')).check(...args),
       placeIn: (spec, secret) => referencesOf(spec).secrets.map(secret),
     },

@@ -108,6 +108,7 @@ export class FlowFeed implements Feed {
 
   stage({ rows = [], reloads = [], voids = [], repeats = [], ...position }: Batch): Promise<void> {
     this.logGaps(reloads);
+    if (reloads.length > 0) this.flow.rationing.stir();
     const store = async (tx: Db): Promise<void> => {
       for (const reload of reloads) await requestReload(tx, this.flow.name, reload);
       for (const options of voids) await addRequest(tx, { flow: this.flow.name, action: 'void', options });
@@ -259,6 +260,7 @@ export class FlowFeed implements Feed {
     // `watchFailedRows` may have looked since these rows were stamped, and not yet found their message.
     for (const { kind, table } of outputs) if (kind === 'failed') this.changed.add(table);
     if (group.some((step) => step.store)) this.flow.work.wake();
+    if (outputs.length > 0) this.flow.rationing.stir();
     if (outputs.length > 0) this.options.onRows();
   }
 }

@@ -3,7 +3,7 @@ import { editPayload } from '../../formats/records/properties.js';
 import type { Message, Prepared, Receipt } from '../../model/destination.js';
 import { digest } from '../../model/digest.js';
 import { Rejected, Throttled } from '../../model/errors.js';
-import { linesOf, type Payload, type Piece, pieceOf } from '../../model/payload.js';
+import type { Payload } from '../../model/payload.js';
 import type { ObjectSchema } from '../../model/schema.js';
 import type { SourceTable } from '../../model/source.js';
 import { VOID_MARKER } from '../../model/void-marker.js';
@@ -24,7 +24,7 @@ import { dropSuperseded } from '../../store/loads.js';
 import { readPayload, readSchema, saveSchemas } from '../../store/outbox.js';
 import { topicOf } from '../../store/queues.js';
 import { record } from '../../store/recording.js';
-import { readRemains, saveRemains } from '../../store/remains.js';
+import { addNotices, readRemains, saveRemains } from '../../store/remains.js';
 import { type Db, definitionOf, type MessageRow, parsed } from '../../store/rows.js';
 import { readTable, requestReload, tablesOf, updateTable } from '../../store/tables.js';
 import type { Flow } from '../flow.js';
@@ -33,6 +33,7 @@ import { checkRank } from '../ranking.js';
 import { claimLifetimeMs, claimObject, writerOf } from '../sharing.js';
 import { schemaIdOf } from '../staging.js';
 import { type Concealment, concealmentOf } from './concealing.js';
+import { Isolator, type Split, type Trial } from './isolating.js';
 import { loadingWith, presentOf } from './object.js';
 
 /** With the backoff between them, these span about 8 s. */
@@ -59,6 +60,7 @@ export class Courier {
   private readonly prepared = new Map<string, { id: string; until: number; ready: Promise<Ready> }>();
   /** Messages that were sent but not yet marked delivered, so that a failing store does not make them go twice. */
   private readonly unmarked = new Map<string, Receipt>();
+  private readonly isolator = new Isolator();
 
   constructor(
     readonly flow: Flow,
@@ -82,8 +84,11 @@ export class Courier {
       if (signal.aborted) return;
       // A rejection does not say which message is at fault, so each is tried alone.
       const isUnclear = error instanceof Rejected && parcels.length > 1;
-      for (const each of parcels)
-        await (isUnclear ? this.deliver(each.message) : this.fail(each.message, error, ready && each.payload));
+      for (const each of parcels) {
+        if (isUnclear) await this.deliver(each.message);
+        else if (ready && error instanceof Rejected) await this.isolate(each, ready, error);
+        else await this.fail(each.message, error, ready !== undefined);
+      }
       return;
     }
     if (
@@ -115,6 +120,7 @@ export class Courier {
     const sending =
       messages.length > 1 ? destination.commit!(messages, signal) : destination.send(messages[0]!, signal);
     const receipt = await abortable(sending, signal);
+    this.isolator.noteDelivery(unsent[0]!.message.table);
     for (const [at, { id }] of messages.entries()) this.unmarked.set(id, (at === 0 && receipt) || {});
   }
 
@@ -126,7 +132,7 @@ export class Courier {
         if (!mayEndLoad && message.kind === 'load' && (await endsLoad(tx, message))) return false;
         if (inherited && message.kind === 'load' && schema.key.length > 0)
           await sweepFirstLoad(tx, message, schema.object);
-        const delivered = await markDelivered(tx, message.id, this.unmarked.get(message.id)?.rescued);
+        const delivered = await this.markSent(tx, message.id, schema);
         // The message was sealed before the flow's destination became a topic, so its records go there now.
         if (delivered && message.records > 0 && topicOf(flow.traits)) {
           const schemaId = schemaIdOf(schema);
@@ -139,6 +145,12 @@ export class Courier {
     });
   }
 
+  private async markSent(tx: Db, id: string, { object }: ObjectSchema): Promise<boolean> {
+    const { rescued, notices } = this.unmarked.get(id) ?? {};
+    await addNotices(tx, this.flow.name, object, notices);
+    return markDelivered(tx, id, rescued);
+  }
+
   /** A load's last message stays in the outbox until the destination has ended the load, so that a kill cannot skip that. */
   private async endLoad(parcel: Parcel, ready: Ready): Promise<boolean> {
     const { flow, signal } = this;
@@ -149,7 +161,7 @@ export class Courier {
       if (loading.every((name) => name === message.table))
         await abortable(destination.endLoad!(ready.schema, signal), signal);
     } catch (error) {
-      if (!signal.aborted) await this.fail(message, error, undefined);
+      if (!signal.aborted) await this.fail(message, error, false);
       return false;
     }
     return this.mark([parcel], ready, true);
@@ -216,22 +228,48 @@ export class Courier {
     return true;
   }
 
-  /** `sent` is unset if the failure came before any record was offered. */
-  private async fail(message: MessageRow, error: unknown, sent: Payload | undefined): Promise<void> {
+  /** Halves a rejected message, unless the destination refuses its rows one by one as it does the whole. */
+  private async isolate({ message, payload }: Parcel, ready: Ready, rejection: Rejected): Promise<void> {
+    const { flow } = this;
+    const rowOf = ({ id, payload: { records, bytes } }: Trial): MessageRow => ({
+      ...message,
+      id,
+      records,
+      bytes,
+      batchSize: null,
+    });
+    const send = (trial: Trial): Promise<void> =>
+      this.send([{ message: rowOf(trial), payload: trial.payload, records: trial.payload }], ready);
+    const isFull = (await countErrors(flow.db, flow.name, message.table)) >= MOST_ISOLATED;
+    let split: Split | undefined;
+    try {
+      split = isFull ? undefined : await this.isolator.split(message, payload, rejection, send);
+    } catch (error) {
+      return this.signal.aborted ? undefined : this.fail(message, error, true);
+    }
+    if (!split) return this.fail(message, isFull || payload.records === 1 ? rejection : asWhole(rejection), true);
+
+    metrics.deliveryFailures.inc({ flow: flow.name, reason: rejection.reason });
+    const { taken, halves } = split;
+    await flow.write(async (tx) => {
+      const rest = taken
+        ? await replaceMessage(tx, message.id, [taken.payload.pieces, halves.flat()], taken.id)
+        : message.id;
+      if (rest && halves.length > 1) await replaceMessage(tx, rest, halves);
+      if (taken) await this.markSent(tx, taken.id, ready.schema);
+    });
+    if (!taken) return;
+    this.unmarked.delete(taken.id);
+    count(rowOf(taken));
+  }
+
+  /** `wasOffered` is false if the failure came before any record was. */
+  private async fail(message: MessageRow, error: unknown, wasOffered: boolean): Promise<void> {
     const { flow } = this;
     const problem = flow.problemOf(error);
     metrics.deliveryFailures.inc({ flow: flow.name, reason: problem.reason });
     const rejected = error instanceof Rejected;
-    if (!sent || !(rejected || error instanceof Throttled)) this.prepared.delete(message.schemaId);
-    if (
-      rejected &&
-      sent &&
-      sent.records > 1 &&
-      (await countErrors(flow.db, flow.name, message.table)) < MOST_ISOLATED
-    ) {
-      const parts = await halves(sent);
-      return flow.write((tx) => replaceMessage(tx, message.id, parts));
-    }
+    if (!wasOffered || !(rejected || error instanceof Throttled)) this.prepared.delete(message.schemaId);
 
     const retryInMs = retryDelay(error, problem.stalled, message.attempts + 1);
     if (error instanceof Throttled) this.pausedUntil = performance.now() + error.retryAfterMs;
@@ -269,6 +307,11 @@ async function outrank(tx: Db, { flow, table }: MessageRow, revision: number): P
   await startAfresh(tx, flow);
 }
 
+function asWhole({ reason, message, detail }: Rejected): Rejected {
+  const advice = "Each row that was tried alone was refused too, so check the destination's settings for the object.";
+  return new Rejected(reason, `${message} ${advice}`, detail);
+}
+
 function retryDelay(error: unknown, stalled: boolean, attempts: number): number | undefined {
   if (error instanceof Throttled) {
     const pause = Math.max(error.retryAfterMs, backoff(attempts, 2000));
@@ -276,14 +319,6 @@ function retryDelay(error: unknown, stalled: boolean, attempts: number): number 
   }
   const hopeless = stalled || error instanceof Rejected;
   return hopeless || attempts >= QUICK_ATTEMPTS ? undefined : backoff(attempts, 4000);
-}
-
-async function halves(payload: Payload): Promise<Piece[][]> {
-  const cut = <T>(items: T[]): T[][] => [items.slice(0, items.length >> 1), items.slice(items.length >> 1)];
-  if (payload.pieces.length > 1) return cut(payload.pieces);
-  const lines: Buffer[] = [];
-  for await (const ndjson of payload.ndjson()) for (const line of linesOf(ndjson)) lines.push(line);
-  return cut(lines).map((half) => [pieceOf(Buffer.concat(half), half.length)]);
 }
 
 function count({ flow, kind, records, bytes, sealedBy, committedAt }: MessageRow): void {

@@ -5,6 +5,7 @@ import { Stalled } from '../../model/errors.js';
 import { type Column, keyColumnsOf } from '../../model/schema.js';
 import { dropBookmarks } from '../../store/bookmarks.js';
 import { beginErasure, endErasure } from '../../store/history.js';
+import { forgetParts } from '../../store/parts.js';
 import { readRemains, saveRemains } from '../../store/remains.js';
 import { definitionOf } from '../../store/rows.js';
 import { TABLE_AFTER } from '../../store/states.js';
@@ -145,8 +146,9 @@ class Eraser {
 }
 
 /** Drops what verifications have stored. It holds keys, and one under way would report the erased rows as missing. */
-function forgetComparisons(flow: Flow, { rows }: Target): Promise<void> {
+function forgetComparisons(flow: Flow, { rows, schema }: Target): Promise<void> {
   return flow.pod.store.write({ flow: flow.name }, async (tx) => {
+    await forgetParts(tx, { object: schema.object });
     for (const { name } of rows) {
       await dropBookmarks(tx, flow.name, name);
       await updateTable(tx, flow.name, name).set(TABLE_AFTER.Erased).where('phase', '!=', 'Pending').execute();

@@ -20,6 +20,7 @@ import { tendOrphans } from '../footprint/orphans.js';
 import { separateNamesakes } from '../former-flows.js';
 import { deepDigest } from '../settings.js';
 import { isPublisherAwaited } from '../verify/co-publishers.js';
+import { shareAllowances } from './allowances.js';
 import type { Witnesses } from './witnesses.js';
 import { FlowWorker } from './worker.js';
 
@@ -84,6 +85,7 @@ export class Member {
         every(pod.opened, () => Math.min(deadline - Date.now(), TICK_MS), watchDeadlines),
         every(new Wakeup(), TICK_MS / 2, () => keepTopics(pod)),
         every(new Wakeup(), TICK_MS, () => this.witnesses.keep()),
+        every(new Wakeup(), HEARTBEAT_MS, () => shareAllowances(pod.store)),
         every(new Wakeup(), TIDY_MS, () => forgetOldEvents(pod).then(() => pod.store.shrink())),
         every(new Wakeup(), SCHEMAS_MS, () => pruneSchemas(pod.store)),
         ...(pod.once ? [] : [every(new Wakeup(), ORPHANS_MS, (stop) => tendOrphans(pod, stop))]),
@@ -92,6 +94,7 @@ export class Member {
     } finally {
       await Promise.all([...this.changing.values(), ...[...this.workers.values()].map(({ worker }) => worker.stop())]);
       await this.witnesses.keep().catch((error: unknown) => this.warn(error));
+      await shareAllowances(pod.store).catch(() => undefined);
     }
   }
 

@@ -6,10 +6,7 @@ import { sleep, Task } from '../../model/waiting.js';
 import { tokenOf } from '../../store/flows.js';
 import { deepDigest } from '../settings.js';
 import { certificatesIn } from './certificates.js';
-import { checkConnection, flowsUsing } from './checks.js';
-
-const HEALTHY_EVERY_MS = 300_000;
-const FAILING_EVERY_MS = 15_000;
+import { checkConnection, flowsUsing, pauseAfter } from './checks.js';
 
 /** Checks each connection when it changes, when its annotation asks, and periodically. */
 export class ConnectionMonitor {
@@ -52,12 +49,17 @@ export class ConnectionMonitor {
 
   private async watch(plan: Plan, connection: IngestionConnection, signal: AbortSignal): Promise<never> {
     const { name, generation } = connection.metadata;
-    for (;;) {
+    for (let isRoutine = false, failures = 0; ; isRoutine = true) {
       let tlsFiles: ConnectionReport['tlsFiles'];
       const onTlsFile = (path: string, text: string): void => {
         tlsFiles = { ...tlsFiles, [path]: certificatesIn(text) };
       };
-      const services = await checkConnection(plan, connection, { allowedPaths: this.allowedPaths, signal, onTlsFile });
+      const services = await checkConnection(plan, connection, {
+        allowedPaths: this.allowedPaths,
+        signal,
+        isRoutine,
+        onTlsFile,
+      });
       signal.throwIfAborted();
       const handledCheck = tokenOf(connection, 'check');
       this.reports.set(name, {
@@ -68,7 +70,8 @@ export class ConnectionMonitor {
         services,
         tlsFiles,
       });
-      await sleep(services.some(({ problem }) => problem) ? FAILING_EVERY_MS : HEALTHY_EVERY_MS, signal);
+      failures = services.some(({ problem }) => problem) ? failures + 1 : 0;
+      await sleep(pauseAfter(plan.connectors.connection(connection.spec), failures), signal);
     }
   }
 }

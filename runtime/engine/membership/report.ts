@@ -165,6 +165,7 @@ function reportFlow(
       notifyFailure ?? [],
       stored.warnings,
       renameWarnings(stored),
+      stored.remains.flatMap(({ notices = [] }) => notices),
     ].flat(),
     phase: loading ? 'Loading' : observation.phase,
     problem: problems.find((problem) => problem?.stalled) ?? problems.find(Boolean),

@@ -35,8 +35,8 @@ export function keepUp(capture: Capture, pollIntervalMs: number | undefined): Pr
   const poll = async (signal: AbortSignal): Promise<never> => {
     if (flow.traits.source.topic) return flow.pod.published.repeat(() => capture.catchUp(), signal, pollIntervalMs);
     for (;;) {
-      await sleep(pollIntervalMs ?? Infinity, signal);
-      await capture.catchUp();
+      await sleep(await flow.rationing.pauseMs(pollIntervalMs ?? Infinity), signal);
+      await flow.rationing.routinely(() => capture.catchUp());
     }
   };
   // Failing the feed stops the other jobs even in the middle of a step.

@@ -39,7 +39,7 @@ export async function read(holding: Holding, continuous: boolean): Promise<boole
       if (problem.stalled || failures >= RUN_ATTEMPTS) await refuseRequests(holding, problem, continuous);
       if (!continuous && (problem.stalled || failures >= RUN_ATTEMPTS)) return false;
       pauseMs = backoff(problem.stalled ? failures + 3 : failures, LONGEST_PAUSE_MS);
-      await sleep(pauseMs, signal);
+      await (continuous ? flow.rationing.recover(pauseMs, signal) : sleep(pauseMs, signal));
     }
   }
 }
@@ -75,7 +75,7 @@ function readOnce(
     try {
       const reader = await abortable(starting, scope.signal);
       const capture = new Capture(flow, lease, feed, reader);
-      await capture.catchUp();
+      await (continuous ? flow.rationing.routinely(() => capture.catchUp()) : capture.catchUp());
       // The checkpoint works, so a requested reload need not start afresh.
       await capture.write(async (tx) => {
         await updateFlow(tx, flow.name, FLOW_AFTER.PositionProved);

@@ -64,6 +64,7 @@ export async function runOnSchedule(holding: Holding): Promise<never> {
   let nextRunAt = 0;
   let verifyAt = Infinity;
 
+  const retryAt = async (): Promise<number> => performance.now() + (await flow.rationing.pauseMs(RECHECK_MS));
   const due = async (): Promise<Trigger | undefined> => {
     const row = await readFlow(flow.db, flow.name);
     nextRunAt = nextTime(schedule, timeZone, await scheduledUntil(holding, row));
@@ -75,7 +76,8 @@ export async function runOnSchedule(holding: Holding): Promise<never> {
     if (performance.now() >= loadsAt && (row.afresh || (await hasLoads(flow)))) return 'Reload';
     verifyAt = await nextVerifyRun(holding);
     if (verifyAt <= Date.now() && performance.now() >= loadsAt) return 'Verify';
-    if (performance.now() >= checkAt) checkAt = (await check(holding)) ? Infinity : performance.now() + RECHECK_MS;
+    if (performance.now() >= checkAt)
+      checkAt = (await flow.rationing.routinely(() => check(holding))) ? Infinity : await retryAt();
     await observer.note({ phase: 'Idle', nextRunAt: Number.isFinite(nextRunAt) ? iso(nextRunAt) : undefined });
     return undefined;
   };
@@ -88,9 +90,10 @@ export async function runOnSchedule(holding: Holding): Promise<never> {
   for (;;) {
     const trigger = await flow.work.until(due, signal, patienceMs);
     await observer.note({ nextRunAt: undefined });
-    await run(holding, trigger);
+    const isRetry = trigger === 'Reload' && loadsAt > 0;
+    await (isRetry ? flow.rationing.routinely(() => run(holding, trigger)) : run(holding, trigger));
     checkAt = Infinity;
-    loadsAt = observer.problem || (await hasLoads(flow)) ? performance.now() + RECHECK_MS : 0;
+    loadsAt = observer.problem || (await hasLoads(flow)) ? await retryAt() : 0;
   }
 }
 

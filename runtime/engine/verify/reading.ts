@@ -9,7 +9,7 @@ import type { TablePlan } from '../../transform/job.js';
 import type { Flow } from '../flow.js';
 import type { Comparison } from './comparison.js';
 import { keysAsStored, ofFailedRows } from './expectation.js';
-import { Fingerprints } from './fingerprints.js';
+import { fingerprintsIn } from './remembering.js';
 
 /** A table under comparison. */
 export interface Subject {
@@ -42,6 +42,8 @@ export interface Reading {
   readBack: ReadBack;
   comparison: Comparison;
   signal: AbortSignal;
+  /** Called whenever progress has been stored. */
+  onSaved?: () => void;
 }
 
 /**
@@ -69,19 +71,21 @@ export function byObject<T extends Subject>(subjects: T[]): T[][] {
 }
 
 /** Reads back the one object that these tables fill. */
-export async function readDestination({ readBack, comparison, signal }: Reading, subjects: Subject[]): Promise<void> {
+export async function readDestination(reading: Reading, subjects: Subject[]): Promise<void> {
+  const { readBack, comparison, signal } = reading;
   const widest = subjects.reduce((a, b) => (b.schema.columns.length > a.schema.columns.length ? b : a));
-  const shapes = new Map<string, { fingerprints: Fingerprints; slots: Map<string | undefined, number> }>();
+  const shapes = new Map<string, { schema: ObjectSchema; slots: Map<string | undefined, number> }>();
   for (const { schema, table, slot } of subjects) {
     const shape = JSON.stringify(schema.columns);
-    if (!shapes.has(shape)) shapes.set(shape, { fingerprints: new Fingerprints(schema), slots: new Map() });
+    if (!shapes.has(shape)) shapes.set(shape, { schema, slots: new Map() });
     shapes.get(shape)!.slots.set(table.constant?.value, slot);
   }
   // A database keeps a deleted key as it was sent, which need not be how it stored the row's.
   let asStored: Awaited<ReturnType<typeof keysAsStored>> | undefined;
-  for await (const lines of readBack.records(widest.schema, signal)) {
-    for (const { fingerprints, slots } of shapes.values()) {
-      const records = fingerprints.of(lines);
+  const all = [...shapes.values()];
+  for await (const block of fingerprintsIn(reading, { ...widest, shapes: all.map(({ schema }) => schema) })) {
+    for (const [at, { slots }] of all.entries()) {
+      const records = block[at]!;
       let deletes = records.filter(({ hash }) => hash === null);
       if (deletes.length > 0)
         deletes = await (asStored ??= await keysAsStored(readBack, widest.schema, signal))(deletes);

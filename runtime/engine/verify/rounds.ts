@@ -83,7 +83,8 @@ export async function advanceRound(capture: Capture, due: Due, turn: Turn): Prom
   }
   const waiting = await dueTables(flow.db, flow.name);
   const batch = batchOf(waiting);
-  const results = batch.length > 0 ? await verifyBatch(capture, batch, turn) : [];
+  const results =
+    batch.length > 0 ? await flow.rationing.inTurn(() => verifyBatch(capture, batch, turn), turn.signal) : [];
   const isLast = batch.length === waiting.length;
   const totals = await capture.write(async (tx, row) => {
     for (const { name, problem, remaining } of results) {

@@ -52,9 +52,16 @@ interface Trial extends Subject {
 /** Compares each table of the source, after its transforms, with what the destination gives back. */
 export async function verify(verifying: Verifying): Promise<TableVerification[]> {
   const { flow, scheduled, signal } = verifying;
-  const readBack = await readBackOf(flow);
+  const asked = await readBackOf(flow);
+  const readBack = (scheduled && asked.routine?.()) ?? asked;
   const loader = (await loaderOf(flow)) as Required<Loader>;
-  const reading = { flow, readBack, signal, comparison: new Comparison(flow.traits.destination) };
+  const reading = {
+    flow,
+    readBack,
+    signal,
+    onSaved: scheduled?.onSaved,
+    comparison: new Comparison(flow.traits.destination),
+  };
   // A compared table is read in one statement, which resting would keep open.
   const pace = flow.traits.source.compares ? undefined : scheduled?.pace;
   try {

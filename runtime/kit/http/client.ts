@@ -1,4 +1,5 @@
 import type { HttpAccess } from '../../../crds/index.js';
+import type { Allowance, Meter } from '../../model/allowance.js';
 import type { Resolver } from '../../model/context.js';
 import { type SluiceError, Stalled, Throttled, Transient } from '../../model/errors.js';
 import { backoff, sleep } from '../../model/waiting.js';
@@ -21,6 +22,8 @@ export interface Endpoint {
   tenant?: string;
   /** For calls that name no rate of their own. */
   rate?: Rate;
+  /** Where a tenant's calls are rationed. `peak` is one more gate, which all its services share. */
+  ration?: { meter: Meter; allowance: Allowance; service: string; peak: Gate };
 }
 
 export interface Call extends Request {
@@ -28,6 +31,8 @@ export interface Call extends Request {
   rate?: Rate;
   /** Statuses outside 2xx that the caller reads itself. */
   expect?: number[];
+  /** It fetches what is known to be new, so it is no routine call. */
+  bringsRows?: boolean;
 }
 
 const MOST_REDIRECTS = 5;
@@ -58,9 +63,10 @@ export class HttpClient<Where extends Endpoint = Endpoint> {
   }
 
   /** One call, made once more with a new token after a 401. It follows no redirect. */
-  async request(url: string, { rate, expect = [], ...request }: Call): Promise<Reply> {
+  async request(url: string, { rate, expect = [], bringsRows, ...request }: Call): Promise<Reply> {
     const { credentials, network } = this.endpoint;
     this.confine(url);
+    await this.turn(request.signal);
     for (let first = true; ; first = false) {
       const leave = await this.gate(rate).enter(request.signal);
       try {
@@ -71,15 +77,35 @@ export class HttpClient<Where extends Endpoint = Endpoint> {
         };
         const authorization = await credentials?.authorization(request.method ?? 'GET', url, request.signal);
         if (authorization !== undefined) headers[credentials!.header ?? 'authorization'] = authorization;
-        const reply = await network.request(url, this.peer, { ...request, headers });
+        const reply = await this.counted(
+          () => network.request(url, this.peer, { ...request, headers }),
+          request.signal,
+          bringsRows,
+        );
         if (reply.ok || expect.includes(reply.status)) return reply;
         const error = this.refusal(reply.status, reply.headers, rate);
         await reply.discard();
-        if (!(reply.status === 401 && credentials?.forget(authorization!) && first)) throw error;
+        if (!(reply.status === 401 && credentials?.forget(authorization!, !first))) throw error;
       } finally {
         leave();
       }
     }
+  }
+
+  /** Waits until the allowance has room, if this client makes only routine calls. */
+  async turn(signal: AbortSignal): Promise<void> {
+    const { ration } = this.endpoint;
+    await ration?.meter.turn(ration.allowance, signal);
+  }
+
+  /** Makes a call as one of the tenant's. */
+  counted<T>(call: () => Promise<T>, signal: AbortSignal, bringsRows?: boolean): Promise<T> {
+    const { ration } = this.endpoint;
+    if (!ration) return call();
+    return ration.peak.pass(signal, () => {
+      ration.meter.count(ration.allowance, ration.service, bringsRows);
+      return call();
+    });
   }
 
   /** As `request`, following redirects within the origin. A write follows only those that keep its method and body. */

@@ -10,8 +10,10 @@ export interface Credentials {
   header?: string;
   /** That header's value for one request. */
   authorization(method: string, url: string, signal: AbortSignal): Promise<string>;
-  /** Called when this value got a 401. Returns whether a new one is worth trying. */
-  forget(authorization: string): boolean;
+  /** Called when this value got a 401, with `wasNew` if it came after another had. Returns whether to try a new one. */
+  forget(authorization: string, wasNew: boolean): boolean;
+  /** Ends the pause after refused sign-ins. */
+  tryAgain?(): void;
 }
 
 /** The credentials that a connection's fields name, if any. It dials nothing. */

@@ -1,6 +1,16 @@
+import { fellowship } from '../../model/allowance.js';
+
 export interface Rate {
   calls: number;
   perMs: number;
+  /** It holds for all pods of the publisher together. */
+  isShared?: boolean;
+}
+
+/** This pod's part of a rate. */
+export function shareOf({ calls, perMs, isShared }: Rate): Rate {
+  const part = isShared ? calls / fellowship.pods : calls;
+  return part < 1 ? { calls: 1, perMs: perMs / part } : { calls: Math.floor(part), perMs };
 }
 
 export const ONE_AT_A_TIME: Rate = { calls: 1, perMs: 0 };
@@ -50,7 +60,7 @@ export class Gate {
       if (left) return;
       left = true;
       this.active--;
-      this.freeAt.push(performance.now() + this.rate.perMs);
+      this.freeAt.push(performance.now() + shareOf(this.rate).perMs);
       this.admit();
     };
   }
@@ -64,7 +74,7 @@ export class Gate {
     const now = performance.now();
     while (this.freeAt.length > 0 && this.freeAt[0]! <= now) this.freeAt.shift();
     for (const admit of this.waiting) {
-      if (now < this.pausedUntil || this.active + this.freeAt.length >= this.rate.calls) {
+      if (now < this.pausedUntil || this.active + this.freeAt.length >= shareOf(this.rate).calls) {
         const next = now < this.pausedUntil ? this.pausedUntil : this.freeAt[0];
         if (next !== undefined) this.timer = setTimeout(() => this.admit(), Math.ceil(next - now));
         return;

@@ -845,6 +845,12 @@ spec:
                       maxLength: 32
                       pattern: ^([0-9]{1,9}(\.[0-9]+)?(ms|s|m|h|d))+$
                       title: duration
+                    dailyCalls:
+                      default: 25000
+                      description: "The most calls a day that a publisher makes of its own accord: polls, checks and verification."
+                      type: integer
+                      minimum: 100
+                      maximum: 100000000
                     messaging:
                       description: The ION Messaging Service (IMS).
                       type: object

@@ -12,6 +12,7 @@ export function openHttpSource({ flow }: FlowContext, client: HttpClient): Sourc
   const { objects, interval, maxReplySize } = flow.spec.source.http!;
   const settings = objects.map((list) => ({ client, list, maxReplySize }));
   return {
+    meter: client.endpoint.ration?.meter,
     start: async (feed) => new HttpReader(settings, feed, await Declarations.begin(feed), millis(interval)),
     loader: {
       split: async () => ({ chunks: [{}] }),

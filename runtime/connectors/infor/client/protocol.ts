@@ -3,7 +3,10 @@
 
 import type { Rate } from '../../../kit/http/gate.js';
 
-const perMinute = (calls: number): Rate => ({ calls, perMs: 60_000 });
+const perMinute = (calls: number): Rate => ({ calls, perMs: 60_000, isShared: true });
+
+/** All calls through the API gateway together, in the lowest tier. */
+export const PEAK_RATE = perMinute(3000);
 
 /** Below `{iu}/{ti}` of an .ionapi file. */
 export const GATEWAY_PATHS = {
@@ -49,7 +52,7 @@ export const INGESTION_LOGICAL_ID = /^lid:\/\/(?:(?!infor\.)[\w-]+\.){2}(?!infor
 
 export const STREAMING = {
   /** Assumed to be per tenant. */
-  rate: { calls: 100, perMs: 1000 },
+  rate: { calls: 100, perMs: 1000, isShared: true },
   /** Assumed to be before Base64. */
   recordBytes: 4_500_000,
   longestAckMs: 300_000,

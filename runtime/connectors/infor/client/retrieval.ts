@@ -10,6 +10,7 @@ const STORED = 'dl_document_date';
 
 export interface DataObject {
   id: string;
+  name?: string;
   /** When it became visible, in epoch milliseconds. Version 1 only knows when it was stored. */
   date: number;
   logicalId?: string;
@@ -23,6 +24,7 @@ const listing = z.object({
     .array(
       z.object({
         dl_id: z.string(),
+        dl_document_name: z.string().nullish(),
         [INDEXED]: date.optional(),
         [STORED]: date.optional(),
         dl_from_logical_id: z.string().nullish(),
@@ -32,11 +34,13 @@ const listing = z.object({
     .default([]),
 });
 
-interface Page {
+export interface Page {
   objects: DataObject[];
   more: boolean;
   total: number;
 }
+
+export const allOf = (conditions: string[]): string => conditions.map((condition) => `(${condition})`).join(' and ');
 
 export const named = (object: string): string => `dl_document_name eq '${object}'`;
 
@@ -76,7 +80,12 @@ export class Retrieval {
 
   /** The date of the newest matching object. */
   async newest(filter: string[], signal: AbortSignal): Promise<number | undefined> {
-    return (await this.page([...filter, this.dated('ge', 0)], signal, 'desc', 1)).objects[0]?.date;
+    return (await this.latest(filter, 1, signal)).objects[0]?.date;
+  }
+
+  /** So many of the matching objects, newest first, and the number of all. */
+  latest(filter: string[], records: number, signal: AbortSignal): Promise<Page> {
+    return this.page([...filter, this.dated('ge', 0)], signal, 'desc', records);
   }
 
   /** How many matching objects there are between two dates, both included. */
@@ -86,7 +95,8 @@ export class Retrieval {
 
   /** The payload, inflated. */
   async *read(id: string, signal: AbortSignal): AsyncGenerator<Buffer> {
-    const call = { headers: { accept: 'application/octet-stream', 'accept-encoding': 'deflate' }, signal };
+    const headers = { accept: 'application/octet-stream', 'accept-encoding': 'deflate' };
+    const call = { headers, bringsRows: true, signal };
     const reply =
       this.version === 1
         ? await this.service.insist('/payloads/streambyid', { ...call, query: { datalakeId: id } })
@@ -123,7 +133,7 @@ export class Retrieval {
     order = 'asc',
     records = RETRIEVAL.pageSize,
   ): Promise<Page> {
-    const filter = conditions.map((condition) => `(${condition})`).join(' and ');
+    const filter = allOf(conditions);
     const query = { filter, sort: [`${this.dateProperty}:${order}`, `dl_id:${order}`], page: 1, records };
     const path = this.version === 1 ? '/payloads/list' : '/dataobjects';
     const reply = await this.service.insist(path, { query, expect: [400], signal });
@@ -136,6 +146,7 @@ export class Retrieval {
     if (undated || (numFound > 0 && fields.length === 0)) throw badReply(this.service.peer);
     const objects = fields.map((object) => ({
       id: object.dl_id,
+      name: object.dl_document_name ?? undefined,
       date: object[this.dateProperty]!,
       logicalId: object.dl_from_logical_id ?? undefined,
       corrupt: String(object.dl_corrupt) === 'true',

@@ -20,11 +20,14 @@ export class StreamSocket {
   /** Connects with a valid token, and once more with a new one after a 401. */
   static async open(service: Service, signal: AbortSignal, retry = true): Promise<StreamSocket> {
     const { url, credentials } = service.endpoint;
+    await service.turn(signal);
     const authorization = await credentials.authorization('GET', url, signal);
-    const socket = new StreamSocket(service, authorization, dial(service, authorization));
+    const connect = async (): Promise<StreamSocket> =>
+      new StreamSocket(service, authorization, dial(service, authorization));
+    const socket: StreamSocket = await service.counted(connect, signal);
     let unauthorized = false;
     socket.ws.once('unexpected-response', (_request, { statusCode = 0, headers }) => {
-      unauthorized = statusCode === 401 && credentials.forget(authorization);
+      unauthorized = statusCode === 401 && credentials.forget(authorization, !retry);
       socket.close(service.refusal(statusCode, headers, STREAMING.rate));
     });
     try {
@@ -32,7 +35,7 @@ export class StreamSocket {
       return socket;
     } catch (error) {
       socket.close();
-      if (unauthorized && retry) return StreamSocket.open(service, signal, false);
+      if (unauthorized) return StreamSocket.open(service, signal, false);
       throw error;
     }
   }

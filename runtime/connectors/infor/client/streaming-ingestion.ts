@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { Rejected, type SluiceError, Stalled, Throttled, Transient } from '../../../model/errors.js';
 import { ENVELOPE_COMPLAINT, STREAMING } from './protocol.js';
 import type { Service } from './service.js';
+import { shareOf } from '../../../kit/http/gate.js';
 import { sharedBy } from '../../../kit/http/shared.js';
 import { StreamSocket } from './stream-socket.js';
 
@@ -33,7 +34,8 @@ export class StreamingIngestion {
 
   /** How long these records would take, behind those that the tenant's flows are streaming now. */
   millisFor(records: number): number {
-    return ((this.backlog.records + records) / STREAMING.rate.calls) * STREAMING.rate.perMs;
+    const { calls, perMs } = shareOf(STREAMING.rate);
+    return ((this.backlog.records + records) / calls) * perMs;
   }
 
   /** Resolves once every record is acknowledged. While records get through, it reconnects and sends the rest again. */
@@ -120,6 +122,7 @@ export class StreamingIngestion {
         setTimeout(leave, TRANSIT_MS).unref();
         if (inFlight.size === 0) overdue.refresh();
         inFlight.set(correlationId, leave);
+        this.service.endpoint.ration?.allowance.count('streamedRecord');
         const payload = record.toString('base64');
         socket.send(JSON.stringify({ objectName, correlationId, fromLogicalId: this.logicalId, payload }));
       }

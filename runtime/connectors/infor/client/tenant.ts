@@ -1,4 +1,5 @@
 import type { ConnectionSpec, SecretRef } from '../../../../crds/index.js';
+import { Meter } from '../../../model/allowance.js';
 import type { Resolver } from '../../../model/context.js';
 import { validUrl } from '../../../kit/http/faults.js';
 import { Stalled } from '../../../model/errors.js';
@@ -11,6 +12,7 @@ import { Network } from '../../../kit/http/network.js';
 import { OAuth1 } from './oauth1.js';
 import { type Grant, OAuth2 } from '../../../kit/http/oauth2.js';
 import { CATALOG, GATEWAY_PATHS, INGESTION_LOGICAL_ID, STREAMING } from './protocol.js';
+import { rationOf } from './ration.js';
 import { Retrieval } from './retrieval.js';
 import { Service } from './service.js';
 import { StreamingIngestion } from './streaming-ingestion.js';
@@ -20,10 +22,28 @@ type Settings = NonNullable<InforSpec['catalog']>;
 
 /** The services of an `infor` connection. Asking for one dials nothing, and throws `Stalled` if its settings fall short. */
 export class Tenant {
+  private readonly sessions = new Set<OAuth2>();
+
   constructor(
     readonly spec: InforSpec,
     private readonly resolver: Resolver,
+    readonly meter = new Meter(spec.dailyCalls),
   ) {}
+
+  /** The same tenant for work that nobody asked for. Each of its calls waits for the allowance. */
+  routine(): Tenant {
+    return new Tenant(this.spec, this.resolver, new Meter(this.spec.dailyCalls, true));
+  }
+
+  /** Has the credentials of the services so far tried at once, however often they were refused. */
+  tryAgain(): void {
+    for (const session of this.sessions) session.tryAgain();
+  }
+
+  isLocalLake(): boolean {
+    const ref = this.reading().ionApiSecretRef;
+    return ref !== undefined && isLocal(this.ionApi(ref));
+  }
 
   /** Identifies the tenant by its Catalog, which every flow into it uses. */
   address(): string[] {
@@ -103,7 +123,8 @@ export class Tenant {
       const secret = (ref: SecretRef): string => this.resolver.secret(ref).trim();
       const consumer = { key: secret(oauth1.consumerKeySecretRef), secret: secret(oauth1.secretKeySecretRef) };
       const credentials = new OAuth1(consumer, oauth1.signatureMethod);
-      return new Service({ name, url: validUrl(settings.url, `${key}.url`), tenant, credentials, network });
+      const ration = rationOf(tenant, key, this.meter, false);
+      return new Service({ name, url: validUrl(settings.url, `${key}.url`), tenant, credentials, network, ration });
     }
     if (!ionApiSecretRef) {
       const orElse = key === 'catalog' || key === 'messaging' ? `, or else ${key}.oauth1` : '';
@@ -111,12 +132,16 @@ export class Tenant {
     }
     const file = this.ionApi(ionApiSecretRef);
     const derived = key === 'streamingIngestion' ? '' : file.gateway + GATEWAY_PATHS[key];
+    const tenant = this.spec.tenantId ?? file.tenant;
+    const credentials = OAuth2.shared(network, grantOf(file));
+    this.sessions.add(credentials);
     return new Service({
       name,
       url: validUrl(settings.url ?? derived, `${key}.url`),
-      tenant: this.spec.tenantId ?? file.tenant,
-      credentials: OAuth2.shared(network, grantOf(file)),
+      tenant,
+      credentials,
       network,
+      ration: rationOf(tenant, key, this.meter, !isLocal(file)),
       headers: key === 'messaging' ? { 'X-ClientId': file.clientId } : undefined,
     });
   }
@@ -126,6 +151,8 @@ export class Tenant {
   }
 }
 
+const isLocal = (file: IonApi): boolean => file.streamingDelayMs !== undefined;
+
 /** People copy a URL with or without its last slash, and with or without the call at its end. */
 function trimmed(url: string | undefined, ...endings: string[]): string | undefined {
   const bare = url?.replace(/\/+$/, '');
@@ -133,8 +160,15 @@ function trimmed(url: string | undefined, ...endings: string[]): string | undefi
   return ending ? bare?.slice(0, -ending.length) : bare;
 }
 
-function grantOf({ tokenUrl, clientId, clientSecret, serviceAccount, scope }: IonApi): Grant {
+function grantOf({ tokenUrl, clientId, clientSecret, serviceAccount, scope, tenant }: IonApi): Grant {
   const grant_type = serviceAccount ? 'password' : 'client_credentials';
   const fix = `Download the .ionapi file again${serviceAccount ? '' : ', with a service account'}.`;
-  return { tokenUrl, clientId, clientSecret, fields: { grant_type, ...serviceAccount, ...(scope && { scope }) }, fix };
+  return {
+    tokenUrl,
+    clientId,
+    clientSecret,
+    fields: { grant_type, ...serviceAccount, ...(scope && { scope }) },
+    fix,
+    tenant,
+  };
 }

@@ -11,6 +11,7 @@ import type { ObjectSchema } from '../../../model/schema.js';
 import { BATCH_INGESTION, MESSAGING, STREAMING } from '../client/protocol.js';
 import type { StreamingIngestion } from '../client/streaming-ingestion.js';
 import { Tenant } from '../client/tenant.js';
+import { NumberWatch, staleDefinition } from './compass-notices.js';
 import { documentSender } from './documents.js';
 import { eraseFromLake } from './erase.js';
 import { readBackOf } from './read-back.js';
@@ -34,6 +35,7 @@ export function openInfor(context: FlowContext): Destination {
   const streaming = routes.streaming ? tenant.streamingIngestion() : undefined;
   const messaging = routes.messaging ? tenant.messaging() : undefined;
   const registrar = new Registrar(tenant.catalog(), context);
+  const numbers = new NumberWatch();
 
   async function erase(schema: ObjectSchema, erasure: Erasure, signal: AbortSignal): Promise<number> {
     const properties = await registrar.propertiesOf(schema, signal);
@@ -42,20 +44,30 @@ export function openInfor(context: FlowContext): Destination {
     return eraseFromLake({ retrieval: tenant.retrieval(), batch: batch! }, schema, { ...erasure, edit }, signal);
   }
 
+  async function send(message: Message, signal: AbortSignal): Promise<void> {
+    const isLoad = message.kind === 'load';
+    if ((isLoad ? spec.initialLoad : spec.changes) === 'IonMessaging') return messaging!.send(message, signal);
+    if (!isLoad && streaming && (await stream(streaming, message, spec.streaming === 'Always', signal))) return;
+    await batch!.send(message, signal);
+  }
+
   const rows: Destination = {
     address: ['infor', ...tenant.address()],
     limits: limitsOf(spec, context.microBatching),
     numbersLoads: spec.initialLoad === 'IonMessaging',
     checkNames: (schema) => registrar.checkNames(schema),
-    prepare: (schema, signal, writer) => registrar.register(schema, signal, writer),
+    async prepare(schema, signal, writer) {
+      const prepared = await registrar.register(schema, signal, writer);
+      // The local lake's Compass reads the Catalog for each query.
+      const isStale = registrar.redefined.delete(schema.object) && !tenant.isLocalLake();
+      return isStale ? { ...prepared, notices: [staleDefinition(schema.object)] } : prepared;
+    },
     async send(sealed, signal) {
       const moves = registrar.movesFor(sealed.schema);
       const payload = moves.length > 0 ? (await editPayload(sealed.payload, renaming(moves))).payload : sealed.payload;
-      const message = { ...sealed, payload };
-      const isLoad = message.kind === 'load';
-      if ((isLoad ? spec.initialLoad : spec.changes) === 'IonMessaging') return messaging!.send(message, signal);
-      if (!isLoad && streaming && (await stream(streaming, message, spec.streaming === 'Always', signal))) return;
-      await batch!.send(message, signal);
+      await send({ ...sealed, payload }, signal);
+      const notices = await numbers.noticesFor(sealed);
+      return notices.length > 0 ? { notices } : undefined;
     },
     // Sluice cannot know where ION routes a message, so it can neither read it back nor erase it.
     readBack: messaging ? undefined : readBackOf(tenant, registrar, routes.streaming),

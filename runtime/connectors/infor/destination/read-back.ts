@@ -1,39 +1,57 @@
 import { millis } from '../../../../crds/index.js';
-import { editLines, renaming } from '../../../formats/records/properties.js';
+import { editLines, type Renames, renaming } from '../../../formats/records/properties.js';
 import { highestAmong } from '../../../formats/records/variations.js';
-import type { ReadBack } from '../../../model/destination.js';
+import type { Part, ReadBack } from '../../../model/destination.js';
+import { digest } from '../../../model/digest.js';
 import type { ObjectSchema } from '../../../model/schema.js';
 import { blocksOf } from '../client/lines.js';
 import { RETRIEVAL } from '../client/protocol.js';
 import { named } from '../client/retrieval.js';
 import type { Tenant } from '../client/tenant.js';
 import { movesOf } from './properties.js';
-import type { Registrar } from './registrar.js';
+import { Registrar } from './registrar.js';
 
 export function readBackOf(tenant: Tenant, registrar: Registrar, streams: boolean): ReadBack {
   const { visibilityDelay, logicalId } = tenant.spec;
   const retrieval = tenant.retrieval();
   const usualDelayMs = RETRIEVAL.indexLagMs + (streams ? tenant.streamingDelayMs() : 0);
 
-  async function* records({ object }: ObjectSchema, signal: AbortSignal, since = 0): AsyncGenerator<Buffer> {
+  async function* parts(
+    { object }: ObjectSchema,
+    moves: Renames,
+    signal: AbortSignal,
+    since = 0,
+  ): AsyncGenerator<Part> {
+    const back = renaming(moves.map(([column, property]) => [property, column]));
+    async function* read(id: string): AsyncGenerator<Buffer> {
+      for await (const lines of blocksOf(retrieval.read(id, signal), `The data object ${id}`))
+        yield moves.length > 0 ? editLines(lines, back).lines : lines;
+    }
     for await (const page of retrieval.list([named(object)], since, signal)) {
       // The lake hides corrupt objects from queries, so their rows count as missing.
-      for (const { id } of page.filter(({ corrupt }) => !corrupt)) {
-        yield* blocksOf(retrieval.read(id, signal), `The data object ${id}`);
-      }
+      for (const { id, date } of page.filter(({ corrupt }) => !corrupt))
+        yield { id: digest(id, date, moves), read: () => read(id) };
     }
+  }
+
+  async function* underColumnNames(schema: ObjectSchema, signal: AbortSignal, since?: number): AsyncGenerator<Part> {
+    if (schema.documents) return;
+    yield* parts(schema, movesOf(schema, await registrar.propertiesOf(schema, signal)), signal, since);
   }
 
   return {
     visibilityDelayMs: visibilityDelay === undefined ? usualDelayMs : millis(visibilityDelay),
-    async *records(schema, signal) {
-      const moves = movesOf(schema, await registrar.propertiesOf(schema, signal));
-      const back = renaming(moves.map(([column, property]) => [property, column]));
-      for await (const lines of records(schema, signal)) yield moves.length > 0 ? editLines(lines, back).lines : lines;
+    parts: underColumnNames,
+    records: (schema, signal) => recordsIn(underColumnNames(schema, signal)),
+
+    routine() {
+      const routine = tenant.routine();
+      return readBackOf(routine, new Registrar(routine.catalog(), registrar.context), streams);
     },
 
     async highestVariation(schema, signal, since) {
-      return (await registrar.isRegistered(schema, signal)) ? highestAmong(records(schema, signal, since), schema) : 0;
+      if (!(await registrar.isRegistered(schema, signal))) return 0;
+      return highestAmong(recordsIn(parts(schema, [], signal, since)), schema);
     },
 
     async isOurs(schema, signal) {
@@ -44,4 +62,8 @@ export function readBackOf(tenant: Tenant, registrar: Registrar, streams: boolea
       return true;
     },
   };
+}
+
+async function* recordsIn(parts: AsyncIterable<Part>): AsyncGenerator<Buffer> {
+  for await (const part of parts) yield* part.read();
 }

@@ -22,10 +22,12 @@ export class Registrar {
   /** Cached, so that a flow of 2,000 new tables does not list the Catalog 2,000 times. */
   private listing?: { names: Map<string, string>; until: number };
   private readonly properties = new Map<string, Property[]>();
+  /** The objects whose properties it has changed, until a caller has learnt of that. */
+  readonly redefined = new Set<string>();
 
   constructor(
     private readonly catalog: Catalog,
-    private readonly context: FlowContext,
+    readonly context: FlowContext,
   ) {}
 
   async register(schema: ObjectSchema, signal: AbortSignal, writer?: Writer): Promise<Prepared> {
@@ -43,7 +45,10 @@ export class Registrar {
         return { ...prepared, moved: movesOf(schema, properties) };
       };
       if (found && found === registered && this.covers(found, schema, writers)) return ready(found);
-      await this.catalog.put(registrationOf(schema, this.context.flowId, found, writers), signal);
+      const wanted = registrationOf(schema, this.context.flowId, found, writers);
+      if (found && stringify(found.schema.properties) !== stringify(wanted.schema.properties))
+        this.redefined.add(schema.object);
+      await this.catalog.put(wanted, signal);
       this.listing?.names.set(schema.object.toLowerCase(), schema.object);
       // The Catalog has no conditional write, so another pod may have written at the same moment.
       const stored = await this.catalog.get(schema.object, signal);

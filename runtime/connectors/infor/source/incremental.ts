@@ -18,6 +18,8 @@ type Progress = { from: number; listed?: number; job?: Job };
 
 interface Horizon {
   newest: number;
+  /** Changes whenever the lake gains or loses a data object. */
+  state: string;
   /** When every data object dated up to `newest` will have appeared, as `performance.now()`. */
   settledAt: number;
 }
@@ -27,8 +29,9 @@ const horizons = new WeakMap<Pass, Horizon>();
 /** The lake's newest date, so that our clock does not matter. Asked once a pass, so objects share one wait. */
 async function horizonOf(pass: Pass, tenant: Tenant): Promise<Horizon> {
   if (!horizons.has(pass)) {
-    const newest = (await tenant.retrieval().newest([], pass.signal)) ?? 0;
-    horizons.set(pass, { newest, settledAt: performance.now() + RETRIEVAL.indexLagMs });
+    const { objects, total } = await tenant.retrieval().latest([], 1, pass.signal);
+    const newest = objects[0]?.date ?? 0;
+    horizons.set(pass, { newest, state: digest(total, newest), settledAt: performance.now() + RETRIEVAL.indexLagMs });
   }
   return horizons.get(pass)!;
 }
@@ -39,6 +42,8 @@ export class Incremental implements Input {
   private key = '';
   private progress?: Progress;
   private hasReadBefore = false;
+  /** The state of the lake in which no data object was late. */
+  private counted?: string;
 
   constructor(private readonly setting: Setting) {
     this.name = setting.object.name;
@@ -49,10 +54,11 @@ export class Incremental implements Input {
     this.key ||= await this.keyOf(pass);
     this.hasReadBefore = last !== undefined;
     this.progress ??= ((await pass.feed.recall([this.key])).get(this.key) as Progress | undefined) ?? { from: 0 };
-    await this.lookForLateObjects(pass);
+    const { newest, state, settledAt } = await horizonOf(pass, tenant);
+    if (state !== this.counted) await this.lookForLateObjects(pass);
+    this.counted = this.progress.job ? undefined : state;
     const { from, listed, job } = this.progress;
     let columns = last?.columns;
-    const { newest, settledAt } = await horizonOf(pass, tenant);
     if (!columns || (!job && newest >= from)) {
       const sql = queryFor(this.setting, from, newest);
       await sleep(Math.max(0, settledAt - performance.now()), undefined, { signal: pass.signal });

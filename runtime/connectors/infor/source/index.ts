@@ -9,10 +9,11 @@ import { queryFor } from './period.js';
 import { LakeReader } from './reader.js';
 import { readChunk, Replace } from './replace.js';
 import { expand } from './variables.js';
+import { Watch } from './watch.js';
 
 const POLL_MS = { payloads: 2000, query: 15_000 };
-/** A flow with many objects polls less often, to limit its calls. */
-const POLL_MS_PER_OBJECT = 500;
+/** A flow with many queries polls less often, to limit its calls. */
+const POLL_MS_PER_QUERY = 500;
 
 const DEPRECATION = 'function: queryAllOld uses the deprecated version 1 of the Data Lake API. Use queryAll.';
 const FUTURE_HOURS = 'DATALAKE_HOURS is above zero, which is in the future. Write -24 for the last day.';
@@ -22,10 +23,11 @@ export function openDataLake(context: FlowContext): Source {
   const tenant = new Tenant(context.connection(spec.connectionRef, 'infor').infor!, context);
   const settings = new Map(spec.objects.map((object) => [object.name, { context, spec, tenant, object }]));
   const isQuery = spec.function === 'query';
-  const pollIntervalMs = Math.max(isQuery ? POLL_MS.query : POLL_MS.payloads, settings.size * POLL_MS_PER_OBJECT);
+  const pollIntervalMs = isQuery ? Math.max(POLL_MS.query, settings.size * POLL_MS_PER_QUERY) : POLL_MS.payloads;
   const notices = spec.function === 'queryAllOld' ? [DEPRECATION] : [];
   if (Number(spec.variables.DATALAKE_HOURS) > 0) notices.push(FUTURE_HOURS);
   let inputs: Input[] = [];
+  let watch: Watch | undefined;
 
   const loader: Loader = {
     split: async (table) => ({ chunks: (inputs.find(({ name }) => name === table.name) as Replace).split() }),
@@ -33,10 +35,16 @@ export function openDataLake(context: FlowContext): Source {
   };
 
   return {
+    meter: tenant.meter,
+    get pollCalls() {
+      return watch?.calls;
+    },
     async start(feed) {
       for (const notice of notices) context.log.warn(notice);
-      inputs = [...settings.values()].map(inputOf);
-      return new LakeReader(feed, inputs, pollIntervalMs, notices);
+      // A query holds its reader's progress. The others keep what they know of the Catalog from run to run.
+      if (isQuery || !watch) inputs = [...settings.values()].map(inputOf);
+      watch ??= new Watch(tenant.retrieval(spec.function === 'queryAllOld' ? 1 : 2));
+      return new LakeReader(feed, inputs, watch, pollIntervalMs, notices);
     },
     loader: isQuery && spec.objects.some(({ mode }) => mode === 'Replace') ? loader : undefined,
     async check(signal) {

@@ -21,14 +21,24 @@ export interface Pass {
   reloaded: boolean;
   /** Declares the table first if its shape is new. Resolves when there is room for more. */
   stage(table: SourceTable, batch: Batch): Promise<void>;
-  warn(warning: string): void;
 }
 
-/** Reads one of a flow's objects, for as long as one reader lives. */
+/** The data objects that an input reads. */
+export interface Selection {
+  filter: string;
+  /** The name that they all have, unless the flow's own filter decides that. */
+  name?: string;
+}
+
+/** Reads one of a flow's objects, for at least as long as one reader lives. */
 export interface Input {
   readonly name: string;
+  /** What its last read found worth a warning. */
+  readonly warning?: string;
+  /** Absent or undefined for one that must be read to learn whether it has anything new. */
+  selection?(): Selection | undefined;
   /** The table as it is now. `last` is how it was last declared. */
   survey(pass: Pass, last: SourceTable | undefined): Promise<SourceTable>;
-  /** Stages what is new. Follows each survey that succeeded. */
-  read(pass: Pass, table: SourceTable): Promise<void>;
+  /** Stages what is new. Follows each survey that succeeded. Nothing older than the date `newFrom` has appeared. */
+  read(pass: Pass, table: SourceTable, newFrom: number): Promise<void>;
 }

@@ -6,11 +6,11 @@ import { Stalled } from '../../../model/errors.js';
 import type { Column } from '../../../model/schema.js';
 import type { JsonRows, SourceTable } from '../../../model/source.js';
 import { scoped } from '../../../model/waiting.js';
-import { named, type Retrieval } from '../client/retrieval.js';
+import { allOf, named, type Retrieval } from '../client/retrieval.js';
 import { csvBlocks, type CsvLayout, dialectOf } from './csv.js';
 import { assertReadable, shapeOf } from './definition.js';
 import { documentOf, holdsDocuments } from './documents.js';
-import type { Input, Pass, Setting } from './input.js';
+import type { Input, Pass, Selection, Setting } from './input.js';
 import { type Block, ndjsonBlocks, ranked } from './ndjson.js';
 import { type Open, Position, TAKEN } from './position.js';
 import { inRevision, revisionOf } from './revision.js';
@@ -20,7 +20,6 @@ import { expand } from './variables.js';
 const DOCUMENT_DATE: Column = { name: 'dlDocumentDate', type: 'instant' };
 /** Most data objects are small, and fetching them one by one would spend the time waiting. */
 const FETCHES_AT_ONCE = 4;
-const COUNT_MS = 15_000;
 
 interface Fetched {
   object: Open;
@@ -31,26 +30,36 @@ interface Fetched {
 /** `queryAll`, `queryAllCsv` and `queryAllOld`: takes each matching data object once, oldest first. */
 export class Payloads implements Input {
   readonly name: string;
+  warning?: string;
   private readonly retrieval: Retrieval;
   private filter: string[] = [];
   private layout?: CsvLayout;
   private incoming: JsonRows['incoming'];
-  /** When to count the lake's data objects next, as `performance.now()`. */
-  private countAt = 0;
+  /** The object's name as the Catalog spells it. */
+  private spelling?: string;
 
   constructor(private readonly setting: Setting) {
     this.name = setting.object.name;
     this.retrieval = setting.tenant.retrieval(setting.spec.function === 'queryAllOld' ? 1 : 2);
   }
 
+  selection(): Selection | undefined {
+    try {
+      const { filter, ownName } = this.choice();
+      return { filter: allOf(filter), name: ownName ? undefined : (this.spelling ?? this.name) };
+    } catch {
+      // The survey reports what is wrong with the filter.
+      return undefined;
+    }
+  }
+
   async survey({ signal }: Pick<Pass, 'signal'>, last?: SourceTable): Promise<SourceTable> {
     const { object, spec, tenant } = this.setting;
-    const filter = object.filter === undefined ? [] : [expand(object.filter, spec.variables)];
-    // A filter that names its objects itself lets the flow give them another name.
-    const ownName = /dl_document_name\s+eq\s+['"]([^'"]+)['"]/.exec(filter.join())?.[1];
+    const { ownName } = this.choice();
     const from = ownName && !ownName.includes('*') ? ownName : object.name;
     const definition = await tenant.catalog().get(from, signal);
-    this.filter = ownName ? filter : [named(definition?.name ?? from), ...filter];
+    this.spelling = definition?.name;
+    this.filter = this.choice().filter;
     if (holdsDocuments(object, definition))
       return { ...tableOf(this.setting, { from, columns: [], key: [], stamps: [] }), ...DOCUMENTS };
     assertReadable(this.setting, from, definition);
@@ -72,8 +81,9 @@ export class Payloads implements Input {
     return wider;
   }
 
-  async read(pass: Pass, surveyed: SourceTable): Promise<void> {
+  async read(pass: Pass, surveyed: SourceTable, newFrom: number): Promise<void> {
     const { object, spec } = this.setting;
+    this.warning = undefined;
     // Version 1 lists by the date of storing, and an object may appear long after it.
     const byWatermark = spec.function !== 'queryAllOld';
     // Without a key, reading again would double the rows.
@@ -84,11 +94,10 @@ export class Payloads implements Input {
     });
     const earliest = Math.max(position.earliest, await this.start(pass, surveyed));
     let since = byWatermark ? Math.max(position.since, earliest) : earliest;
-    if (since > earliest && performance.now() >= this.countAt) {
+    if (since > earliest && newFrom < since) {
       // An object that has appeared behind the overlap shows in the count.
       const count = await this.retrieval.count(this.filter, earliest, position.watermark, pass.signal);
       if (position.needsFullListing(count)) since = earliest;
-      this.countAt = performance.now() + COUNT_MS;
     }
     // Leaving the scope cancels the fetches that were started ahead.
     await scoped(pass.signal, async ({ signal }) => {
@@ -98,7 +107,7 @@ export class Payloads implements Input {
         listed += page.length;
         const open = await position.open(page);
         const corrupt = open.find((each) => each.corrupt);
-        if (corrupt) pass.warn(`${this.name}: data objects marked as corrupt are left out, such as ${corrupt.id}.`);
+        if (corrupt) this.warning = `${this.name}: data objects marked as corrupt are left out, such as ${corrupt.id}.`;
         const sound = open.filter((each) => !each.corrupt);
         if (table.documents) {
           for (const each of sound) await this.takeDocument(pass, table, position, each);
@@ -117,6 +126,14 @@ export class Payloads implements Input {
   async check(signal: AbortSignal): Promise<void> {
     await this.survey({ signal });
     await this.retrieval.newest(this.filter, signal);
+  }
+
+  /** A filter that names its objects itself lets the flow give them another name. */
+  private choice(): { filter: string[]; ownName?: string } {
+    const { object, spec } = this.setting;
+    const own = object.filter === undefined ? [] : [expand(object.filter, spec.variables)];
+    const ownName = /dl_document_name\s+eq\s+['"]([^'"]+)['"]/.exec(own.join())?.[1];
+    return { filter: ownName ? own : [named(this.spelling ?? this.name), ...own], ownName };
   }
 
   /** The first date to read. With `adopt`, the destination is asked for it once, before Sluice writes there. */

@@ -2,12 +2,16 @@ import { isDeepStrictEqual } from 'node:util';
 import { PositionLost, SluiceError, Stalled } from '../../../model/errors.js';
 import type { Batch, Feed, Reader, SourceTable } from '../../../model/source.js';
 import type { Input, Pass } from './input.js';
+import type { News, Watch } from './watch.js';
 
 const FORMAT = 1;
 type Checkpoint = { format: number; reloaded: boolean };
 
 /** Small data objects are staged together, as a synced transaction for each would cost more than reading it. */
 const GATHERED = { batches: 200, bytes: 400_000 };
+
+/** A refused object is tried again after half the time that it has been refused, and at least this often. */
+const LONGEST_RETRY_MS = 1_800_000;
 
 /** Faults of the connection. They end the pass, because every object would meet them. */
 const OF_THE_CONNECTION =
@@ -17,6 +21,7 @@ const OF_THE_CONNECTION =
 export class LakeReader implements Reader {
   private readonly tables: Map<string, SourceTable>;
   private readonly refused = new Map<string, SluiceError>();
+  private readonly retries = new Map<string, { since: number; at: number }>();
   private readonly checkpoint: Checkpoint;
   private declared?: unknown;
   /** Starts with an empty batch, so that the checkpoint is stored even if the lake has nothing. */
@@ -26,6 +31,7 @@ export class LakeReader implements Reader {
   constructor(
     private readonly feed: Feed,
     private readonly inputs: Input[],
+    private readonly watch: Watch,
     readonly pollIntervalMs: number,
     private readonly notices: string[],
   ) {
@@ -38,15 +44,13 @@ export class LakeReader implements Reader {
     );
   }
 
-  async catchUp(): Promise<void> {
+  async catchUp(thorough = false): Promise<void> {
     const { feed } = this;
-    const warnings = new Set(this.notices);
     const pass: Pass = {
       feed,
       signal: feed.signal,
       reloaded: this.checkpoint.reloaded,
       stage: (table, batch) => this.stage(table, batch),
-      warn: (warning) => void warnings.add(warning),
     };
     const passing: SluiceError[] = [];
     const attempt = async (name: string, work: () => Promise<void>): Promise<void> => {
@@ -55,15 +59,16 @@ export class LakeReader implements Reader {
       } catch (error) {
         if (feed.signal.aborted || !(error instanceof SluiceError) || OF_THE_CONNECTION.test(error.reason)) throw error;
         if (error instanceof PositionLost) throw error;
-        if (error instanceof Stalled) this.refused.set(name, error);
+        if (error instanceof Stalled) this.refuse(name, error);
         else passing.push(error);
       } finally {
         this.flush();
       }
     };
 
+    const { due, remember } = await this.news(thorough);
     const surveyed: Input[] = [];
-    for (const input of this.inputs) {
+    for (const input of this.inputs.filter((each) => due.has(each))) {
       await attempt(input.name, async () => {
         this.keep(await input.survey(pass, this.tables.get(input.name)));
         surveyed.push(input);
@@ -72,17 +77,37 @@ export class LakeReader implements Reader {
     await this.declare();
     for (const input of surveyed) {
       await attempt(input.name, async () => {
-        await input.read(pass, this.tables.get(input.name)!);
+        await input.read(pass, this.tables.get(input.name)!, due.get(input)!);
         this.refused.delete(input.name);
+        this.retries.delete(input.name);
+        if (due.get(input) === 0) this.watch.noteReadInFull(input);
       });
     }
+    if (remember && passing.length === 0) this.gathered.push({ remember });
     await this.declare();
     await this.staged;
-    feed.report({ warnings: [...warnings] });
+    feed.report({ warnings: [...this.notices, ...this.inputs.flatMap(({ warning }) => warning ?? [])] });
     if (passing[0]) throw passing[0];
   }
 
   async close(): Promise<void> {}
+
+  private async news(thorough: boolean): Promise<News> {
+    const sound = this.inputs.filter(({ name }) => !this.refused.has(name));
+    const news = await this.watch.look(sound, this.feed);
+    for (const input of this.inputs) {
+      const retryAt = this.retries.get(input.name)?.at ?? (this.tables.has(input.name) ? Infinity : 0);
+      if (thorough || performance.now() >= retryAt) news.due.set(input, 0);
+    }
+    return news;
+  }
+
+  private refuse(name: string, error: Stalled): void {
+    const now = performance.now();
+    const since = this.retries.get(name)?.since ?? now;
+    this.refused.set(name, error);
+    this.retries.set(name, { since, at: now + Math.min((now - since) / 2, LONGEST_RETRY_MS) });
+  }
 
   /** Returns whether the shape is new. If not, the old value is kept, as the engine caches its plan by identity. */
   private keep(table: SourceTable): boolean {
