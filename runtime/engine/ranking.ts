@@ -7,7 +7,7 @@ import { updateFlow } from '../store/flows.js';
 import type { FlowRow, MessageRow, TableRow } from '../store/rows.js';
 import { openGap } from '../store/tables.js';
 import type { Flow } from './flow.js';
-import { highestIn } from './verify/remembering.js';
+import { highestIn } from './parts.js';
 
 /** The year 2255 in microseconds. Variations are doubles, which lose precision a little above this. */
 const HIGHEST_VARIATION = 9e15;

@@ -53,7 +53,6 @@ async function throughIms(isRefused: (document: string) => boolean) {
 
 test('a message that is refused whatever its rows stays whole, within 60 calls', async () => {
   const { calls, errors } = await throughIms(() => true);
-  console.log('CALLS envelope', calls);
   expect(calls).toBeLessThanOrEqual(60);
   expect(errors).toMatchObject([{ records: 2000 }]);
   expect(JSON.stringify(errors)).toContain("check the destination's settings");
@@ -63,4 +62,23 @@ test('bad rows in both halves, and among those tried alone, hold back no other r
   const { delivered, errors } = await throughIms((document) => /"id":(7|1237|1999),/.test(document));
   expect(errors).toMatchObject([{ records: 1 }, { records: 1 }, { records: 1 }]);
   expect(delivered).toBe(1997);
+});
+
+test('a stalled backlog is retried with one message, and delivered whole once the cause is mended', async () => {
+  const { lake, gateway, manifests } = await lakeForTest();
+  const uploads = () => gateway.requests(/POST .*dataobjects/).length;
+  gateway.script = ({ url }) => (url.endsWith('/dataobjects') ? { status: 403 } : undefined);
+  const erp = new Erp(invoiceTable() + invoices(1, 8000), {
+    publisher: { microBatchPublishers: 1 },
+    flow: { destination: { infor: { connectionRef: { name: 'lake' }, loadMessageSize: '100k' } } },
+    more: manifests(),
+  });
+  await erp.sluice('run', '--once');
+  const backlog = uploads();
+  expect(backlog).toBeGreaterThan(2);
+  await erp.sluice('run', '--once');
+  expect(uploads()).toBe(backlog + 1);
+  gateway.script = undefined;
+  await erp.runOnce();
+  expect(await lake.objects('invoice')).toHaveLength(backlog);
 });

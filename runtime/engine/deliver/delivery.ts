@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { editPayload } from '../../formats/records/properties.js';
 import type { Message, Prepared, Receipt } from '../../model/destination.js';
 import { digest } from '../../model/digest.js';
-import { Rejected, Throttled } from '../../model/errors.js';
+import { Rejected, Stalled, Throttled } from '../../model/errors.js';
 import type { Payload } from '../../model/payload.js';
 import type { ObjectSchema } from '../../model/schema.js';
 import type { SourceTable } from '../../model/source.js';
@@ -26,6 +26,7 @@ import { topicOf } from '../../store/queues.js';
 import { record } from '../../store/recording.js';
 import { addNotices, readRemains, saveRemains } from '../../store/remains.js';
 import { type Db, definitionOf, type MessageRow, parsed } from '../../store/rows.js';
+import { standingStall } from '../../store/stalls.js';
 import { readTable, requestReload, tablesOf, updateTable } from '../../store/tables.js';
 import type { Flow } from '../flow.js';
 import * as metrics from '../metrics.js';
@@ -70,6 +71,9 @@ export class Courier {
   /** `gather` claims further messages that can go in one commit with this one, up to so many bytes. */
   async deliver(message: MessageRow, gather?: (bytes: number) => Promise<MessageRow[]>): Promise<void> {
     const { flow, signal } = this;
+    // Trying a whole backlog at each reset would use up a destination's quota.
+    const stall = await standingStall(flow.db, message);
+    if (stall) return this.fail(message, new Stalled(stall.reason, stall.message), false);
     const parcels = await this.parcelsOf([message]);
     if (parcels.length === 0) return;
     let ready: Ready | undefined;

@@ -10,7 +10,9 @@ export async function shareAllowances(store: Store, allowances = Allowance.all):
   fellowship.pods = store.shared ? Math.max(1, (await liveMembers(store)).length) : 1;
   for (const [tenant, allowance] of allowances) {
     const { unsharedMs } = allowance;
-    const debtMs = unsharedMs > 0 ? await addDebt(store, tenant, unsharedMs) : await readDebt(store.db, tenant);
+    // Time may have paid some of it off already.
+    const owedMs = Math.min(unsharedMs, allowance.debtMs);
+    const debtMs = owedMs > 0 ? await addDebt(store, tenant, owedMs) : await readDebt(store.db, tenant);
     // More calls may have been made meanwhile.
     allowance.unsharedMs -= unsharedMs;
     allowance.debtMs = debtMs + allowance.unsharedMs;

@@ -1,14 +1,14 @@
 import { promisify } from 'node:util';
 import { deflateRaw, inflateRaw } from 'node:zlib';
 import { bytes } from '../../../crds/index.js';
-import { highestAmong } from '../../formats/records/variations.js';
-import type { Part, ReadBack } from '../../model/destination.js';
+import type { ReadBack } from '../../model/destination.js';
 import { digest } from '../../model/digest.js';
 import type { ObjectSchema } from '../../model/schema.js';
 import { bytesOfParts, dropParts, knownParts, type Place, readPart, savePart } from '../../store/parts.js';
 import type { Db, TableRow } from '../../store/rows.js';
 import { readTable } from '../../store/tables.js';
 import type { Flow } from '../flow.js';
+import { identified } from '../parts.js';
 import { type Fingerprint, Fingerprints } from './fingerprints.js';
 
 /** The share of `state.size` for the parts of all flows. Those beyond it are read each time. */
@@ -85,29 +85,6 @@ export async function* fingerprintsIn(
     onSaved?.();
   }
   if (unlisted.size > 0) await write(flow, (tx) => dropParts(tx, place, [...unlisted]));
-}
-
-/** As `ReadBack.highestVariation`, without reading the parts that a verification has read. */
-export async function highestIn(
-  { flow, readBack, signal }: Reading,
-  schema: ObjectSchema,
-  since?: number,
-): Promise<number> {
-  const known = readBack.parts && (await knownParts(flow.db, { flow: flow.name, object: schema.object }));
-  if (!known?.size) return readBack.highestVariation(schema, signal, since);
-  let highest = 0;
-  for await (const [id, part] of identified(flow, schema, readBack.parts!(schema, signal, since)))
-    highest = Math.max(highest, Number(known.get(id)?.highest ?? (await highestAmong(part.read(), schema))));
-  return highest;
-}
-
-async function* identified(
-  flow: Flow,
-  schema: ObjectSchema,
-  parts: AsyncIterable<Part>,
-): AsyncGenerator<[string, Part]> {
-  const { address } = await flow.destination();
-  for await (const part of parts) yield [digest(address, schema.recordFields.variation, part.id), part];
 }
 
 /** The ids of the parts that are known on this basis. The others are forgotten. */

@@ -67,7 +67,7 @@ export class LakeReader implements Reader {
     };
 
     const { due, remember } = await this.news(thorough);
-    const surveyed: Input[] = [];
+    const [surveyed, readInFull]: [Input[], Input[]] = [[], []];
     for (const input of this.inputs.filter((each) => due.has(each))) {
       await attempt(input.name, async () => {
         this.keep(await input.survey(pass, this.tables.get(input.name)));
@@ -80,12 +80,15 @@ export class LakeReader implements Reader {
         await input.read(pass, this.tables.get(input.name)!, due.get(input)!);
         this.refused.delete(input.name);
         this.retries.delete(input.name);
-        if (due.get(input) === 0) this.watch.noteReadInFull(input);
+        if (due.get(input) === 0) readInFull.push(input);
       });
     }
-    if (remember && passing.length === 0) this.gathered.push({ remember });
     await this.declare();
+    // Only what is stored may keep an object from being read again.
+    if (remember && passing.length === 0) this.gathered.push({ remember });
+    this.flush();
     await this.staged;
+    for (const input of readInFull) this.watch.noteReadInFull(input);
     feed.report({ warnings: [...this.notices, ...this.inputs.flatMap(({ warning }) => warning ?? [])] });
     if (passing[0]) throw passing[0];
   }
