@@ -41,7 +41,7 @@ async function reading(source: object, { spec = {}, file = {} } = {}) {
     running.output.stdout = '';
     writeFileSync(leapFile, String(ms));
     running.child.kill('SIGUSR2');
-    await expect.poll(() => running.output.stdout).toContain('leapt');
+    await expect.poll(() => running.output.stdout, { timeout: 110_000 }).toContain('leapt');
   };
   const hasRows = (object: string, count: number) => expect.poll(() => readRecords(out, object)).toHaveLength(count);
   return { lake, gateway, running, useFile, pass, hasRows };

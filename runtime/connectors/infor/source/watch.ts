@@ -45,12 +45,8 @@ export class Watch {
     for (const group of slices(watched, OBJECTS_IN_CALL)) {
       const page = await this.latest(group, feed.signal);
       const of = digest(group.map(([input, { name }]) => [input.name, name]));
-      const fresh =
-        page &&
-        since(
-          before.find((sight) => sight.of === of),
-          page,
-        );
+      const last = before.find((sight) => sight.of === of);
+      const fresh = last && page && since(last, page);
       if (page) sights.push({ of, total: page.total, newest: page.objects[0]?.id ?? null });
       for (const [input, { name }] of group) {
         const own = fresh?.filter((object) => !name || (object.name ?? name).toLowerCase() === name.toLowerCase());
@@ -79,8 +75,7 @@ export class Watch {
 }
 
 /** The data objects that have come since a sight. Undefined unless they explain the whole change in number. */
-function since(sight: Sight | undefined, { objects, total }: Page): Page['objects'] | undefined {
-  if (!sight) return undefined;
+function since(sight: Sight, { objects, total }: Page): Page['objects'] | undefined {
   const count = total - sight.total;
   const isExplained = count >= 0 && count <= objects.length && (objects[count]?.id ?? null) === sight.newest;
   return isExplained ? objects.slice(0, count) : undefined;
