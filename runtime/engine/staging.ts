@@ -23,7 +23,7 @@ export interface Stamped {
   rows: Rows;
   plan: TablePlan;
   variation: number;
-  sealsKeys?: boolean;
+  forComparison?: boolean;
 }
 
 const schemaIds = new WeakMap<ObjectSchema, string>();

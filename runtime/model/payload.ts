@@ -37,6 +37,9 @@ export function pieceOf(ndjson: Uint8Array, records: number): Piece {
   return { data, records, bytes: ndjson.length, crc32: zlib.crc32(ndjson), adler32 };
 }
 
+/** Bytes that crossed between threads, as a Buffer again. */
+export const bufferOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
+
 /** Splits on the newline byte alone. Each line keeps its newline. */
 export function* linesOf(ndjson: Buffer): Generator<Buffer> {
   for (let start = 0; start < ndjson.length;) {

@@ -2,6 +2,7 @@ import type { Transform } from '../../crds/index.js';
 import type { Piece } from '../model/payload.js';
 import type { Column, ObjectSchema, RecordFields } from '../model/schema.js';
 import type { Rows, SourceTable } from '../model/source.js';
+import type { Fingerprinted, Lines } from './fingerprinting.js';
 
 /** How one shape of one table becomes records. Plain data, so that it can cross to a worker thread. */
 export interface TablePlan {
@@ -28,8 +29,11 @@ export interface Job {
   variation: number;
   /** Epoch milliseconds: the timestamp of rows that bring none. */
   readAt: number;
-  /** Where the key is hashed, each record also gets the clear one, sealed. For a comparison, never for delivery. */
-  sealsKeys?: boolean;
+  /**
+   * The records are for a comparison, never for delivery. Their pieces hold plain NDJSON, and where the key is hashed
+   * each record also gets the clear one, sealed.
+   */
+  forComparison?: boolean;
   /** Cuts pieces smaller than `PIECE_BYTES`, for a destination with a lower limit. */
   pieceBytes?: number;
 }
@@ -60,5 +64,7 @@ export interface Transformers {
   readonly threads: number;
   /** Rejects with a `SluiceError` for rows that cannot be decoded, or that are too large and cannot be read again. */
   run(jobs: Job[]): Promise<JobResult[]>;
+  /** Takes `ndjson` away from the caller, if it spans its buffer. */
+  fingerprint(lines: Lines): Promise<Fingerprinted>;
   close(): Promise<void>;
 }

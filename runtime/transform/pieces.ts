@@ -1,5 +1,12 @@
 import { Output } from '../formats/encode/output.js';
 import { type Piece, PIECE_BYTES, pieceOf } from '../model/payload.js';
+import type { Job } from './job.js';
+
+function plainPiece(ndjson: Uint8Array, records: number): Piece {
+  const data = Buffer.allocUnsafeSlow(ndjson.length);
+  data.set(ndjson);
+  return { data, records, bytes: data.length, crc32: 0, adler32: 0 };
+}
 
 /** An output that is cut into pieces, between records, as it fills. */
 export class Pieces {
@@ -7,15 +14,15 @@ export class Pieces {
   private records = 0;
 
   constructor(
+    private readonly job: Pick<Job, 'pieceBytes' | 'forComparison'>,
     readonly out = new Output(4096),
-    private readonly pieceBytes = PIECE_BYTES,
   ) {
     out.length = 0;
   }
 
   /** Counts the record that was written from `start` on. */
   endRecord(start: number): void {
-    if (this.out.length > this.pieceBytes) this.cut(start);
+    if (this.out.length > (this.job.pieceBytes ?? PIECE_BYTES)) this.cut(start);
     this.records++;
   }
 
@@ -27,7 +34,7 @@ export class Pieces {
   private cut(end: number): void {
     if (this.records === 0) return;
     const { out } = this;
-    this.pieces.push(pieceOf(out.bytes.subarray(0, end), this.records));
+    this.pieces.push((this.job.forComparison ? plainPiece : pieceOf)(out.bytes.subarray(0, end), this.records));
     out.bytes.copyWithin(0, end, out.length);
     out.length -= end;
     this.records = 0;

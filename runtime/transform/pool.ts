@@ -1,23 +1,26 @@
 import { createRequire } from 'node:module';
 import { Piscina } from 'piscina';
 import { SluiceError, Stalled } from '../model/errors.js';
-import type { Job, JobResult, Transformers } from './job.js';
+import type { Job, Transformers } from './job.js';
 import type { Reply } from './worker.js';
 
 const IDLE_MS = 10_000;
 
 /** Bytes that can be moved to another thread: those that span their buffer, or else a copy. */
-function movable(job: Job): Job {
+const movable = (bytes: Uint8Array): Uint8Array =>
+  bytes.length === bytes.buffer.byteLength ? bytes : new Uint8Array(bytes);
+
+function movableJob(job: Job): Job {
   if (!('bytes' in job.rows)) return job;
-  const { bytes } = job.rows;
-  const isOwn = job.rows.format !== 'json' && bytes.length === bytes.buffer.byteLength;
-  return isOwn ? job : { ...job, rows: { ...job.rows, bytes: new Uint8Array(bytes) } };
+  const { bytes, format } = job.rows;
+  return { ...job, rows: { ...job.rows, bytes: format === 'json' ? new Uint8Array(bytes) : movable(bytes) } };
 }
 
 /** Up to `threads` worker threads, which start when there is work and end when there has been none for a while. */
 export function startTransformers(threads: number): Transformers {
-  const pool = new Piscina<Job[], Reply>({
+  const pool = new Piscina<unknown, Reply<unknown>>({
     filename: createRequire(import.meta.url).resolve('#transformer'),
+    name: 'runJobs',
     minThreads: 0,
     maxThreads: threads,
     idleTimeout: IDLE_MS,
@@ -28,15 +31,25 @@ export function startTransformers(threads: number): Transformers {
     resourceLimits: { maxYoungGenerationSizeMb: 6, maxOldGenerationSizeMb: 512 },
   });
 
-  async function run(given: Job[]): Promise<JobResult[]> {
-    if (given.length === 0) return [];
-    const jobs = given.map(movable);
-    const transferList = jobs.flatMap(({ rows }) => ('bytes' in rows ? [rows.bytes.buffer as ArrayBuffer] : []));
-    const reply = await pool.run(jobs, { transferList });
-    if ('results' in reply) return reply.results;
+  async function call<T>(name: string, task: unknown, moved: Uint8Array[]): Promise<T> {
+    const reply = await pool.run(task, { name, transferList: moved.map(({ buffer }) => buffer as ArrayBuffer) });
+    if ('result' in reply) return reply.result as T;
     const { reason, message, stalled } = reply.problem;
     throw stalled ? new Stalled(reason, message) : new SluiceError(reason, message);
   }
 
-  return { threads, run, close: () => pool.destroy() };
+  return {
+    threads,
+    async run(given) {
+      if (given.length === 0) return [];
+      const jobs = given.map(movableJob);
+      const moved = jobs.flatMap(({ rows }) => ('bytes' in rows ? [rows.bytes] : []));
+      return call('runJobs', jobs, moved);
+    },
+    fingerprint(lines) {
+      const ndjson = movable(lines.ndjson);
+      return call('fingerprint', { ...lines, ndjson }, [ndjson]);
+    },
+    close: () => pool.destroy(),
+  };
 }

@@ -10,6 +10,7 @@ import { type CellReader, CONSTANT_CELL } from '../model/fields.js';
 import { MAX_RECORD_BYTES, rowTooLarge, valueTooLarge } from '../model/limits.js';
 import type { Job, JobResult } from './job.js';
 import { Pieces } from './pieces.js';
+import { hasHashedKey } from './plan.js';
 import type { Form, Template } from './template.js';
 
 const NULL = new Literal('null');
@@ -27,6 +28,7 @@ export class Records implements RowSink {
   private readonly readAt: string;
   private readonly timestamp = new Output(64);
   private readonly scratch = new Output(256);
+  private readonly sealsKeys: boolean;
   /** Set if rows need filters, calculated fields or sealed keys. */
   private readonly hasExtras: boolean;
   private current!: Cells;
@@ -36,10 +38,11 @@ export class Records implements RowSink {
     private readonly template: Template,
     out: Output,
   ) {
-    this.published = new Pieces(out, job.pieceBytes);
+    this.published = new Pieces(job, out);
     this.readAt = `"${new Date(job.readAt).toISOString().replace('Z', '000Z')}"`;
     this.setTimestamp(undefined);
-    this.hasExtras = template.layout.filters.length + template.calculated.length > 0 || job.sealsKeys === true;
+    this.sealsKeys = job.forComparison === true && hasHashedKey(job.plan.schema);
+    this.hasExtras = template.layout.filters.length + template.calculated.length > 0 || this.sealsKeys;
   }
 
   setTimestamp(json = this.readAt): void {
@@ -92,7 +95,7 @@ export class Records implements RowSink {
         out.literal(prefix);
         out.text(expression.evaluate(this.read));
       }
-      if (this.job.sealsKeys) this.seal(published, cells);
+      if (this.sealsKeys) this.seal(published, cells);
       this.endRecord(published, start, false);
     } else if (this.job.kind === 'changes' && template.key) {
       this.writeDelete(cells, 1);
@@ -104,7 +107,11 @@ export class Records implements RowSink {
     if (!(error instanceof SluiceError)) throw error;
     const { reason, message } = error;
     const { failed, failedKey } = this.template;
-    const { pieces } = (this.failed ??= { pieces: new Pieces(), reason, message });
+    const { pieces } = (this.failed ??= {
+      pieces: new Pieces({ forComparison: this.job.forComparison }),
+      reason,
+      message,
+    });
     if (failedKey && this.failedKeys.length <= LISTED_KEYS) {
       const isListed = this.failedKeys.length < LISTED_KEYS;
       this.failedKeys.push(isListed ? `{${this.propertiesOf(failedKey, cells).slice(1)}}` : 'and more');

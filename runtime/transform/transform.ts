@@ -7,7 +7,7 @@ import { decodeValues } from '../formats/decode/values.js';
 import { Output } from '../formats/encode/output.js';
 import { decodeBinlog } from '../formats/mysql/binlog.js';
 import { decodeResult } from '../formats/mysql/result.js';
-import { PIECE_BYTES } from '../model/payload.js';
+import { bufferOf, PIECE_BYTES } from '../model/payload.js';
 import type { Rows } from '../model/source.js';
 import type { Job, JobResult, TablePlan } from './job.js';
 import { widen } from './plan.js';
@@ -26,8 +26,6 @@ async function cachedTemplate(plan: TablePlan, format: Rows['format']): Promise<
   templates.set(id, template);
   return template;
 }
-
-const bufferOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /** Decodes, transforms, encodes and compresses the rows of a job. It may overwrite their bytes. */
 export async function transform(job: Job): Promise<JobResult> {

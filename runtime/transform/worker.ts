@@ -1,26 +1,37 @@
 import { move, transferableSymbol, valueSymbol } from 'piscina';
 import { type Problem, problemOf } from '../model/errors.js';
 import { release } from '../model/release.js';
+import type { Lines } from './fingerprinting.js';
 import type { Job, JobResult } from './job.js';
 import { transform } from './transform.js';
 
 /** An error loses its class on the way between threads, so it travels as data. */
-export type Reply = { results: JobResult[] } | { problem: Problem };
+export type Reply<T> = { result: T } | { problem: Problem };
 
-/** What each transformer thread runs. */
-export default async function runJobs(jobs: Job[]): Promise<unknown> {
-  const results: JobResult[] = [];
+/** `work` gives its result, and the bytes in it that are moved instead of copied. */
+async function reply<T>(work: () => Promise<[T, Uint8Array[]]>): Promise<unknown> {
   try {
+    const [result, moved] = await work();
+    return move({ [transferableSymbol]: moved.map(({ buffer }) => buffer), [valueSymbol]: { result } });
+  } catch (error) {
+    return { problem: problemOf(error) } satisfies Reply<T>;
+  }
+}
+
+export const runJobs = (jobs: Job[]): Promise<unknown> =>
+  reply(async () => {
+    const results: JobResult[] = [];
     for (const job of jobs) {
       results.push(await transform(job));
       if ('bytes' in job.rows) release(job.rows.bytes);
     }
-  } catch (error) {
-    return { problem: problemOf(error) } satisfies Reply;
-  }
-  const pieces = results.flatMap(({ pieces, failed }) => [...pieces, ...(failed?.pieces ?? [])]);
-  return move({
-    [transferableSymbol]: pieces.map(({ data }) => data.buffer),
-    [valueSymbol]: { results } satisfies Reply,
+    const pieces = results.flatMap(({ pieces, failed }) => [...pieces, ...(failed?.pieces ?? [])]);
+    return [results, pieces.map(({ data }) => data)];
   });
-}
+
+export const fingerprint = (lines: Lines): Promise<unknown> =>
+  reply(async () => {
+    const result = (await import('./fingerprinting.js')).fingerprint(lines);
+    release(lines.ndjson);
+    return [result, [result.rows, result.deletes]];
+  });

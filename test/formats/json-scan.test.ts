@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Fingerprints } from '../../runtime/engine/verify/fingerprints.js';
+import { Fingerprints } from '../../runtime/formats/fingerprints/fingerprints.js';
 import { Cells, NULL_CELL } from '../../runtime/formats/decode/cells.js';
 import { ObjectReader } from '../../runtime/formats/decode/json-scan.js';
 import { isObject } from '../../runtime/formats/decode/json.js';

@@ -1,6 +1,7 @@
 import { promisify } from 'node:util';
 import { deflateRaw, inflateRaw } from 'node:zlib';
 import { bytes } from '../../../crds/index.js';
+import type { Packed } from '../../formats/fingerprints/packed.js';
 import { digest } from '../../model/digest.js';
 import { Transient } from '../../model/errors.js';
 import { ChunksVoid } from '../../model/source.js';
@@ -8,22 +9,15 @@ import { type Bookmark, dropBookmarks, moveBookmark, readBlock, readBookmark } f
 import type { TableRow } from '../../store/rows.js';
 import { readTable } from '../../store/tables.js';
 import type { Capture } from '../capture/capture.js';
-import type { Expected } from './comparison.js';
 
 /** Progress is saved this often, so a restart repeats at most this much reading. */
 const SAVE_MS = 2000;
 /** The share of `state.size` for one table's fingerprints. Rows beyond it are read again after a restart. */
 const STORE_PART = 0.15;
+/** A bookmark with blocks of another format is given up. */
+const BLOCK_FORMAT = 2;
 
 export type Place = Omit<Bookmark, 'basis' | 'blocks' | 'bytes'>;
-
-type Packed = [
-  key: string,
-  hash: number | null,
-  spelledKey: string,
-  sourceKey: string | null,
-  sealedKey: string | null,
-];
 
 /** Keeps the fingerprints that were read of one table in the store, so that any pod can go on from there. */
 export class Bookmarker {
@@ -39,12 +33,12 @@ export class Bookmarker {
     private readonly row: TableRow,
     private readonly onSaved: () => void,
   ) {
-    this.basis = digest(row.asked, row.definition, row.address, row.shape, row.schemaId);
+    this.basis = digest(BLOCK_FORMAT, row.asked, row.definition, row.address, row.shape, row.schemaId);
     this.mostBytes = bytes(capture.flow.pod.plan.publisher.spec.state.size) * STORE_PART;
   }
 
   /** Hands over what an earlier reading stored, and tells where it stopped. */
-  async restore(take: (expected: Expected) => void): Promise<Place | undefined> {
+  async restore(take: (expected: Packed) => void): Promise<Place | undefined> {
     const { capture, row } = this;
     const bookmark = await readBookmark(capture.flow.db, row);
     if (!bookmark) return undefined;
@@ -53,24 +47,15 @@ export class Bookmarker {
       capture.signal.throwIfAborted();
       const block = await readBlock(capture.flow.db, row, ++this.blocks);
       if (!block) throw new ChunksVoid();
-      const rows = JSON.parse(String(await promisify(inflateRaw)(block))) as Packed[];
-      for (const [key, hash, spelledKey, sourceKey, sealedKey] of rows)
-        take({
-          key,
-          hash,
-          spelledKey: spelledKey || key,
-          sourceKey: sourceKey ?? undefined,
-          sealedKey: sealedKey ?? undefined,
-        });
+      take(await promisify(inflateRaw)(block));
     }
     this.savedAt = performance.now();
     this.bytes = bookmark.bytes;
     return bookmark;
   }
 
-  add({ key, hash, spelledKey, sourceKey, sealedKey }: Expected): void {
-    if (this.bytes > this.mostBytes) return;
-    this.unsaved.push([key, hash, spelledKey === key ? '' : spelledKey, sourceKey ?? null, sealedKey ?? null]);
+  add(expected: Packed): void {
+    if (this.bytes <= this.mostBytes) this.unsaved.push(expected);
   }
 
   /** Saves progress, if it is time to. Call it when exactly the rows before `place` have been added. */
@@ -78,7 +63,7 @@ export class Bookmarker {
     if (this.bytes > this.mostBytes) return;
     if (place.chunks.length > 0 && performance.now() - this.savedAt < SAVE_MS) return;
     const { capture, row, basis } = this;
-    const block = await promisify(deflateRaw)(JSON.stringify(this.unsaved.splice(0)), { level: 1 });
+    const block = await promisify(deflateRaw)(Buffer.concat(this.unsaved.splice(0)), { level: 1 });
     const bookmark = { ...place, basis, blocks: ++this.blocks, bytes: (this.bytes += block.length) };
     await capture.write(async (tx) => {
       if ((await readTable(tx, row.flow, row.name))?.asked !== row.asked) throw tableChanged(row);

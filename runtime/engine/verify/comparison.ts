@@ -1,18 +1,7 @@
-import { statfsSync } from 'node:fs';
-import { tmpdir } from 'node:os';
 import { setImmediate as yieldTurn } from 'node:timers/promises';
-import Sqlite from 'better-sqlite3';
-import { Stalled } from '../../model/errors.js';
-import { groupBy } from '../../model/lists.js';
-import type { Fingerprint } from './fingerprints.js';
-
-/** What the destination should give back for a row of the source. */
-export interface Expected extends Pick<Fingerprint, 'key' | 'spelledKey' | 'hash'> {
-  /** The key as the source's record spells it, where the destination stores it otherwise. */
-  sourceKey?: string;
-  /** The clear key, sealed, where the records' is hashed. */
-  sealedKey?: string;
-}
+import type { Fingerprint } from '../../formats/fingerprints/fingerprints.js';
+import { highestVariationIn, type Packed, unpack } from '../../formats/fingerprints/packed.js';
+import { type Pile, Piles } from './piles.js';
 
 /** The hash of a row that nothing in the destination can equal. */
 export const UNMATCHABLE = -1;
@@ -34,73 +23,40 @@ export interface Newer {
 
 /** One spelling of a key. */
 interface Entry {
-  key: string;
   spelled: string;
-  source: string | null;
-  sealed: string | null;
+  source?: string;
+  sealed?: string;
   wanted: number | null;
   found: number | null;
   variation: number;
-  spared: number;
+  spared: boolean;
 }
 
 const PAGE_ROWS = 20_000;
 
-/** Of two records with one variation a reader may get either, so the one that differs counts. */
-const HIGHEST_COUNTS = `set found = excluded.found, variation = excluded.variation
-  where excluded.variation > variation or (excluded.variation = variation and excluded.found is not wanted)`;
-
-const ROW_COUNTS = `set variation = max(variation, excluded.variation),
-  found = iif(found is null or found is wanted, coalesce(excluded.found, found), found)`;
-
-/**
- * The source's and the destination's fingerprints side by side, by table, key and spelling. They are kept in a
- * temporary file, so that memory does not grow with the table.
- */
+/** The source's and the destination's fingerprints side by side, by table, key and spelling. */
 export class Comparison {
-  private readonly db = new Sqlite('');
-  private readonly want: Sqlite.Statement;
-  private readonly have: Sqlite.Statement;
-  private readonly spares: Sqlite.Statement;
-  private added = 0;
+  private readonly piles = new Piles();
   private readonly highest = new Map<number, number>();
   private readonly updatesInPlace: boolean;
 
   constructor({ updatesInPlace = false }: { updatesInPlace?: boolean }) {
     this.updatesInPlace = updatesInPlace;
-    this.db.exec(`
-      pragma journal_mode = off; pragma synchronous = off; pragma cache_size = -32768;
-      create table rows (
-        slot integer, key text, spelled text, source text, sealed text, wanted integer, found integer,
-        variation integer default -1,        primary key (slot, key, spelled)
-      ) without rowid;
-      create table spared (slot integer, key text, primary key (slot, key)) without rowid;
-      begin`);
-    // Two keys of the source that the destination takes for one cannot both be there.
-    this.want = this.db.prepare(`
-      insert into rows (slot, key, spelled, source, sealed, wanted) values (?, ?, ?, ?, ?, ?)
-      on conflict do update set wanted = iif(source is excluded.source, excluded.wanted, ${UNMATCHABLE})`);
-    this.have = this.db.prepare(`
-      insert into rows (slot, key, spelled, found, variation) values (?, ?, ?, ?, ?)
-      on conflict do update ${updatesInPlace ? ROW_COUNTS : HIGHEST_COUNTS}`);
-    this.spares = this.db.prepare('insert or ignore into spared values (?, ?)');
   }
 
-  addSource(slot: number, { key, spelledKey, sourceKey, sealedKey, hash }: Expected): void {
-    this.checkRoom();
-    this.want.run(slot, key, spelledKey === key ? '' : spelledKey, sourceKey ?? null, sealedKey ?? null, hash);
+  /** Takes what the destination should give back for rows of the source. */
+  addSource(slot: number, expected: Packed): void {
+    this.piles.add(slot, 'source', expected);
   }
 
-  /** Call it only after all of the table's source rows were added. */
-  addDestination(slot: number, { key, spelledKey, hash, variation }: Fingerprint): void {
-    this.checkRoom();
-    this.have.run(slot, key, spelledKey === key ? '' : spelledKey, hash, variation);
-    if (variation > this.highestVariation(slot)) this.highest.set(slot, variation);
+  addDestination(slot: number, found: Packed): void {
+    this.piles.add(slot, 'destination', found);
+    this.highest.set(slot, Math.max(this.highestVariation(slot), highestVariationIn(found)));
   }
 
-  /** Keeps a key from counting as left over. */
-  spare(slot: number, key: string): void {
-    this.spares.run(slot, key);
+  /** Keeps these keys from counting as left over. */
+  spare(slot: number, rows: Packed): void {
+    this.piles.add(slot, 'spared', rows);
   }
 
   highestVariation(slot: number): number {
@@ -108,68 +64,85 @@ export class Comparison {
   }
 
   forgetDestination(slot: number): void {
-    this.db.prepare('delete from rows where slot = ? and wanted is null').run(slot);
-    this.db.prepare('update rows set found = null, variation = -1 where slot = ? and variation >= 0').run(slot);
+    this.piles.forget(slot, 'destination');
     this.highest.delete(slot);
   }
 
   forget(slot: number): void {
-    this.db.prepare('delete from rows where slot = ?').run(slot);
-    this.highest.delete(slot);
+    this.piles.forget(slot, 'source');
+    this.forgetDestination(slot);
   }
 
-  async *differences(slot: number, { above, upTo }: Newer): AsyncGenerator<Difference[]> {
+  differences(slot: number, { above, upTo }: Newer): AsyncGenerator<Difference[]> {
     const isNewer = ({ variation }: Entry): boolean => variation > above && variation <= upTo;
-    for await (const entries of this.pages(slot, 'count(*) > 1 or max(wanted is not found)')) {
-      const keys = [...groupBy(entries, ({ key }) => key).values()];
-      yield keys.flatMap((spellings) =>
-        spellings.some(isNewer) ? [] : differencesAmong(spellings, this.updatesInPlace),
-      );
-    }
+    return this.pages(slot, (spellings) => {
+      const isEqual = spellings.length === 1 && spellings[0]!.wanted === spellings[0]!.found;
+      return isEqual || spellings.some(isNewer) ? NONE : differencesAmong(spellings, this.updatesInPlace);
+    });
   }
 
   /** The rows of the destination that rank below `variation`. */
-  async *below(slot: number, variation: number): AsyncGenerator<Difference[]> {
-    for await (const entries of this.pages(slot, `max(found is not null and variation < ${variation})`))
-      yield entries.filter((entry) => isLeftOver(entry) && entry.variation < variation).map(leftOver);
-  }
-
-  close(): void {
-    this.db.close();
-  }
-
-  /** Limits the temporary file to half of the free space, since a verification may run unattended. */
-  private checkRoom(): void {
-    if (++this.added % PAGE_ROWS > 0) return;
-    const size = this.db
-      .prepare('select page_count * page_size from pragma_page_count, pragma_page_size')
-      .pluck()
-      .get();
-    const { bavail, bsize } = statfsSync(tmpdir());
-    if ((size as number) < bavail * bsize) return;
-    throw new Stalled(
-      'NoRoomToCompare',
-      `A comparison needs more than half of the free space in ${tmpdir()}. Give it more.`,
+  below(slot: number, variation: number): AsyncGenerator<Difference[]> {
+    return this.pages(slot, (spellings) =>
+      spellings.filter((entry) => isLeftOver(entry) && entry.variation < variation).map(leftOver),
     );
   }
 
-  /** Every spelling of the keys that meet `having`, a page at a time, letting the publisher's other work run in between. */
-  private async *pages(slot: number, having: string): AsyncGenerator<Entry[]> {
-    const pageEnd = this.db
-      .prepare('select max(key) from (select key from rows where slot = ? and key > ? order by key limit ?)')
-      .pluck();
-    const chosen = this.db.prepare(`
-      select key, iif(spelled = '', key, spelled) as spelled, source, sealed, wanted, found, variation,
-             exists (select 1 from spared where slot = @slot and key = rows.key) as spared
-      from rows where slot = @slot and key in (
-        select key from rows where slot = @slot and key > @after and key <= @last group by key having ${having})`);
-    for (let after = ''; ; await yieldTurn()) {
-      const last = pageEnd.get(slot, after, PAGE_ROWS) as string | null;
-      if (last === null) return;
-      yield chosen.all({ slot, after, last }) as Entry[];
-      after = last;
-    }
+  close(): void {
+    this.piles.close();
   }
+
+  /** What `judge` finds among the spellings of each key, letting the publisher's other work run in between. */
+  private async *pages(slot: number, judge: (spellings: Entry[]) => Difference[]): AsyncGenerator<Difference[]> {
+    const page: Difference[] = [];
+    for (const pile of this.piles.of(slot)) {
+      for (const spellings of keysIn(pile, this.updatesInPlace)) page.push(...judge(spellings));
+      if (page.length >= PAGE_ROWS) yield page.splice(0);
+      await yieldTurn();
+    }
+    if (page.length > 0) yield page;
+  }
+}
+
+const NONE: Difference[] = [];
+
+/** The spellings of each key in a pile. */
+function keysIn(pile: Pile, updatesInPlace: boolean): Iterable<Entry[]> {
+  const keys = new Map<string, Entry[]>();
+  const entryOf = ({ key, spelledKey }: Fingerprint): Entry => {
+    const spellings = keys.get(key);
+    const known = spellings?.find(({ spelled }) => spelled === spelledKey);
+    if (known) return known;
+    const entry: Entry = { spelled: spelledKey, wanted: null, found: null, variation: -1, spared: false };
+    if (spellings) spellings.push(entry);
+    else keys.set(key, [entry]);
+    return entry;
+  };
+  const found = updatesInPlace ? rowCounts : highestCounts;
+  for (const packed of pile.source) for (const row of unpack(packed)) want(entryOf(row), row);
+  for (const packed of pile.destination) for (const record of unpack(packed)) found(entryOf(record), record);
+  for (const { key } of pile.spared.flatMap(unpack)) for (const entry of keys.get(key) ?? []) entry.spared = true;
+  return keys.values();
+}
+
+/** Two keys of the source that the destination takes for one cannot both be there. */
+function want(entry: Entry, { hash, sourceKey, sealedKey }: Fingerprint): void {
+  if (entry.wanted === null && sourceKey !== undefined) entry.source = sourceKey;
+  if (entry.wanted === null && sealedKey !== undefined) entry.sealed = sealedKey;
+  entry.wanted = entry.source === sourceKey ? hash : UNMATCHABLE;
+}
+
+/** Of two records with one variation a reader may get either, so the one that differs counts. */
+function highestCounts(entry: Entry, { hash, variation }: Fingerprint): void {
+  if (variation < entry.variation || (variation === entry.variation && hash === entry.wanted)) return;
+  entry.found = hash;
+  entry.variation = variation;
+}
+
+/** In a table a row counts whatever its tombstone says, and of several rows the one that differs. */
+function rowCounts(entry: Entry, { hash, variation }: Fingerprint): void {
+  if (entry.found === null || entry.found === entry.wanted) entry.found = hash ?? entry.found;
+  entry.variation = Math.max(entry.variation, variation);
 }
 
 const isLeftOver = ({ wanted, found, spared }: Entry): boolean => wanted === null && found !== null && !spared;
@@ -201,7 +174,7 @@ function differencesAmong(spellings: Entry[], updatesInPlace: boolean): Differen
     differences.push({
       kind,
       key: row.source ?? row.spelled,
-      sealedKey: row.sealed ?? undefined,
+      sealedKey: row.sealed,
       variation: Math.max(variation, row.variation, rival - 1, 0),
     });
   }

@@ -1,37 +1,39 @@
 import { parse, stringify } from 'lossless-json';
+import pLimit from 'p-limit';
+import { type Fingerprint, Fingerprints } from '../../formats/fingerprints/fingerprints.js';
+import { pack, type Packed } from '../../formats/fingerprints/packed.js';
 import { lineWriter } from '../../formats/records/cells.js';
 import type { ReadBack } from '../../model/destination.js';
 import { keyColumnsOf, type ObjectSchema } from '../../model/schema.js';
 import { definitionOf } from '../../store/rows.js';
-import { type Expected, UNMATCHABLE } from './comparison.js';
-import { type Fingerprint, Fingerprints } from './fingerprints.js';
-import type { Subject } from './reading.js';
+import { hasHashedKey } from '../../transform/plan.js';
+import { UNMATCHABLE } from './comparison.js';
+import type { Reading, Subject } from './reading.js';
 
-/** Turns NDJSON lines from the source into what the destination should give back for them. */
-export type Expectation = (lines: Buffer) => Promise<Expected[]>;
+/** Turns NDJSON lines from the source into what the destination should give back for them. It may use the lines up. */
+export type Expectation = (lines: Buffer) => Promise<Packed>;
 
-export async function ofRecords(readBack: ReadBack, schema: ObjectSchema, signal: AbortSignal): Promise<Expectation> {
-  const fingerprints = new Fingerprints(schema);
-  const asStored = await readBack.conversion?.(schema, signal);
-  return async (lines) => {
-    const sent = fingerprints.of(lines);
-    if (!asStored) return sent;
-    return fingerprints.of(await asStored(lines)).map((stored, at) => ({ ...stored, sourceKey: sent[at]!.spelledKey }));
+export async function ofRecords({ flow, readBack, signal }: Reading, { schema }: Subject): Promise<Expectation> {
+  const convert = await readBack.conversion?.(schema, signal);
+  const inTurn = pLimit(1);
+  const hasSealedKeys = hasHashedKey(schema);
+  return async (ndjson) => {
+    const asStored = convert && (await inTurn(convert, ndjson));
+    return (await flow.pod.transformers.fingerprint({ schema, ndjson, asStored, hasSealedKeys })).rows;
   };
 }
 
 /** The expectation for rows that failed a transform. They have the source's names, and only their key is used. */
-export async function ofFailedRows(
-  readBack: ReadBack,
-  { row, schema }: Subject,
-  signal: AbortSignal,
-): Promise<Expectation> {
+export async function ofFailedRows({ readBack, signal }: Reading, { row, schema }: Subject): Promise<Expectation> {
   const { constant, key } = definitionOf(row);
   const names = constant ? [constant.name, ...key] : key;
   const columns = keyColumnsOf(schema).map((column, at) => ({ ...column, name: names[at]! }));
-  const failures = new Fingerprints({ ...schema, columns, key: names });
+  const failures = new Fingerprints({ ...schema, columns, key: names }, hasHashedKey(schema));
   const asStored = await keysAsStored(readBack, schema, signal);
-  return async (lines) => (await asStored(failures.of(lines))).map((row) => ({ ...row, hash: UNMATCHABLE }));
+  return async (lines) => {
+    const rows = await asStored(failures.of(lines));
+    return pack(rows.map((each) => ({ ...each, hash: UNMATCHABLE })));
+  };
 }
 
 /** Gives fingerprints their keys as the destination would store them. */
@@ -39,7 +41,7 @@ export async function keysAsStored(
   readBack: ReadBack,
   schema: ObjectSchema,
   signal: AbortSignal,
-): Promise<(rows: Fingerprint[]) => Promise<(Fingerprint & Expected)[]>> {
+): Promise<(rows: Fingerprint[]) => Promise<Fingerprint[]>> {
   const keyOnly = { ...schema, columns: keyColumnsOf(schema) };
   const asStored = await readBack.conversion?.(keyOnly, signal);
   if (!asStored) return (rows) => Promise.resolve(rows);

@@ -1,15 +1,19 @@
+import { type Packed, pack, unpack } from '../../formats/fingerprints/packed.js';
 import type { ReadBack } from '../../model/destination.js';
 import { groupBy } from '../../model/lists.js';
 import type { ObjectSchema } from '../../model/schema.js';
 import type { SourceTable } from '../../model/source.js';
+import { scoped } from '../../model/waiting.js';
 import { readPayload } from '../../store/outbox.js';
 import { readRemains } from '../../store/remains.js';
 import { definitionOf, type TableRow } from '../../store/rows.js';
+import type { Fingerprinted } from '../../transform/fingerprinting.js';
 import type { TablePlan } from '../../transform/job.js';
 import type { Flow } from '../flow.js';
+import { Pipeline } from '../pipeline.js';
+import { bytesInFlight } from '../staging.js';
 import type { Comparison } from './comparison.js';
 import { keysAsStored, ofFailedRows } from './expectation.js';
-import { Fingerprints } from './fingerprints.js';
 
 /** A table under comparison. */
 export interface Subject {
@@ -49,15 +53,15 @@ export interface Reading {
  * change has brought them. Returns the tables that have any.
  */
 export async function spareFailedRows(reading: Reading, subjects: Subject[]): Promise<Set<Subject>> {
-  const { flow, readBack, comparison, signal } = reading;
+  const { flow, comparison } = reading;
   const query = flow.db.selectFrom('messages').select(['id', 'table']).where('flow', '=', flow.name);
   const failed = groupBy(await query.where('kind', '=', 'failed').execute(), ({ table }) => table);
   const affected = subjects.filter(({ row }) => failed.has(row.name));
   for (const subject of affected) {
-    const expectation = await ofFailedRows(readBack, subject, signal);
+    const expectation = await ofFailedRows(reading, subject);
     for (const { id } of failed.get(subject.row.name)!) {
       for await (const lines of (await readPayload(flow.db, id)).ndjson())
-        for (const { key } of await expectation(lines)) comparison.spare(subject.slot, key);
+        comparison.spare(subject.slot, await expectation(lines));
     }
   }
   return new Set(affected);
@@ -68,27 +72,46 @@ export function byObject<T extends Subject>(subjects: T[]): T[][] {
   return [...groupBy(subjects, ({ schema }) => schema.object).values()];
 }
 
+/** The tables of one shape, each under the value of its `schemaColumn`. */
+type Alike = { schema: ObjectSchema; slots: Map<string | undefined, number> };
+
 /** Reads back the one object that these tables fill. */
-export async function readDestination({ readBack, comparison, signal }: Reading, subjects: Subject[]): Promise<void> {
+export async function readDestination(reading: Reading, subjects: Subject[]): Promise<void> {
+  const { flow, readBack, comparison, signal } = reading;
   const widest = subjects.reduce((a, b) => (b.schema.columns.length > a.schema.columns.length ? b : a));
-  const shapes = new Map<string, { fingerprints: Fingerprints; slots: Map<string | undefined, number> }>();
-  for (const { schema, table, slot } of subjects) {
-    const shape = JSON.stringify(schema.columns);
-    if (!shapes.has(shape)) shapes.set(shape, { fingerprints: new Fingerprints(schema), slots: new Map() });
-    shapes.get(shape)!.slots.set(table.constant?.value, slot);
-  }
+  const shapes = [...groupBy(subjects, ({ schema }) => JSON.stringify(schema.columns)).values()].map(
+    (alike): Alike => ({
+      schema: alike[0]!.schema,
+      slots: new Map(alike.map(({ table, slot }) => [table.constant?.value, slot])),
+    }),
+  );
+  const add = ({ slots }: Alike, found: Packed): void => {
+    if (!widest.table.constant) return comparison.addDestination(slots.get(undefined)!, found);
+    for (const [value, records] of groupBy(unpack(found), ({ key }) => (JSON.parse(key) as string[])[0]))
+      if (slots.has(value)) comparison.addDestination(slots.get(value)!, pack(records));
+  };
   // A database keeps a deleted key as it was sent, which need not be how it stored the row's.
   let asStored: Awaited<ReturnType<typeof keysAsStored>> | undefined;
-  for await (const lines of readBack.records(widest.schema, signal)) {
-    for (const { fingerprints, slots } of shapes.values()) {
-      const records = fingerprints.of(lines);
-      let deletes = records.filter(({ hash }) => hash === null);
-      if (deletes.length > 0)
-        deletes = await (asStored ??= await keysAsStored(readBack, widest.schema, signal))(deletes);
-      for (const found of [...records.filter(({ hash }) => hash !== null), ...deletes]) {
-        const slot = slots.get(widest.table.constant && (JSON.parse(found.key) as string[])[0]);
-        if (slot !== undefined) comparison.addDestination(slot, found);
+  const take = async (results: (Fingerprinted & { shape: Alike })[]): Promise<void> => {
+    for (const { shape, rows, deletes } of results) {
+      add(shape, rows);
+      if (deletes.length === 0) continue;
+      asStored ??= await keysAsStored(readBack, widest.schema, signal);
+      add(shape, pack(await asStored(unpack(deletes))));
+    }
+  };
+  await scoped(signal, async (scope) => {
+    const pipeline = new Pipeline(take, bytesInFlight(flow), scope);
+    for await (const lines of readBack.records(widest.schema, scope.signal)) {
+      for (const shape of shapes) {
+        const work = flow.pod.transformers.fingerprint({ schema: shape.schema, ndjson: Buffer.copyBytesFrom(lines) });
+        void pipeline.push(
+          work.then((result) => ({ ...result, shape })),
+          lines.length + 16_000,
+        );
+        await pipeline.ready();
       }
     }
-  }
+    await pipeline.drained();
+  });
 }

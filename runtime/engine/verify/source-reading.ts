@@ -1,10 +1,8 @@
-import { rowsOf } from '../../formats/records/cells.js';
-import { SEALED } from '../../formats/records/pseudonyms.js';
-import { Payload } from '../../model/payload.js';
+import type { Packed } from '../../formats/fingerprints/packed.js';
+import { bufferOf } from '../../model/payload.js';
 import type { Json } from '../../model/schema.js';
 import { ChunksVoid, type Loader } from '../../model/source.js';
 import { scoped } from '../../model/waiting.js';
-import { hasHashedKey } from '../../transform/plan.js';
 import { Pipeline } from '../pipeline.js';
 import { bytesInFlight, transform, type Transformed, weightOf } from '../staging.js';
 import type { Bookmarker, Place } from './bookmarker.js';
@@ -20,7 +18,8 @@ export interface SourceReading extends Reading {
 }
 
 interface Step {
-  outputs: Transformed[];
+  expected: Packed[];
+  records: number;
   /** What is left to read, where the reading can be resumed after this step. */
   chunks?: Json[];
 }
@@ -39,8 +38,8 @@ export async function readSource(reading: SourceReading, subject: Subject): Prom
 }
 
 async function readChunks(reading: SourceReading, subject: Subject, scope: AbortController): Promise<Place> {
-  const { flow, loader, readBack, comparison, bookmarker, variation } = reading;
-  const { table, schema, slot } = subject;
+  const { flow, loader, comparison, bookmarker, variation } = reading;
+  const { table, slot } = subject;
   const { signal } = scope;
   const resumed = await bookmarker?.restore((expected) => comparison.addSource(slot, expected));
   const { estimatedRows, ...place }: Place & { estimatedRows?: number } = resumed ?? {
@@ -49,26 +48,25 @@ async function readChunks(reading: SourceReading, subject: Subject, scope: Abort
     records: 0,
     ...(await loader.split(table, signal)),
   };
-  const sealsKeys = hasHashedKey(schema);
-  const records = await ofRecords(readBack, schema, signal);
-  let failures: Expectation | undefined;
+  const ofPublished = await ofRecords({ ...reading, signal }, subject);
+  let ofFailed: Promise<Expectation> | undefined;
 
-  const take = async ({ kind, pieces }: Transformed): Promise<void> => {
-    const expectation = kind === 'failed' ? (failures ??= await ofFailedRows(readBack, subject, signal)) : records;
-    const payload = new Payload(pieces);
-    for await (const lines of payload.fleetingNdjson()) {
-      const sealed = sealsKeys ? [...rowsOf(lines, [{ name: SEALED, type: 'text' }])] : [];
-      for (const [at, expected] of (await expectation(lines)).entries()) {
-        if (sealsKeys) expected.sealedKey = JSON.parse(sealed[at]![0]!) as string;
-        comparison.addSource(slot, expected);
-        bookmarker?.add(expected);
-      }
+  const expect = async (outputs: Transformed[]): Promise<Step> => {
+    const step: Step = { expected: [], records: 0 };
+    for (const { kind, pieces } of outputs) {
+      const expectation = kind === 'failed' ? await (ofFailed ??= ofFailedRows(reading, subject)) : ofPublished;
+      step.expected.push(...(await Promise.all(pieces.map(({ data }) => expectation(bufferOf(data))))));
+      for (const { records } of pieces) step.records += records;
     }
-    place.records += payload.records;
+    return step;
   };
   const commit = async (steps: Step[]): Promise<void> => {
-    for (const { outputs, chunks } of steps) {
-      for (const output of outputs) await take(output);
+    for (const { expected, records, chunks } of steps) {
+      for (const packed of expected) {
+        comparison.addSource(slot, packed);
+        bookmarker?.add(packed);
+      }
+      place.records += records;
       if (chunks) await bookmarker?.reach({ ...place, chunks });
     }
     reading.onProgress({ name: table.name, rows: place.records, estimatedRows });
@@ -78,16 +76,16 @@ async function readChunks(reading: SourceReading, subject: Subject, scope: Abort
   for (const [index, chunk] of place.chunks.entries()) {
     const later = place.chunks.slice(index + 1);
     for await (const { rows, rest } of loader.read(table, chunk, signal)) {
-      const batch = rows?.count ? [{ rows, plan: await flow.plan(rows.table), variation: 0, sealsKeys }] : [];
+      const batch = rows?.count ? [{ rows, plan: await flow.plan(rows.table), variation: 0, forComparison: true }] : [];
       const chunks = rest === undefined ? undefined : [rest, ...later];
       const weight = weightOf(rows ? [rows] : []);
       void pipeline.push(
-        transform(flow, 'load', batch).then((outputs) => ({ outputs, chunks })),
+        transform(flow, 'load', batch).then(async (outputs) => ({ ...(await expect(outputs)), chunks })),
         weight,
       );
       await pipeline.ready();
     }
-    void pipeline.push(Promise.resolve({ outputs: [], chunks: later }));
+    void pipeline.push(Promise.resolve({ expected: [], records: 0, chunks: later }));
   }
   await pipeline.drained();
   return place;

@@ -112,7 +112,6 @@ export async function deleteLeftOvers(
   for (const subject of subjects) {
     const load = subject.row.load as number;
     for await (const page of comparison.below(subject.slot, load)) {
-      if (page.length === 0) continue;
       ours ??= await readBack.isOurs(schema, signal);
       const deletes = page.map(({ key, variation }) => ({ key, variation: Math.max(load - 1, variation + 1) }));
       if (ours) await publishDeletes(capture, subject, deletes);

@@ -197,6 +197,7 @@ class Verifier {
       if (capture && repair) toRepair = toRepair.concat(page);
       if (toRepair.length >= keysAtOnce(flow)) await this.repair(capture!, trial, toRepair.splice(0));
     }
+    for (const keys of Object.values(result.samples)) keys.sort();
     if (toRepair.length > 0) await this.repair(capture!, trial, toRepair);
   }
 

@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
-import { Fingerprints } from '../../../runtime/engine/verify/fingerprints.js';
+import { Fingerprints } from '../../../runtime/formats/fingerprints/fingerprints.js';
 import { Pace } from '../../../runtime/engine/verify/pace.js';
 import { publishing, usePostgres } from '../../connectors/postgres/support.js';
 import { readState } from '../../support/records.js';

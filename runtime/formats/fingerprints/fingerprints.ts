@@ -1,9 +1,10 @@
 import { Decimal } from 'decimal.js';
 import { LosslessNumber, parse, stringify } from 'lossless-json';
-import { BACKSLASH, CLOSE_BRACE, MINUS, NINE, OPEN_BRACE, QUOTE } from '../../formats/ascii.js';
-import { Cells, NULL_CELL } from '../../formats/decode/cells.js';
-import { ObjectReader, skipSpace } from '../../formats/decode/json-scan.js';
-import { inputOf } from '../../formats/encode/output.js';
+import { BACKSLASH, CLOSE_BRACE, MINUS, NINE, OPEN_BRACE, QUOTE } from '../ascii.js';
+import { Cells, NULL_CELL } from '../decode/cells.js';
+import { ObjectReader, skipSpace } from '../decode/json-scan.js';
+import { inputOf } from '../encode/output.js';
+import { SEALED } from '../records/pseudonyms.js';
 import { Stalled } from '../../model/errors.js';
 import type { Column, ObjectSchema } from '../../model/schema.js';
 
@@ -13,6 +14,10 @@ export interface Fingerprint {
   key: string;
   /** The same with the record's own digits. Some readers tell `1` from `1.00`, so a delete must keep them. */
   spelledKey: string;
+  /** The key as the source's record spells it, where the destination stores it otherwise. */
+  sourceKey?: string;
+  /** The clear key, sealed, where the records' is hashed. */
+  sealedKey?: string;
   /** 52 bits over the columns, or null for a delete. */
   hash: number | null;
   variation: number;
@@ -31,15 +36,19 @@ export class Fingerprints {
   private readonly reader: ObjectReader;
   private readonly keyCells: number[];
 
-  constructor(private readonly schema: ObjectSchema) {
+  constructor(
+    private readonly schema: ObjectSchema,
+    private readonly hasSealedKeys = false,
+  ) {
     const { columns, key, recordFields } = schema;
     const names = columns.map(({ name }) => name);
-    this.reader = new ObjectReader([...names, recordFields.variation, recordFields.timestamp, recordFields.deleted]);
+    const { variation, timestamp, deleted } = recordFields;
+    this.reader = new ObjectReader([...names, variation, timestamp, deleted, SEALED]);
     this.keyCells = key.map((name) => names.indexOf(name));
   }
 
   of(ndjson: Buffer): Fingerprint[] {
-    const cells = new Cells(inputOf(ndjson), this.schema.columns.length + 3);
+    const cells = new Cells(inputOf(ndjson), this.schema.columns.length + 4);
     const found: Fingerprint[] = [];
     let escape = ndjson.indexOf(BACKSLASH);
     for (let at = skipSpace(ndjson, 0); at < ndjson.length; at = skipSpace(ndjson, at)) {
@@ -76,6 +85,7 @@ export class Fingerprints {
       spelledKey: `[${spelled}]`,
       hash: deleted !== NULL_CELL && cells.input.bytes[deleted] === LOWER_T ? null : hashOf(cells, columns, hasEscapes),
       variation: Number(textOf(cells, columns.length)) || 0,
+      sealedKey: this.hasSealedKeys ? textOf(cells, columns.length + 3).slice(1, -1) : undefined,
     };
   }
 }

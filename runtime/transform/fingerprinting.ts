@@ -1,0 +1,31 @@
+import { type Fingerprint, Fingerprints } from '../formats/fingerprints/fingerprints.js';
+import { pack, type Packed } from '../formats/fingerprints/packed.js';
+import { bufferOf } from '../model/payload.js';
+import type { ObjectSchema } from '../model/schema.js';
+
+export interface Lines {
+  schema: ObjectSchema;
+  ndjson: Uint8Array;
+  /** The same records as the destination would give them back, if that differs. */
+  asStored?: Uint8Array;
+  /** The records carry their clear keys, sealed. */
+  hasSealedKeys?: boolean;
+}
+
+export interface Fingerprinted {
+  rows: Packed;
+  deletes: Packed;
+}
+
+export function fingerprint({ schema, ndjson, asStored, hasSealedKeys }: Lines): Fingerprinted {
+  const sent = new Fingerprints(schema, hasSealedKeys).of(bufferOf(ndjson));
+  const fromSource = (stored: Fingerprint, at: number): Fingerprint => {
+    const { spelledKey, sealedKey } = sent[at]!;
+    return { ...stored, sourceKey: spelledKey, sealedKey };
+  };
+  const all = asStored ? new Fingerprints(schema).of(bufferOf(asStored)).map(fromSource) : sent;
+  return {
+    rows: pack(all.filter(({ hash }) => hash !== null)),
+    deletes: pack(all.filter(({ hash }) => hash === null)),
+  };
+}
