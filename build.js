@@ -27,6 +27,12 @@ const BUNDLED = [
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
+/** Zod's messages in fifty languages are half of its code. */
+const englishOnly = {
+  name: 'english-only',
+  setup: ({ onLoad }) => onLoad({ filter: /zod.v4.locales.index\.js$/ }, () => ({ contents: '' })),
+};
+
 export const options = {
   entryPoints: [
     'cli/main.ts',
@@ -45,6 +51,9 @@ export const options = {
   // What is imported only when used is still loaded only then.
   splitting: true,
   external: [...Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)), 'pg-native'],
+  // Where there is no navigator, pg loads all of Node's fetch to learn what it runs on.
+  define: { navigator: JSON.stringify({ userAgent: 'Node.js' }) },
+  plugins: [englishOnly],
   // The CommonJS libraries among them require Node's own modules.
   banner: { js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);" },
 };

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { abortable } from '../model/waiting.js';
 
 interface Entry<T> {
@@ -20,7 +21,9 @@ export class Pipeline<T> {
     private readonly commit: (group: T[]) => Promise<void>,
     private readonly capacity: number,
     private readonly scope: AbortController,
-  ) {}
+  ) {
+    setMaxListeners(0, scope.signal);
+  }
 
   push(work: Promise<T>, weight = 0): Promise<void> {
     let resolve!: () => void;

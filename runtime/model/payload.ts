@@ -24,9 +24,9 @@ const inflateRaw = promisify(zlib.inflateRaw);
 
 export function pieceOf(ndjson: Uint8Array, records: number): Piece {
   // Large enough to be the only chunk, and to stay out of Buffer's shared pool.
-  const chunkSize = ndjson.length + Buffer.poolSize;
+  const chunkSize = ndjson.length + (ndjson.length >> 6) + Buffer.poolSize;
   // Node offers no Adler-32, but an uncompressed zlib stream ends in one.
-  const stored = zlib.deflateSync(ndjson, { level: 0, chunkSize });
+  const stored = zlib.deflateSync(ndjson, { level: 0, windowBits: 9, memLevel: 1, chunkSize });
   const adler32 = stored.readUInt32BE(stored.length - 4);
   release(stored);
   // A record mostly repeats its near neighbours, and a window that holds only those is quicker and no worse.

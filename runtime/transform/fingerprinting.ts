@@ -19,13 +19,15 @@ export interface Fingerprinted {
 
 export function fingerprint({ schema, ndjson, asStored, hasSealedKeys }: Lines): Fingerprinted {
   const sent = new Fingerprints(schema, hasSealedKeys).of(bufferOf(ndjson));
-  const fromSource = (stored: Fingerprint, at: number): Fingerprint => {
-    const { spelledKey, sealedKey } = sent[at]!;
-    return { ...stored, sourceKey: spelledKey, sealedKey };
-  };
-  const all = asStored ? new Fingerprints(schema).of(bufferOf(asStored)).map(fromSource) : sent;
-  return {
-    rows: pack(all.filter(({ hash }) => hash !== null)),
-    deletes: pack(all.filter(({ hash }) => hash === null)),
-  };
+  const deletes: Fingerprint[] = [];
+  function* rows(): Generator<Fingerprint> {
+    const stored = asStored && new Fingerprints(schema).of(bufferOf(asStored));
+    for (const each of sent) {
+      const { spelledKey: sourceKey, sealedKey } = each;
+      const found = stored ? { ...(stored.next().value as Fingerprint), sourceKey, sealedKey } : each;
+      if (found.hash === null) deletes.push(found);
+      else yield found;
+    }
+  }
+  return { rows: pack(rows()), deletes: pack(deletes) };
 }

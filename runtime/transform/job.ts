@@ -62,6 +62,8 @@ export interface JobResult {
 
 export interface Transformers {
   readonly threads: number;
+  /** Starts the threads ahead of their first jobs. */
+  warmUp(): void;
   /** Rejects with a `SluiceError` for rows that cannot be decoded, or that are too large and cannot be read again. */
   run(jobs: Job[]): Promise<JobResult[]>;
   /** Takes `ndjson` away from the caller, if it spans its buffer. */

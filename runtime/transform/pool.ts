@@ -1,4 +1,5 @@
 import { createRequire } from 'node:module';
+import { availableParallelism } from 'node:os';
 import { Piscina } from 'piscina';
 import { SluiceError, Stalled } from '../model/errors.js';
 import type { Job, Transformers } from './job.js';
@@ -40,6 +41,10 @@ export function startTransformers(threads: number): Transformers {
 
   return {
     threads,
+    warmUp() {
+      for (let thread = 0; thread < Math.min(threads, availableParallelism()); thread++)
+        pool.run([]).catch(() => undefined);
+    },
     async run(given) {
       if (given.length === 0) return [];
       const jobs = given.map(movableJob);

@@ -25,6 +25,7 @@ export class Records implements RowSink {
   private deletes = 0;
   private rows = 0;
   private incomingVariation: string | undefined;
+  private readonly loadVariation: Literal;
   private readonly readAt: string;
   private readonly timestamp = new Output(64);
   private readonly scratch = new Output(256);
@@ -39,6 +40,7 @@ export class Records implements RowSink {
     out: Output,
   ) {
     this.published = new Pieces(job, out);
+    this.loadVariation = new Literal(String(job.variation));
     this.readAt = `"${new Date(job.readAt).toISOString().replace('Z', '000Z')}"`;
     this.setTimestamp(undefined);
     this.sealsKeys = job.forComparison === true && hasHashedKey(job.plan.schema);
@@ -217,7 +219,8 @@ export class Records implements RowSink {
     const { out } = pieces;
     out.literal(template.variationPrefix);
     if (this.incomingVariation !== undefined) out.text(this.incomingVariation);
-    else out.integer(job.kind === 'load' ? job.variation : job.variation + 2 * this.rows + step);
+    else if (job.kind === 'load') out.literal(this.loadVariation);
+    else out.integer(job.variation + 2 * this.rows + step);
     out.literal(template.timestampPrefix);
     out.reserve(timestamp.length);
     out.copy(timestamp, 0, timestamp.length);

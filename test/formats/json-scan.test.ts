@@ -57,7 +57,7 @@ test('two records have one fingerprint exactly if they hold the same values', ()
     fc.property(fc.array(fc.record({ a: value, b: value }), { minLength: 200 }), (rows) => {
       const lines = rows.map((row) => JSON.stringify(row));
       const respelled = lines.map((line) => line.replaceAll('é', '\\u00e9'));
-      const hashes = fingerprints.of(Buffer.from([...lines, ...respelled].join('\n'))).map(({ hash }) => hash);
+      const hashes = [...fingerprints.of(Buffer.from([...lines, ...respelled].join('\n')))].map(({ hash }) => hash);
       expect(hashes.slice(lines.length)).toEqual(hashes.slice(0, lines.length));
       expect(new Set(hashes).size).toBe(new Set(lines).size);
     }),

@@ -89,6 +89,7 @@ export class Publisher {
     const { state, transformers: threads } = this.plan.publisher.spec;
     const lock = state.postgres ? undefined : holdDirectory(stateDir);
     const transformers = startTransformers(threads);
+    transformers.warmUp();
     let store: Store | undefined;
     try {
       store = await abortable(openStore(this.plan, stateDir), signal);

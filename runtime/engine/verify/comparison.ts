@@ -1,6 +1,6 @@
 import { setImmediate as yieldTurn } from 'node:timers/promises';
 import type { Fingerprint } from '../../formats/fingerprints/fingerprints.js';
-import { highestVariationIn, type Packed, unpack } from '../../formats/fingerprints/packed.js';
+import { highestVariationIn, type Packed, unpack, withoutPairs } from '../../formats/fingerprints/packed.js';
 import { type Pile, Piles } from './piles.js';
 
 /** The hash of a row that nothing in the destination can equal. */
@@ -106,7 +106,7 @@ export class Comparison {
 
 const NONE: Difference[] = [];
 
-/** The spellings of each key in a pile. */
+/** The spellings of each key in a pile that may differ. */
 function keysIn(pile: Pile, updatesInPlace: boolean): Iterable<Entry[]> {
   const keys = new Map<string, Entry[]>();
   const entryOf = ({ key, spelledKey }: Fingerprint): Entry => {
@@ -119,9 +119,10 @@ function keysIn(pile: Pile, updatesInPlace: boolean): Iterable<Entry[]> {
     return entry;
   };
   const found = updatesInPlace ? rowCounts : highestCounts;
-  for (const packed of pile.source) for (const row of unpack(packed)) want(entryOf(row), row);
-  for (const packed of pile.destination) for (const record of unpack(packed)) found(entryOf(record), record);
-  for (const { key } of pile.spared.flatMap(unpack)) for (const entry of keys.get(key) ?? []) entry.spared = true;
+  const [rows, records] = withoutPairs(pile.source, pile.destination).map(unpack);
+  for (const row of rows!) want(entryOf(row), row);
+  for (const record of records!) found(entryOf(record), record);
+  for (const { key } of unpack(pile.spared)) for (const entry of keys.get(key) ?? []) entry.spared = true;
   return keys.values();
 }
 

@@ -31,7 +31,7 @@ export async function ofFailedRows({ readBack, signal }: Reading, { row, schema 
   const failures = new Fingerprints({ ...schema, columns, key: names }, hasHashedKey(schema));
   const asStored = await keysAsStored(readBack, schema, signal);
   return async (lines) => {
-    const rows = await asStored(failures.of(lines));
+    const rows = await asStored([...failures.of(lines)]);
     return pack(rows.map((each) => ({ ...each, hash: UNMATCHABLE })));
   };
 }
@@ -48,9 +48,12 @@ export async function keysAsStored(
   const [fingerprints, lineOf] = [new Fingerprints(keyOnly), lineWriter(schema.key)];
   return async (rows) => {
     const lines = Buffer.from(rows.map(({ spelledKey }) => lineOf(cellsOf(spelledKey))).join(''));
-    return fingerprints
-      .of(await asStored(lines))
-      .map(({ key, spelledKey }, at) => ({ ...rows[at]!, key, spelledKey, sourceKey: rows[at]!.spelledKey }));
+    return [...fingerprints.of(await asStored(lines))].map(({ key, spelledKey }, at) => ({
+      ...rows[at]!,
+      key,
+      spelledKey,
+      sourceKey: rows[at]!.spelledKey,
+    }));
   };
 }
 

@@ -1,18 +1,17 @@
 import { statfsSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import Sqlite from 'better-sqlite3';
-import { dealt, type Packed } from '../../formats/fingerprints/packed.js';
+import { dealt, KEY_HASH_BITS, type Packed } from '../../formats/fingerprints/packed.js';
 import { Stalled } from '../../model/errors.js';
 import { groupBy } from '../../model/lists.js';
 
 export type Side = 'source' | 'destination' | 'spared';
 
 /** All fingerprints of some of a table's keys, each side in the order it was added. */
-export type Pile = Record<Side, Packed[]>;
+export type Pile = Record<Side, Packed>;
 
-const SIDES: Side[] = ['source', 'destination', 'spared'];
 /** The high bits of a key's hash choose its part of the file. */
-const PART_BITS = 9;
+const PART_BITS = 8;
 const WAITING_BYTES = 2 << 20;
 const PILE_BYTES = 1 << 20;
 
@@ -51,12 +50,12 @@ export class Piles {
     const parts = this.db.prepare('select distinct part from blocks where slot = ?').pluck().all(slot);
     const blocks = this.db.prepare('select packed from blocks where slot = ? and part = ? and side = ? order by rowid');
     for (const part of parts) {
-      const sides = SIDES.map((side) => blocks.pluck().all(slot, part, side) as Packed[]);
+      const read = (side: Side): Packed[] => blocks.pluck().all(slot, part, side) as Packed[];
+      const sides = [read('source'), read('destination'), read('spared')];
       const count = Math.ceil(sides.flat().reduce((sum, { length }) => sum + length, 0) / PILE_BYTES);
-      const piles = Array.from({ length: count }, (): Pile => ({ source: [], destination: [], spared: [] }));
-      for (const [at, side] of SIDES.entries())
-        for (const [pile, packed] of dealt(sides[at]!, (hash) => hash % count)) piles[pile]![side].push(packed);
-      yield* piles;
+      const [source, destination, spared] = sides.map((packs) => dealt(packs, count, (hash) => hash % count));
+      for (let at = 0; at < count; at++)
+        yield { source: source![at]!, destination: destination![at]!, spared: spared![at]! };
     }
   }
 
@@ -69,8 +68,12 @@ export class Piles {
     for (const alike of groupBy(this.waiting.splice(0), ({ slot, side }) => `${slot} ${side}`).values()) {
       const { slot, side } = alike[0]!;
       const packs = alike.map(({ packed }) => packed);
-      for (const [part, packed] of dealt(packs, (hash) => hash >>> (32 - PART_BITS)))
-        this.insert.run(slot, part, side, packed);
+      for (const [part, packed] of dealt(
+        packs,
+        2 ** PART_BITS,
+        (hash) => hash >>> (KEY_HASH_BITS - PART_BITS),
+      ).entries())
+        if (packed.length > 0) this.insert.run(slot, part, side, packed);
     }
     this.waitingBytes = 0;
   }

@@ -1,6 +1,7 @@
 import { type Packed, pack, unpack } from '../../formats/fingerprints/packed.js';
 import type { ReadBack } from '../../model/destination.js';
 import { groupBy } from '../../model/lists.js';
+import { PIECE_BYTES } from '../../model/payload.js';
 import type { ObjectSchema } from '../../model/schema.js';
 import type { SourceTable } from '../../model/source.js';
 import { scoped } from '../../model/waiting.js';
@@ -102,16 +103,32 @@ export async function readDestination(reading: Reading, subjects: Subject[]): Pr
   };
   await scoped(signal, async (scope) => {
     const pipeline = new Pipeline(take, bytesInFlight(flow), scope);
-    for await (const lines of readBack.records(widest.schema, scope.signal)) {
+    for await (const lines of inBatches(readBack.records(widest.schema, scope.signal))) {
+      const weight = lines.length;
       for (const shape of shapes) {
-        const work = flow.pod.transformers.fingerprint({ schema: shape.schema, ndjson: Buffer.copyBytesFrom(lines) });
+        const ndjson = shape === shapes.at(-1) ? lines : Buffer.copyBytesFrom(lines);
+        const work = flow.pod.transformers.fingerprint({ schema: shape.schema, ndjson });
         void pipeline.push(
           work.then((result) => ({ ...result, shape })),
-          lines.length + 16_000,
+          weight,
         );
         await pipeline.ready();
       }
     }
     await pipeline.drained();
   });
+}
+
+/** Copies of the lines, gathered until they are worth sending to a thread. */
+async function* inBatches(records: AsyncIterable<Buffer>): AsyncGenerator<Buffer> {
+  const gathered: Buffer[] = [];
+  let bytes = 0;
+  for await (const lines of records) {
+    gathered.push(lines);
+    bytes += lines.length;
+    if (bytes < PIECE_BYTES) continue;
+    yield Buffer.concat(gathered.splice(0));
+    bytes = 0;
+  }
+  if (bytes > 0) yield Buffer.concat(gathered);
 }

@@ -43,13 +43,12 @@ export class Fingerprints {
     const { columns, key, recordFields } = schema;
     const names = columns.map(({ name }) => name);
     const { variation, timestamp, deleted } = recordFields;
-    this.reader = new ObjectReader([...names, variation, timestamp, deleted, SEALED]);
+    this.reader = new ObjectReader([...names, variation, timestamp, deleted, ...(hasSealedKeys ? [SEALED] : [])]);
     this.keyCells = key.map((name) => names.indexOf(name));
   }
 
-  of(ndjson: Buffer): Fingerprint[] {
+  *of(ndjson: Buffer): Generator<Fingerprint> {
     const cells = new Cells(inputOf(ndjson), this.schema.columns.length + 4);
-    const found: Fingerprint[] = [];
     let escape = ndjson.indexOf(BACKSLASH);
     for (let at = skipSpace(ndjson, 0); at < ndjson.length; at = skipSpace(ndjson, at)) {
       const opens = ndjson[at] === OPEN_BRACE;
@@ -59,7 +58,7 @@ export class Fingerprints {
         if (!opens || ndjson[at - 1] !== CLOSE_BRACE) throw new SyntaxError();
         const hasEscapes = escape >= 0 && escape < at;
         if (hasEscapes) escape = ndjson.indexOf(BACKSLASH, at);
-        found.push(this.fingerprint(cells, hasEscapes));
+        yield this.fingerprint(cells, hasEscapes);
       } catch {
         throw new Stalled(
           'UnreadableRecord',
@@ -67,7 +66,6 @@ export class Fingerprints {
         );
       }
     }
-    return found;
   }
 
   private fingerprint(cells: Cells, hasEscapes: boolean): Fingerprint {
@@ -80,11 +78,12 @@ export class Fingerprints {
       spelled += `${spelled && ','}${json.charCodeAt(0) === QUOTE ? value : json}`;
     }
     const deleted = cells.starts[columns.length + 2]!;
+    const bracketed = `[${key}]`;
     return {
-      key: `[${key}]`,
-      spelledKey: `[${spelled}]`,
+      key: bracketed,
+      spelledKey: spelled === key ? bracketed : `[${spelled}]`,
       hash: deleted !== NULL_CELL && cells.input.bytes[deleted] === LOWER_T ? null : hashOf(cells, columns, hasEscapes),
-      variation: Number(textOf(cells, columns.length)) || 0,
+      variation: variationOf(cells, columns.length),
       sealedKey: this.hasSealedKeys ? textOf(cells, columns.length + 3).slice(1, -1) : undefined,
     };
   }
@@ -92,6 +91,17 @@ export class Fingerprints {
 
 function textOf({ input, starts, ends }: Cells, cell: number): string {
   return starts[cell] === NULL_CELL ? 'null' : input.bytes.toString('utf8', starts[cell], ends[cell]);
+}
+
+function variationOf(cells: Cells, cell: number): number {
+  const { bytes } = cells.input;
+  let value = 0;
+  for (let at = cells.starts[cell]!; at !== NULL_CELL && at < cells.ends[cell]!; at++) {
+    value = value * 10 + (bytes[at]! - ZERO!);
+    if (bytes[at]! < ZERO! || bytes[at]! > NINE || value > Number.MAX_SAFE_INTEGER)
+      return Number(textOf(cells, cell)) || 0;
+  }
+  return value;
 }
 
 function canonical(json: string, { type }: Column): string {

@@ -17,7 +17,10 @@ export const ndjson: Format = {
     for await (const chunk of file) {
       const end = chunk.lastIndexOf(0x0a) + 1;
       if (end > 0) {
-        yield Buffer.concat([...unfinished, chunk.subarray(0, end)]);
+        // Only the line that spans chunks is copied.
+        const start = unfinished.length > 0 ? chunk.indexOf(0x0a) + 1 : 0;
+        if (start > 0) yield Buffer.concat([...unfinished, chunk.subarray(0, start)]);
+        if (start < end) yield chunk.subarray(start, end);
         unfinished = [];
       }
       if (end < chunk.length) unfinished.push(chunk.subarray(end));

@@ -182,7 +182,7 @@ test.for([
   const recordFields = { variation: 'v', timestamp: 't', deleted: 'd' };
   const fingerprints = new Fingerprints({ object: 'o', origin: '', columns: [...columns], key: ['id'], recordFields });
   const lines = values.map((value) => (value ? `{"value":${value},"id":1,"v":1}\n` : '{"id":1}\n'));
-  const [one, same, other] = fingerprints.of(Buffer.from(lines.join(''))).map(({ hash }) => hash);
+  const [one, same, other] = [...fingerprints.of(Buffer.from(lines.join('')))].map(({ hash }) => hash);
   expect(same).toBe(one);
   expect(other).not.toBe(one);
 });

@@ -96,12 +96,14 @@ export async function* copyLines(session: Session, { query, prelude, watch, sile
   for (let heardAt = performance.now(); !wire.ready;) {
     if ((await wire.receive(silenceMs)) > 0) heardAt = performance.now();
     else if (performance.now() - heardAt >= silenceMs) throw timedOut();
-    // Each message is one line.
-    while (wire.next()) {
-      lines.append(frames.bytes, frames.start, frames.end);
-      count++;
-      if (lines.length >= ROWS_BYTES) yield cut();
+    // Each message is one line. Closing the gaps between them in place is quicker than copying each.
+    let length = 0;
+    for (; wire.next(); count++) {
+      frames.bytes.copyWithin(length, frames.start, frames.end);
+      length += frames.end - frames.start;
     }
+    lines.append(frames.bytes, 0, length);
+    if (lines.length >= ROWS_BYTES) yield cut();
     watch(frames);
   }
   wire.release();
