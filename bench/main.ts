@@ -6,6 +6,7 @@ import * as iceberg from './cases/iceberg.js';
 import { binlogChanges, binlogLoad, binlogTransaction } from './cases/binlog.js';
 import { verifyTables } from './cases/many-verified.js';
 import * as orderLines from './cases/order-lines.js';
+import { pauses } from './cases/pauses.js';
 import * as running from './cases/running.js';
 import * as scaling from './cases/scaling.js';
 import * as shapes from './cases/shapes.js';
@@ -45,6 +46,8 @@ const CASES: Record<string, () => Promise<void>> = {
   posts: running.posts,
   transformers: scaling.transformers,
   publishers: scaling.publishers,
+  pods: scaling.pods,
+  pauses,
   narrow: shapes.narrow,
   wide: shapes.wide,
   'single-rows': shapes.singleRows,

@@ -16,6 +16,8 @@ export interface Setup {
   capture?: 'Triggers';
 }
 
+const PAUSES = new URL('pauses.js', import.meta.url).href;
+
 let flows = 0;
 
 export const newFlowName = (): string => `flow${++flows}`;
@@ -35,11 +37,21 @@ export class Project {
   }
 
   start(...args: string[]): Running {
-    return start(process.execPath, [MAIN, ...args, '-f', this.file, '--state', this.state]);
+    return this.launch([], args);
   }
 
   runOnce(): Promise<Sample> {
     return this.start('run', '--once').ended();
+  }
+
+  async longestPauseMs(): Promise<number> {
+    const running = this.launch(['--import', PAUSES], ['run', '--once']);
+    await running.ended();
+    return Number(/Longest pause: (.*)/.exec(running.output.stderr)![1]);
+  }
+
+  private launch(nodeOptions: string[], args: string[]): Running {
+    return start(process.execPath, [...nodeOptions, MAIN, ...args, '-f', this.file, '--state', this.state]);
   }
 
   /** Runs as a pod does, and resolves once every flow has loaded its tables. */

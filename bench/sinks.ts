@@ -94,12 +94,13 @@ export class Lake implements Sink {
     return inforConnection('sink', this.ionapi);
   }
 
-  async expect(rows: number) {
+  async rows(): Promise<number> {
     const objects = await lakeAt(JSON.parse(this.ionapi)).objects();
-    assert.equal(
-      objects.reduce((sum, object) => sum + object.dl_instance_count, 0),
-      rows,
-    );
+    return objects.reduce((sum, object) => sum + object.dl_instance_count, 0);
+  }
+
+  async expect(rows: number) {
+    assert.equal(await this.rows(), rows);
   }
 
   async close() {

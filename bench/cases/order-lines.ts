@@ -31,7 +31,7 @@ export const orderLines = lazy(async () => {
 export async function loads(): Promise<void> {
   const { data } = await orderLines();
   const [copy, files, lake] = await measure(copyToGzip(data), load(data), load(data, { sink: new Lake() }));
-  timeRatio('Load into files', files, ['COPY | gzip', copy], { must: 1.25, aim: 0.75 });
+  timeRatio('Load into files', files, ['COPY | gzip', copy], { must: 0.9, aim: 0.75 });
   timeRatio('Load into the lake', lake, ['files', files], LAKE);
   figure('Peak memory of these loads', Math.max(files.peakMiB, lake.peakMiB), 'MiB', MEMORY);
 }
@@ -114,5 +114,5 @@ export async function verify(): Promise<void> {
     return measure(load(data), findAlteredValue);
   });
   await publication.drop();
-  timeRatio('Verify, finding one altered value', verified, ['load', loaded], { must: 5 });
+  timeRatio('Verify, finding one altered value', verified, ['load', loaded], { must: 2, aim: 1.5 });
 }

@@ -1,15 +1,16 @@
 import { once } from 'node:events';
-import { createServer, request } from 'node:http';
+import { createServer, type IncomingMessage, request } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { freePort } from '../../test/support/programs.js';
 import { fill, newDatabase, ORDER_LINES } from '../data.js';
-import { measure, timeRatio } from '../figures.js';
+import { figure, measure, shown, timeRatio } from '../figures.js';
 import { ROWS } from '../options.js';
-import { load } from '../publisher.js';
+import { load, Publication } from '../publisher.js';
 import { Lake } from '../sinks.js';
 import { orderLines } from './order-lines.js';
 
 const LATENCY_MS = 100;
+const UPLOAD_MS = 400;
 const HELPS = { must: 0.8 };
 
 const COSTLY = {
@@ -27,21 +28,57 @@ export async function transformers(): Promise<void> {
   timeRatio('Costly expressions, 2 transformers', two, ['1', one], HELPS);
 }
 
-export async function publishers(): Promise<void> {
-  const { data } = await orderLines();
+/** Runs `work` with lakes whose answers are each held back for as long as `delayOf` says. */
+async function withDistantLake<T>(
+  delayOf: (request: IncomingMessage) => number,
+  work: (lake: () => Lake) => Promise<T>,
+): Promise<T> {
   const port = await freePort();
   const distant = createServer((incoming, reply) => {
     const { method, headers, url: path } = incoming;
     const forwarded = request({ host: '127.0.0.1', port, method, headers, path }, (answer) =>
-      setTimeout(() => answer.pipe(reply.writeHead(answer.statusCode!, answer.headers)), LATENCY_MS),
+      setTimeout(() => answer.pipe(reply.writeHead(answer.statusCode!, answer.headers)), delayOf(incoming)),
     );
-    incoming.pipe(forwarded);
+    incoming.pipe(forwarded.on('error', () => reply.destroy()));
   }).listen(0, '127.0.0.1');
   await once(distant, 'listening');
   const flags = ['--port', String(port), '--public-url', `http://127.0.0.1:${(distant.address() as AddressInfo).port}`];
-  const withPublishers = (microBatchPublishers: number) =>
-    load(data, { sink: new Lake({ loadMessageSize: '5M' }, flags), publisher: { microBatchPublishers } });
-  const [one, four] = await measure(withPublishers(1), withPublishers(4));
-  distant.close();
+  return work(() => new Lake({ loadMessageSize: '5M' }, flags)).finally(() => distant.close());
+}
+
+export async function publishers(): Promise<void> {
+  const { data } = await orderLines();
+  const [one, four] = await withDistantLake(
+    () => LATENCY_MS,
+    (lake) => {
+      const withPublishers = (microBatchPublishers: number) =>
+        load(data, { sink: lake(), publisher: { microBatchPublishers } });
+      return measure(withPublishers(1), withPublishers(4));
+    },
+  );
   timeRatio(`A lake ${LATENCY_MS} ms away, 4 microBatchPublishers`, four, ['1', one], HELPS);
+}
+
+/** From the start of the processes until the lake has every row. */
+export async function pods(): Promise<void> {
+  const { data } = await orderLines();
+  const loadWith = (count: number, sink: Lake) => async () => {
+    const publication = new Publication(data, { sink, sharedStore: true, publisher: { microBatchPublishers: 1 } });
+    const sample = await publication.during(async () => {
+      const running = Array.from({ length: count }, () => publication.start('run'));
+      await running[0].until(async () => (await sink.rows()) >= data.rows);
+      const { seconds } = running[0].usage();
+      await Promise.all(running.map(({ stop }) => stop()));
+      await sink.expect(data.rows);
+      return { seconds };
+    });
+    await publication.drop();
+    return sample;
+  };
+  const [one, three] = await withDistantLake(
+    ({ headers }) => (headers['content-type']?.startsWith('multipart/') ? UPLOAD_MS : 0),
+    (lake) => measure(loadWith(1, lake()), loadWith(3, lake())),
+  );
+  const detail = `${shown(three.seconds, 's')}; one: ${shown(one.seconds, 's')}`;
+  figure('Speed of a load with three pods', one.seconds / three.seconds, '×', { must: 2.4, atLeast: true }, detail);
 }

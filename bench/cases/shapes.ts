@@ -1,23 +1,28 @@
 import { copyToGzip, otherReaders } from '../baselines.js';
 import { type Data, fill, inTransactions, newDatabase, ORDER_LINES } from '../data.js';
-import { measure, shown, timeRatio } from '../figures.js';
+import { type Goal, measure, shown, timeRatio } from '../figures.js';
 import { ROWS } from '../options.js';
 import { catchUp, load } from '../publisher.js';
 
 /** Makes the changes, and times catching up with them. */
-async function changesTo(name: string, data: Data, statement: string): Promise<void> {
+async function changesTo(name: string, data: Data, statement: string, goal?: Goal): Promise<void> {
   const [{ recvlogical }, intoFiles] = [await otherReaders(data), await catchUp(data)];
   await fill(data.database, statement);
   const [floor, files] = await measure(recvlogical, intoFiles);
-  timeRatio(name, files, ['pg_recvlogical', floor]);
+  timeRatio(name, files, ['pg_recvlogical', floor], goal);
 }
 
-async function tableOf(name: string, rows: number, columns: [type: string, value: string][]): Promise<void> {
+async function tableOf(
+  name: string,
+  rows: number,
+  columns: [type: string, value: string][],
+  goal?: Goal,
+): Promise<void> {
   const definitions = columns.map(([type], index) => `field_${index + 1} ${type}`);
   const database = await newDatabase(`CREATE TABLE shape (id bigint PRIMARY KEY, ${definitions.join()})`);
   const data = { database, table: 'shape', rows };
   const insert = `INSERT INTO shape SELECT n, ${columns.map(([, value]) => value).join()} FROM generate_series(low, high) n`;
-  await changesTo(`Changes, ${shown(rows)} rows of ${name}`, data, inTransactions(rows, 100, insert));
+  await changesTo(`Changes, ${shown(rows)} rows of ${name}`, data, inTransactions(rows, 100, insert), goal);
   const [copy, files] = await measure(copyToGzip(data), load(data));
   timeRatio(`Load, ${shown(rows)} rows of ${name}`, files, ['COPY | gzip', copy]);
 }
@@ -33,7 +38,7 @@ export function wide(): Promise<void> {
     ['boolean', `CASE WHEN n % 3 > 0 THEN n % ${salt} = 0 END`],
   ];
   const columns = Array.from({ length: 40 }, (_, index) => kinds(7919 + 2 * index)).flat();
-  return tableOf('200 columns', ROWS / 20, columns.slice(0, 199));
+  return tableOf('200 columns', ROWS / 20, columns.slice(0, 199), { must: 1.4, aim: 1 });
 }
 
 export async function singleRows(): Promise<void> {

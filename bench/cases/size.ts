@@ -3,6 +3,8 @@ import { costOf, figure, measure, MEMORY, shown, timeRatio, type Trial } from '.
 import { ROWS } from '../options.js';
 import type { Sample } from '../process.js';
 import { catchUp, load, Publication } from '../publisher.js';
+import { Files } from '../sinks.js';
+import { longestPause } from './pauses.js';
 
 const TABLES = ROWS / 500;
 const TRIGGERED_CHANGES = 1000;
@@ -21,8 +23,8 @@ export const smallAndLarge = lazy(async (): Promise<[Data, Data]> => {
   ];
 });
 
-function peak(name: string, sample: Sample): void {
-  figure(`Peak memory, ${name}`, sample.peakMiB, 'MiB', MEMORY, costOf(sample));
+function peak(name: string, sample: Sample, goal = MEMORY): void {
+  figure(`Peak memory, ${name}`, sample.peakMiB, 'MiB', goal, costOf(sample));
 }
 
 export async function tenTimes(): Promise<void> {
@@ -68,6 +70,9 @@ export async function manyTables(): Promise<void> {
   const insert = `EXECUTE format('INSERT INTO many.t%s SELECT * FROM order_line WHERE id BETWEEN %s AND %s',
                                  low / 50 % ${TABLES}, low, high)`;
   await fill(database, inTransactions(rows, 50, insert));
-  peak(`changes to ${shown(TABLES)} tables with open batches`, ...(await measure(intoFiles)));
-  peak(`load of ${shown(TABLES)} tables`, ...(await measure(load(data))));
+  const [changed] = await measure(intoFiles);
+  const [loaded] = await measure(load(data));
+  peak(`changes to ${shown(TABLES)} tables with open batches`, changed, { must: 320, aim: 256 });
+  peak(`load of ${shown(TABLES)} tables`, loaded, { must: 320, aim: 256 });
+  await longestPause(`of ${shown(TABLES)} tables`, data, () => new Files());
 }

@@ -1,10 +1,11 @@
 import { existsSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import Sqlite from 'better-sqlite3';
-import type { DatabaseConnection, Driver, SqliteDatabase } from 'kysely';
+import type { DatabaseConnection, Driver, KyselyPlugin, SqliteDatabase } from 'kysely';
 import { CompiledQuery, Kysely, SqliteDialect, SqliteDriver } from 'kysely';
 import { LRUCache } from 'lru-cache';
 import { Stalled, Transient } from '../model/errors.js';
+import { shareThread } from '../model/turns.js';
 import { migrate } from './migrations.js';
 import type { Tables } from './rows.js';
 import type { Backend } from './store.js';
@@ -39,6 +40,12 @@ function keepingStatements(database: Sqlite.Database): SqliteDatabase {
   };
 }
 
+/** SQLite answers without waiting, so a transaction of thousands of statements would keep the thread to itself. */
+const sharingThread: KyselyPlugin = {
+  transformQuery: ({ node }) => node,
+  transformResult: ({ result }) => shareThread().then(() => result),
+};
+
 export function hasEmbeddedStore(directory: string): boolean {
   return existsSync(join(directory, STORE_FILE));
 }
@@ -48,7 +55,7 @@ export async function openEmbedded(directory: string): Promise<Backend> {
   const config = { database: keepingStatements(database) };
   const dialect = new SqliteDialect(config);
   dialect.createDriver = (): Driver => new ImmediateDriver(config);
-  const db = new Kysely<Tables>({ dialect });
+  const db = new Kysely<Tables>({ dialect, plugins: [sharingThread] });
   try {
     database.exec(`
       pragma page_size = 16384; pragma auto_vacuum = incremental; pragma journal_mode = wal;

@@ -4,6 +4,7 @@ import { type Problem, problemOf, Stalled } from '../../model/errors.js';
 import type { ObjectSchema } from '../../model/schema.js';
 import type { Declaration, SourceTable } from '../../model/source.js';
 import { stepsOf } from '../../model/transforms.js';
+import { shareThread } from '../../model/turns.js';
 import { recall, remember, updateFlow } from '../../store/flows.js';
 import { saveSchemas } from '../../store/outbox.js';
 import type { Db, FlowRow } from '../../store/rows.js';
@@ -36,6 +37,7 @@ export async function judge(flow: Flow, declaration: Declaration, afresh: boolea
   const plans: TablePlan[] = [];
   const { verdicts, census } = await vet(flow, declaration, afresh);
   for (const [table, verdict] of verdicts) {
+    await shareThread();
     await (verdict instanceof Stalled ? Promise.reject(verdict) : flow.plan(verdict)).then(
       (plan) => plans.push(plan),
       (error: unknown) => refuse(table, error),

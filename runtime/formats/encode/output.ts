@@ -1,12 +1,14 @@
 /** Constant text, prepared for being written eight bytes at a time. No valid UTF-8 reads as a NaN, so no bit is lost. */
 export class Literal {
   readonly length: number;
-  readonly words: Float64Array;
+  readonly words: number[];
 
   constructor(text: string) {
     this.length = Buffer.byteLength(text);
-    this.words = new Float64Array(Math.ceil(this.length / 8));
-    Buffer.from(this.words.buffer).write(text);
+    const padded = Buffer.allocUnsafe(Math.ceil(this.length / 8) * 8).fill(0);
+    padded.write(text);
+    this.words = [];
+    for (let at = 0; at < padded.length; at += 8) this.words.push(padded.readDoubleLE(at));
   }
 }
 
