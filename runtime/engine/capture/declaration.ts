@@ -8,7 +8,15 @@ import { shareThread } from '../../model/turns.js';
 import { recall, remember, updateFlow } from '../../store/flows.js';
 import { saveSchemas } from '../../store/outbox.js';
 import type { Db, FlowRow } from '../../store/rows.js';
-import { declareTables, openGap, readTable, type Recipe, requestReload, takenOver } from '../../store/tables.js';
+import {
+  type DeclaredTable,
+  declareTables,
+  openGap,
+  readTable,
+  type Recipe,
+  requestReload,
+  takenOver,
+} from '../../store/tables.js';
 import { readTopic } from '../../store/topics.js';
 import type { TablePlan } from '../../transform/job.js';
 import { mentionsOf } from '../../transform/strays.js';
@@ -54,12 +62,12 @@ export async function judge(flow: Flow, declaration: Declaration, afresh: boolea
 
   const destination = await flow.destination();
   const schemas = new Map<string, ObjectSchema>();
-  const accepted = plans
-    .filter(({ table }) => !refused.has(table.name))
-    .map((plan) => {
-      schemas.set(schemaIdOf(plan.schema), plan.schema);
-      return { table: plan.table, ...recipeOf(flow, destination, plan), schemaId: schemaIdOf(plan.schema) };
-    });
+  const accepted: DeclaredTable[] = [];
+  for (const plan of plans.filter(({ table }) => !refused.has(table.name))) {
+    await shareThread();
+    schemas.set(schemaIdOf(plan.schema), plan.schema);
+    accepted.push({ table: plan.table, ...recipeOf(flow, destination, plan), schemaId: schemaIdOf(plan.schema) });
+  }
   return {
     refused,
     verdicts,

@@ -3,6 +3,7 @@ import { digest } from '../../model/digest.js';
 import { Stalled } from '../../model/errors.js';
 import type { Declaration, SourceTable } from '../../model/source.js';
 import { holdsBackColumns, transformsOf } from '../../model/transforms.js';
+import { shareThread } from '../../model/turns.js';
 import { readFlow } from '../../store/flows.js';
 import { remainsOf } from '../../store/remains.js';
 import { definitionOf, parsed } from '../../store/rows.js';
@@ -75,6 +76,7 @@ export async function vet(flow: Flow, declaration: Declaration, afresh: boolean)
   const verdicts: Vetted['verdicts'] = new Map();
   // Known tables go first, since their renamed columns affect the check of new ones.
   for (const table of tables.toSorted((a, b) => Number(stored.has(b.name)) - Number(stored.has(a.name)))) {
+    await shareThread();
     const verdict = await vetOne(table).catch((error: unknown) => {
       if (error instanceof Stalled) return error;
       throw error;

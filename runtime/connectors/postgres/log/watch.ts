@@ -4,6 +4,7 @@ import type { Refusal } from '../../../kit/selection.js';
 import { Transient } from '../../../model/errors.js';
 import type { Feed, Reload, SourceTable } from '../../../model/source.js';
 import type { TableChoice } from '../../../model/table-names.js';
+import { shareThread } from '../../../model/turns.js';
 import type { Session } from '../connection/index.js';
 import { fingerprint } from '../tables/catalog.js';
 import { drift } from '../tables/drift.js';
@@ -105,6 +106,7 @@ export class CatalogWatch {
     const ready: Surveyed[] = [];
     const reloads: Reload[] = [];
     for (const member of members) {
+      await shareThread();
       const { table, relation } = member;
       const blocker = blockers.get(member);
       if (blocker) {

@@ -2,6 +2,7 @@ import { type Findings, OR_COMPARE, type Selected, selectTables, sourceTable } f
 import { SluiceError, Stalled } from '../../../model/errors.js';
 import type { SourceTable } from '../../../model/source.js';
 import type { TableChoice } from '../../../model/table-names.js';
+import { shareThread } from '../../../model/turns.js';
 import { identifier, type Session } from '../connection/index.js';
 import { Fixable, together } from './advice.js';
 import { describeRelations, listTables, type Relation, SERVER_RUN, sqlName } from './catalog.js';
@@ -91,6 +92,7 @@ export async function survey(
 
   const tables: Survey['tables'] = [];
   for (const selection of selected) {
+    await shareThread();
     const relation = relations.get(selection.listed.oid);
     if (!relation) continue;
     const candidate: Candidate = { name: selection.name, relation, role: database.role };
