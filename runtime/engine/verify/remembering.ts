@@ -1,26 +1,23 @@
-import { promisify } from 'node:util';
-import { deflateRaw, inflateRaw } from 'node:zlib';
 import { bytes } from '../../../crds/index.js';
-import type { ReadBack } from '../../model/destination.js';
+import { highestVariationIn } from '../../formats/fingerprints/packed.js';
+import type { Part, ReadBack } from '../../model/destination.js';
 import { digest } from '../../model/digest.js';
 import type { ObjectSchema } from '../../model/schema.js';
 import { bytesOfParts, dropParts, knownParts, type Place, readPart, savePart } from '../../store/parts.js';
-import type { Db, TableRow } from '../../store/rows.js';
+import type { Db, PartRow, TableRow } from '../../store/rows.js';
 import { readTable } from '../../store/tables.js';
+import { fingerprint } from '../../transform/fingerprinting.js';
 import type { Flow } from '../flow.js';
 import { identified } from '../parts.js';
-import { type Fingerprint, Fingerprints } from './fingerprints.js';
+import { deflateBlock, fingerprintRecords, inflateBlocks, type Take } from './blocks.js';
 
 /** The share of `state.size` for the parts of all flows. Those beyond it are read each time. */
 const STORE_PART = 0.1;
 /** A part's fingerprints are held in memory until they are stored. */
 const MOST_BYTES = 32_000_000;
 const ROW_BYTES = 300;
+/** Raise it when a value gets another hash, or blocks are stored otherwise. */
 const FORMAT = 1;
-
-/** Some records' fingerprints, once for each shape that they are compared in. */
-type Block = Fingerprint[][];
-type Packed = [key: string, hash: number | null, variation: number, spelledKey?: string];
 
 interface Reading {
   flow: Flow;
@@ -36,23 +33,14 @@ interface Wanted {
 }
 
 /**
- * The fingerprints of all that the destination holds of an object. Of a part that was read before, they come from the
- * store. The parts are listed anew each time, so one that is gone, or no longer counts, gives nothing.
+ * Gives `take` the fingerprints of all that the destination holds of an object. Those of a part that was read before come
+ * from the store. The parts are listed anew each time, so one that is gone, or no longer counts, gives nothing.
  */
-export async function* fingerprintsIn(
-  { flow, readBack, signal, onSaved }: Reading,
-  { row, schema, shapes }: Wanted,
-): AsyncGenerator<Block> {
-  const makers = shapes.map((shape) => new Fingerprints(shape));
-  const blockOf = (lines: Buffer): Block => makers.map((maker) => maker.of(lines));
-  if (!readBack.parts) {
-    for await (const lines of readBack.records(schema, signal)) yield blockOf(lines);
-    return;
-  }
+export async function fingerprintObject(reading: Reading, { row, schema, shapes }: Wanted, take: Take): Promise<void> {
+  const { flow, readBack, signal, onSaved } = reading;
+  if (!readBack.parts) return fingerprintRecords(reading, shapes, (stop) => readBack.records(schema, stop), take);
   const place = { flow: flow.name, object: schema.object };
-  // The fingerprint of an empty record stands for the hash function.
-  const layouts = shapes.map(({ columns, key, recordFields }) => [columns, key, recordFields]);
-  const basis = digest(FORMAT, layouts, blockOf(Buffer.from('{}\n')));
+  const basis = digest(FORMAT, shapes.map(basisOf));
   const unlisted = await currentParts(flow, place, basis);
   let room = roomOf(flow) - (await bytesOfParts(flow.db, flow.name));
 
@@ -60,31 +48,46 @@ export async function* fingerprintsIn(
     signal.throwIfAborted();
     const known = unlisted.delete(id) && (await readPart(flow.db, { ...place, id, basis }));
     if (known) {
-      yield* unpack(known);
+      for await (const block of inflateBlocks(known)) await take(block);
       continue;
     }
-    const packed: Buffer[] = [];
-    let [size, highest] = [ROW_BYTES, 0];
-    const fits = (): boolean => size <= Math.min(room, MOST_BYTES);
-    for await (const lines of part.read()) {
-      const block = blockOf(lines);
-      for (const { variation } of block[0]!) highest = Math.max(highest, variation);
-      yield block;
-      if (!fits()) continue;
-      packed.push(await pack(block));
-      size += packed.at(-1)!.length;
-    }
-    if (!fits()) continue;
-    room -= size;
-    const found = { id, basis, highest: String(highest), bytes: size, data: Buffer.concat(packed) };
+    const found = await download(reading, shapes, { part, mostBytes: Math.min(room, MOST_BYTES) }, take);
+    if (!found) continue;
+    room -= found.bytes;
     await write(flow, async (tx) => {
       // An erasure since the reading began may have removed some of these keys.
       if ((await readTable(tx, flow.name, row.name))?.asked === row.asked)
-        await savePart(tx, { ...place, table: row.name, ...found });
+        await savePart(tx, { ...place, table: row.name, id, basis, ...found });
     });
     onSaved?.();
   }
   if (unlisted.size > 0) await write(flow, (tx) => dropParts(tx, place, [...unlisted]));
+}
+
+/** Returns what to store of the part, unless that is too large. */
+async function download(
+  reading: Reading,
+  shapes: ObjectSchema[],
+  { part, mostBytes }: { part: Part; mostBytes: number },
+  take: Take,
+): Promise<Pick<PartRow, 'highest' | 'bytes' | 'data'> | undefined> {
+  const blocks: Buffer[] = [];
+  let [size, highest] = [ROW_BYTES, 0];
+  const keep: Take = async (block) => {
+    await take(block);
+    if (size > mostBytes) return;
+    highest = Math.max(highest, highestVariationIn(block[0]!.rows), highestVariationIn(block[0]!.deletes));
+    blocks.push(await deflateBlock(block));
+    size += blocks.at(-1)!.length;
+  };
+  await fingerprintRecords(reading, shapes, () => part.read(), keep);
+  return size > mostBytes ? undefined : { highest: String(highest), bytes: size, data: Buffer.concat(blocks) };
+}
+
+/** All that a record's fingerprint depends on. That of an empty record stands for the hashes and their packing. */
+function basisOf(schema: ObjectSchema): unknown[] {
+  const { rows } = fingerprint({ schema, ndjson: Buffer.from('{}\n') });
+  return [schema.columns, schema.key, schema.recordFields, [...rows]];
 }
 
 /** The ids of the parts that are known on this basis. The others are forgotten. */
@@ -102,30 +105,3 @@ function roomOf({ pod: { plan } }: Flow): number {
 /** Not as a member, since a command that verifies by itself is none. */
 const write = (flow: Flow, work: (tx: Db) => Promise<void>): Promise<void> =>
   flow.pod.store.write({ flow: flow.name }, work);
-
-/** A block's length, then its JSON deflated. */
-async function pack(block: Block): Promise<Buffer> {
-  const rows = block.map((records) =>
-    records.map(({ key, hash, variation, spelledKey }): Packed =>
-      spelledKey === key ? [key, hash, variation] : [key, hash, variation, spelledKey],
-    ),
-  );
-  const framed = Buffer.concat([Buffer.alloc(4), await promisify(deflateRaw)(JSON.stringify(rows), { level: 1 })]);
-  framed.writeUInt32BE(framed.length);
-  return framed;
-}
-
-async function* unpack(stored: Uint8Array): AsyncGenerator<Block> {
-  for (let rest = Buffer.from(stored); rest.length > 0; rest = rest.subarray(rest.readUInt32BE())) {
-    const json = await promisify(inflateRaw)(rest.subarray(4, rest.readUInt32BE()));
-    yield (JSON.parse(String(json)) as Packed[][]).map((records) =>
-      // JSON has no infinity.
-      records.map(([key, hash, variation, spelledKey = key]) => ({
-        key,
-        hash,
-        variation: variation ?? Infinity,
-        spelledKey,
-      })),
-    );
-  }
-}
