@@ -71,7 +71,7 @@ export async function openIceberg(context: FlowContext): Promise<Destination> {
     },
     erase: (schema, erasure, signal) => erase(tableOf(schema), schema, erasure, signal),
     beyondErasure: [
-      "An erasure also removes the table's earlier snapshots.",
+      "The table's earlier snapshots are not counted, and may hold more. An erasure removes them all.",
       ...(connection.s3 ? ['A bucket with versioning keeps the former files until you remove their versions.'] : []),
     ].join(' '),
     async close() {

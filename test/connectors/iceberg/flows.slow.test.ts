@@ -5,6 +5,7 @@ import { Shop, sqliteDatabase, useDatabases } from '../../engine/privacy/support
 import { Erp, invoices, invoiceTable, json, serving } from '../../engine/support.js';
 import { fieldsOf, hinted, scan, tableRows, typesOf, withoutOwnFields } from '../../support/iceberg.js';
 import { scratchDirectory, startSluice } from '../../support/sluice.js';
+import { tracesOf } from '../../support/traces.js';
 import { catalogPlace } from './places.js';
 
 const databases = useDatabases();
@@ -161,9 +162,10 @@ test.for(['Position', 'Rewrite'])(
     await shop.runOnce();
     await shop.expectRefusal('erase erp customer --key GONE-1 --yes', 'The source still has 1 of these keys');
     await source.query(`DELETE FROM customer WHERE id = 'GONE-1'`);
+    expect(await tracesOf(/GONE-Ann/, shop.out)).not.toEqual([]);
 
     expect((await shop.succeed('erase', 'erp', 'customer', '--key', 'GONE-1', '--yes')).stdout).toMatch(
-      /in the destination\n.*earlier snapshots/s,
+      /earlier snapshots are not counted/,
     );
     await shop.expectNoTrace(/GONE/);
     shop.change({ transforms: [{ object: 'customer', excludeColumns: ['ssn', 'born'] }] });
