@@ -41,7 +41,7 @@ export class Observer {
     return performance.now() - (this.feed?.stagingSince ?? Infinity) > HELD_UP_MS;
   }
 
-  /** Updates the status. It never throws: a change that could not be stored is written with the next one. */
+  /** Updates the status. It never throws: a change that could not be stored is written by the next call. */
   async note(changes: Partial<Observation>): Promise<void> {
     const { flow } = this;
     const { problem, phase } = changes;

@@ -119,6 +119,7 @@ function readBack(subject: Subject) {
     expect(await readBackState(destination, invoice)).toEqual([]);
     await deliver(destination, invoice, [row(1, ''), row(2, 'a\n"b"'), row(3, 'brief')]);
     await deliver(destination, invoice, [gone(3, 2)]);
+    expect(await destination.readBack!.highestVariation(invoice, never)).toBe(2);
     expect(await readBackState(destination, invoice)).toEqual([
       { id: '1', note: '' },
       { id: '2', note: 'a\n"b"' },

@@ -2,7 +2,7 @@ import type { ChildProcess } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { usePostgres } from '../connectors/postgres/support.js';
-import { Erp, erpSource, filesAt, invoices, invoiceTable, serving } from '../engine/support.js';
+import { Erp, erpSource, filesAt, inStore, invoices, invoiceTable, serving } from '../engine/support.js';
 import { lakeForTest } from '../support/infor.js';
 import { run } from '../support/programs.js';
 import { databaseConnection, flow, Project, publisher, secret } from '../support/sluice.js';
@@ -96,4 +96,20 @@ test('a message that cannot be marked as delivered is not sent over and over', a
   await limitFiles(running, 'unlimited');
   await running.until({ phase: 'Running', outbox: { bytes: 0 } });
   expect(await lake.objects('invoice')).toHaveLength(1);
+});
+
+test('a status that the store refused is stored later, though nothing else happens', async () => {
+  const erp = new Erp(invoiceTable(), { flow: { suspend: true } });
+  await erp.runOnce();
+  inStore(erp, 'UPDATE flows SET observation = NULL');
+  inStore(
+    erp,
+    `CREATE TRIGGER refuse BEFORE UPDATE OF observation ON flows WHEN new.observation LIKE '%Suspended%'
+     BEGIN SELECT RAISE(FAIL, 'refused'); END`,
+  );
+  const running = await serving(erp);
+  await expect.poll(() => running.output.stderr).toContain('"phase":"Suspended"');
+  await running.until({ phase: 'Starting' });
+  inStore(erp, 'DROP TRIGGER refuse');
+  await running.until({ phase: 'Suspended' });
 });

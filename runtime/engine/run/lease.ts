@@ -9,6 +9,7 @@ import { retire } from './retirement.js';
 import { run, runOnSchedule } from './runs.js';
 
 const TEND_MS = 500;
+const RESTATE_MS = 2000;
 
 type Job = (holding: Holding) => Promise<unknown>;
 
@@ -23,7 +24,7 @@ export async function hold(flow: Flow, lease: number, suspended: boolean, signal
   if (!source.footprint) {
     // Only needed without a footprint: a database flow notices a restored store, and reloads.
     await flow.write((tx) => sealLeftOpen(tx, flow.name), lease);
-    return perform(holding, flow.pod.once ? jobs : [...jobs, forEver]);
+    return perform(holding, flow.pod.once ? jobs : [...jobs, keepStatusStored]);
   }
 
   const backlog = new Backlog(holding);
@@ -33,7 +34,7 @@ export async function hold(flow: Flow, lease: number, suspended: boolean, signal
     return;
   }
   for (;;) {
-    await perform(holding, [...jobs, tendSource, (scope) => backlog.watch(scope.signal)]);
+    await perform(holding, [...jobs, keepStatusStored, tendSource, (scope) => backlog.watch(scope.signal)]);
     if ((await backlog.giveUp()) && !suspended) await backlog.untilRoom();
   }
 }
@@ -52,8 +53,9 @@ async function perform(holding: Holding, jobs: Job[]): Promise<void> {
   }
 }
 
-function forEver({ signal }: Holding): Promise<never> {
-  return new Wakeup().repeat(async () => {}, signal, Infinity);
+/** A change of status that the store refused would otherwise wait for the next, which may never come. */
+function keepStatusStored({ observer, signal }: Holding): Promise<never> {
+  return new Wakeup().repeat(() => observer.note({}), signal, RESTATE_MS);
 }
 
 function runs(holding: Holding): Promise<void> {

@@ -1,4 +1,7 @@
+import { Readable } from 'node:stream';
+import { arrayBuffer } from 'node:stream/consumers';
 import { asciiLowerCase, assertDistinctNames } from '../records/cells.js';
+import { highestAmong } from '../records/variations.js';
 import type { Format } from '../writing/format.js';
 import { extendLayout } from './message.js';
 import { inThreads } from './threads.js';
@@ -22,6 +25,12 @@ export const parquet: Format = {
   async *decode(file, schema) {
     const { linesIn, onDisk } = await import('./read/duckdb.js');
     yield* onDisk(file, (path, { duckdb }) => linesIn(path, schema, duckdb));
+  },
+
+  async highestVariation(file, schema) {
+    const bytes = await arrayBuffer(file);
+    const stated = (await import('./read/highest.js')).highestIn(bytes, schema.recordFields.variation);
+    return stated ?? highestAmong(this.decode(Readable.from([Buffer.from(bytes)]), schema), schema);
   },
 
   async *rewrite(file, schema, edit, compressed) {

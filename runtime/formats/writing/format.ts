@@ -33,6 +33,8 @@ export interface Format {
   encode(message: Pick<Message, 'schema' | 'payload'>, writing: Writing): Promise<Written>;
   /** From an uncompressed file to whole NDJSON lines. */
   decode(file: AsyncIterable<Buffer>, schema: ObjectSchema): AsyncIterable<Buffer>;
+  /** The highest variation in a file, for a format that can tell without decoding it. */
+  highestVariation?(file: AsyncIterable<Buffer>, schema: ObjectSchema): Promise<number>;
   /** From an uncompressed file to the same with its records edited. An edit may only remove records and properties. */
   rewrite(
     file: AsyncIterable<Buffer>,

@@ -54,10 +54,24 @@ export async function openFiles(context: FlowContext): Promise<Destination> {
     }
   }
 
-  async function* records(schema: ObjectSchema, signal: AbortSignal, since = 0): AsyncGenerator<Buffer> {
+  async function* keysOf(schema: ObjectSchema, signal: AbortSignal, since = 0): AsyncGenerator<string> {
     for await (const { key, modifiedAt } of store.list(segmentOf(schema.object), signal))
-      if (formatOf(key) === formatName && +modifiedAt >= since)
-        yield* through(key, signal, (file) => format.decode(file, schema));
+      if (formatOf(key) === formatName && +modifiedAt >= since) yield key;
+  }
+
+  async function* records(schema: ObjectSchema, signal: AbortSignal): AsyncGenerator<Buffer> {
+    for await (const key of keysOf(schema, signal)) yield* through(key, signal, (file) => format.decode(file, schema));
+  }
+
+  async function highestVariation(schema: ObjectSchema, signal: AbortSignal, since?: number): Promise<number> {
+    let highest = 0;
+    for await (const key of keysOf(schema, signal, since)) {
+      const found = through(key, signal, async function* (file) {
+        yield await (format.highestVariation?.(file, schema) ?? highestAmong(format.decode(file, schema), schema));
+      });
+      for await (const variation of found) highest = Math.max(highest, variation);
+    }
+    return highest;
   }
 
   /** A file that loses all its records stays, empty, so that a retry of its message finds it. */
@@ -110,7 +124,7 @@ export async function openFiles(context: FlowContext): Promise<Destination> {
     readBack: {
       visibilityDelayMs: 0,
       records,
-      highestVariation: (schema, signal, since) => highestAmong(records(schema, signal, since), schema),
+      highestVariation,
       isOurs: (schema, signal) => new Marker(store, schema, context).isOurs(signal),
     },
 
@@ -119,8 +133,7 @@ export async function openFiles(context: FlowContext): Promise<Destination> {
       if (formatName !== 'parquet')
         return currentRowsIn(await asParquet(records(schema, signal), schema, scratch, signal), schema);
       const paths = [];
-      for await (const { key } of store.list(segmentOf(schema.object), signal))
-        if (formatOf(key) === formatName) paths.push(await localCopyOf(store, key, scratch, signal));
+      for await (const key of keysOf(schema, signal)) paths.push(await localCopyOf(store, key, scratch, signal));
       return currentRowsIn(paths, schema);
     },
 

@@ -18,12 +18,17 @@ export interface Scratch {
   fileOf(content: Parameters<typeof writeFile>[1]): Promise<string>;
 }
 
+/** Paths such as /dev/fd/20 come again with other content, so nothing may be cached by them. */
+const SETTINGS = { ...OFFLINE, threads: '1', temp_directory: '', enable_external_file_cache: 'false' };
+
+/** Making one takes longer than reading a small file. */
+let instance: Promise<DuckDBInstance> | undefined;
+
 export async function* onDisk(
   file: AsyncIterable<Buffer>,
   use: (path: string, scratch: Scratch) => AsyncIterable<Buffer>,
 ): AsyncGenerator<Buffer> {
-  const instance = await DuckDBInstance.create(':memory:', { ...OFFLINE, threads: '1', temp_directory: '' });
-  const duckdb = await instance.connect();
+  const duckdb = await (await (instance ??= DuckDBInstance.create(':memory:', SETTINGS))).connect();
   const handles: FileHandle[] = [];
   const fileOf: Scratch['fileOf'] = async (content) => {
     const handle = await openNameless();
@@ -38,7 +43,6 @@ export async function* onDisk(
     throw fileError(error, tmpdir());
   } finally {
     duckdb.closeSync();
-    instance.closeSync();
     await Promise.all(handles.map((handle) => handle.close()));
   }
 }
