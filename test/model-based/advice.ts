@@ -7,7 +7,7 @@ const REMEDIES: [RegExp, Remedy][] = [
   [/Run: ((?:(?:GRANT|ALTER TABLE) [^;]+; ?)+)/, ({ source }, sql) => source.administer(sql)],
   [/\b(t\d+) has no usable key\. Add a primary key/, (world, table) => world.mendKey(table)],
   [
-    /The object (t\d+) .* has the key .* Set another objectName, or (?:remove the folders|drop the table)/,
+    /The (?:object |table \S+\/)(t\d+) .*has (?:the key|keys) .* Set another objectName, or (?:remove (?:the|its) folder|drop the table)/,
     ({ destination }, object) => destination.remove(object),
   ],
   [/sluice reload erp/, ({ pod }) => pod.command('reload', 'erp')],
