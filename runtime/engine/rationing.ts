@@ -1,6 +1,7 @@
+import type { OnWait } from '../model/allowance.js';
 import type { Source } from '../model/source.js';
 import { sleep, together, type Wakeup } from '../model/waiting.js';
-import { openRequests } from '../store/flows.js';
+import { openRequests, readFlow } from '../store/flows.js';
 import type { Db } from '../store/rows.js';
 
 /** A source is polled at its own pace for this long after its last rows. */
@@ -36,9 +37,12 @@ export class Rationing {
   }
 
   /** As `routinely`, once the allowance has room. */
-  async inTurn<T>(work: () => Promise<T>, signal: AbortSignal): Promise<T> {
-    const { meter } = await this.source();
-    if (meter?.waitMs) await sleep(meter.waitMs, signal);
+  async inTurn<T>(work: () => Promise<T>, { signal, onWait }: { signal: AbortSignal; onWait?: OnWait }): Promise<T> {
+    const waitMs = (await this.source()).meter?.waitMs;
+    if (waitMs) {
+      onWait?.(waitMs);
+      await sleep(waitMs, signal);
+    }
     return this.routinely(work);
   }
 
@@ -52,15 +56,18 @@ export class Rationing {
     return Math.max(usualMs, meter.waitMs, Math.min(quietMs / 2, calls * IDLE_CALL_MS, LONGEST_REST_MS));
   }
 
-  /** The pause of a reader that has failed. A request cuts it short, since only a reader answers those. */
+  /** The pause of a reader that has failed. A request or a reload cuts it short, since those need a reader. */
   async recover(usualMs: number, signal: AbortSignal): Promise<void> {
     const { flow } = this;
     const moreMs = (await this.pauseMs(usualMs)) - usualMs;
+    if (moreMs <= 0) return sleep(usualMs, signal);
+    const mayRestart = async (): Promise<boolean> => (await readFlow(flow.db, flow.name)).mayRestart === 1;
+    const mightBefore = await mayRestart().catch(() => false);
     await sleep(usualMs, signal);
-    if (moreMs <= 0) return;
     const isAsked = async (): Promise<boolean> =>
       (await openRequests(flow.db, flow.name, 'publish')).length > 0 ||
-      (await openRequests(flow.db, flow.name, 'verify')).length > 0;
+      (await openRequests(flow.db, flow.name, 'verify')).length > 0 ||
+      (!mightBefore && (await mayRestart()));
     await together(signal, [
       (stop) => sleep(moreMs, stop),
       (stop) => flow.work.until(() => isAsked().catch(() => false), stop, WHEN_WOKEN),

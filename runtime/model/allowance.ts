@@ -24,6 +24,8 @@ export class Allowance {
   unsharedMs = 0;
   /** The limits, for metrics. */
   limits?: { dailyCalls: number; rates: Rates };
+  /** The highest `dailyCalls` that this pod has seen, or 0. */
+  mostCalls = 0;
   private paidAt = 0;
 
   static of(tenant: string): Allowance {
@@ -45,6 +47,15 @@ export class Allowance {
     return Math.max(0, this.debtMs - BURST_MS);
   }
 
+  /** A raised `dailyCalls` also holds for the calls that are not paid off yet. */
+  allow(dailyCalls: number, rates: Rates): void {
+    this.limits = { dailyCalls, rates };
+    if (dailyCalls <= this.mostCalls) return;
+    this.debtMs *= this.mostCalls / dailyCalls;
+    this.unsharedMs *= this.mostCalls / dailyCalls;
+    this.mostCalls = dailyCalls;
+  }
+
   /** Counts a call. `dailyCalls` is given for a routine one. */
   count(service: string, dailyCalls?: number): void {
     if (!this.calls.has(service)) this.calls.set(service, { routine: 0, other: 0 });
@@ -56,6 +67,9 @@ export class Allowance {
   }
 }
 
+/** Told how long a routine call is about to wait for the allowance. */
+export type OnWait = (ms: number) => void;
+
 /** Tells the routine calls of one source, destination or check from those that someone asked for. */
 export class Meter {
   /** How many routine calls it has counted. */
@@ -63,10 +77,10 @@ export class Meter {
   private underWay = 0;
   private allowance?: Allowance;
 
-  /** With `isRoutine`, every call is a routine one, and waits for its turn. */
+  /** With `onWait`, every call is a routine one, and waits for its turn. */
   constructor(
     readonly dailyCalls: number,
-    private readonly isRoutine = false,
+    private readonly onWait?: OnWait,
   ) {}
 
   get waitMs(): number {
@@ -85,11 +99,14 @@ export class Meter {
 
   async turn(allowance: Allowance, signal: AbortSignal): Promise<void> {
     this.allowance = allowance;
-    if (this.isRoutine && this.waitMs > 0) await sleep(this.waitMs, signal);
+    const { waitMs } = allowance;
+    if (!this.onWait || waitMs === 0) return;
+    this.onWait(waitMs);
+    await sleep(waitMs, signal);
   }
 
   count(allowance: Allowance, service: string, bringsRows = false): void {
-    const isRoutine = this.isRoutine || (this.underWay > 0 && !bringsRows);
+    const isRoutine = this.onWait !== undefined || (this.underWay > 0 && !bringsRows);
     if (isRoutine) this.calls++;
     allowance.count(service, isRoutine ? this.dailyCalls : undefined);
   }

@@ -1,3 +1,4 @@
+import type { OnWait } from './allowance.js';
 import type { Erasure } from './erasure.js';
 import type { Payload } from './payload.js';
 import type { Column, ObjectSchema } from './schema.js';
@@ -124,7 +125,7 @@ export interface ReadBack {
   /** The same records, as the parts that count now. The engine then reads each part only once. */
   parts?(schema: ObjectSchema, signal: AbortSignal, since?: number): AsyncIterable<Part>;
   /** For a destination whose calls come out of an allowance: the same, for a reading that nobody asked for. */
-  routine?(): ReadBack;
+  routine?(onWait?: OnWait): ReadBack;
   /** The highest of all records, deletes included, or 0. Records stored before the time `since` may be left out. */
   highestVariation(schema: ObjectSchema, signal: AbortSignal, since?: number): Promise<number>;
   /** Undefined if every value that is delivered comes back as it was sent. */

@@ -47,6 +47,8 @@ export function emptyMessage(flow: string, output: Omit<Output, 'pieces' | 'dele
     bytes: 0,
     storedBytes: ROW_BYTES,
     supersededBy: null,
+    refusedRows: 0,
+    partlyTaken: 0,
     sequence: null,
     batchSize: null,
     sealedAt: null,

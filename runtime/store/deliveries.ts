@@ -154,21 +154,28 @@ export async function markFailed(tx: Db, id: string, { problem, detail, retryInM
   });
 }
 
-/** Puts two new messages with the same records in the place of one that the destination rejects. Returns the second's id. */
+export async function noteRefusedRows(tx: Db, id: string, refusedRows: number): Promise<void> {
+  await updateMessage(tx, id, { refusedRows });
+}
+
+/**
+ * Puts two new messages with the same records in the place of one that the destination rejects, and returns the second's
+ * id. `takenId` is given if the destination has taken the first under that id.
+ */
 export async function replaceMessage(
   tx: Db,
   id: string,
   parts: Piece[][],
-  firstId = uuid(),
+  takenId?: string,
 ): Promise<string | undefined> {
   const whole = await remove(tx, id);
   if (!whole) return undefined;
-  const ids = [firstId, uuid()];
+  const ids = [takenId ?? uuid(), uuid()];
   const places = await placesOfHalves(tx, whole);
-  for (const [half, pieces] of parts.entries()) {
-    const part = { ...whole, ...places[half], id: ids[half]!, attempts: 0, claimedBy: null, problem: null };
-    await insertMessage(tx, part, pieces);
-  }
+  const fresh = { attempts: 0, claimedBy: null, problem: null, refusedRows: 0 };
+  const partlyTaken = takenId ? 1 : whole.partlyTaken;
+  for (const [half, pieces] of parts.entries())
+    await insertMessage(tx, { ...whole, ...places[half], ...fresh, partlyTaken, id: ids[half]! }, pieces);
   return ids[1];
 }
 

@@ -115,6 +115,8 @@ const MIGRATIONS: ((uncompressed: Uncompressed) => string)[] = [
     create table written (
       flow text not null, object text not null, key text not null, variation text not null, "claimedBy" text,
       primary key (flow, object, key));
+    alter table messages add "refusedRows" bigint not null default 0;
+    alter table messages add "partlyTaken" integer not null default 0;
     ${createParts(uncompressed)}`,
 ];
 

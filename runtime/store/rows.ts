@@ -159,6 +159,10 @@ interface MessagesTable extends Claimable {
   lastVariation: number;
   /** The variation of a reload that brings all that this message would. */
   supersededBy: number | null;
+  /** How many of its rows were sent alone and refused. The next attempt tries others. */
+  refusedRows: number;
+  /** 1 if it is the rest of a rejected message of which the destination took a row. */
+  partlyTaken: number;
   sequence: number | null;
   batchSize: number | null;
   committedAt: number;

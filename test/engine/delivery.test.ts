@@ -40,13 +40,13 @@ test('a table that was dropped in the destination is filled again', async () => 
   expect(ids()).toHaveLength(11);
 });
 
-async function throughIms(isRefused: (document: string) => boolean) {
+async function throughIms(isRefused: (document: string) => boolean, { rows = 2000, runs = 1 } = {}) {
   const { lake, gateway, manifests } = await lakeForTest();
   gateway.script = ({ url, body }) =>
     url.includes('multipartMessage') && isRefused(String(body)) ? { status: 400, body: 'No.' } : undefined;
   const infor = { connectionRef: { name: 'lake' }, initialLoad: 'IonMessaging' };
-  const erp = new Erp(invoiceTable() + invoices(1, 2000), { flow: { destination: { infor } }, more: manifests() });
-  expect((await erp.sluice('run', '--once')).code).toBe(1);
+  const erp = new Erp(invoiceTable() + invoices(1, rows), { flow: { destination: { infor } }, more: manifests() });
+  for (let run = 0; run < runs; run++) expect((await erp.sluice('run', '--once')).code).toBe(1);
   const delivered = (await lake.objects('invoice')).reduce((sum, object) => sum + object.dl_instance_count, 0);
   return { calls: gateway.requests(/multipartMessage/).length, delivered, errors: await json(erp, 'errors', 'erp') };
 }
@@ -62,6 +62,21 @@ test('bad rows in both halves, and among those tried alone, hold back no other r
   const { delivered, errors } = await throughIms((document) => /"id":(7|1237|1999),/.test(document));
   expect(errors).toMatchObject([{ records: 1 }, { records: 1 }, { records: 1 }]);
   expect(delivered).toBe(1997);
+});
+
+/** Refuses a document that holds any row but these. */
+const allBut = (ids: number[]) => (document: string) =>
+  [...document.matchAll(/"id":(\d+),/g)].some(([, id]) => !ids.includes(Number(id)));
+
+test('once a row has got through, many bad ones hold back no good one', async () => {
+  const { delivered } = await throughIms(allBut([62, 94, 100]), { rows: 100 });
+  expect(delivered).toBe(3);
+});
+
+test('a message that stays whole has other rows tried at each reset', async () => {
+  // The 41st row that is tried.
+  const { delivered } = await throughIms(allBut([35]), { rows: 60, runs: 2 });
+  expect(delivered).toBe(1);
 });
 
 test('a stalled backlog is retried with one message, and delivered whole once the cause is mended', async () => {

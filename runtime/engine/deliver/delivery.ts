@@ -15,6 +15,7 @@ import {
   LONGEST_PAUSE_MS,
   markDelivered,
   markFailed,
+  noteRefusedRows,
   postpone,
   replaceMessage,
   sweepFirstLoad,
@@ -34,7 +35,7 @@ import { checkRank } from '../ranking.js';
 import { claimLifetimeMs, claimObject, writerOf } from '../sharing.js';
 import { schemaIdOf } from '../staging.js';
 import { type Concealment, concealmentOf } from './concealing.js';
-import { Isolator, type Split, type Trial } from './isolating.js';
+import { Isolator, type Split, type Trial, type Whole } from './isolating.js';
 import { loadingWith, presentOf } from './object.js';
 
 /** With the backoff between them, these span about 8 s. */
@@ -244,14 +245,20 @@ export class Courier {
     });
     const send = (trial: Trial): Promise<void> =>
       this.send([{ message: rowOf(trial), payload: trial.payload, records: trial.payload }], ready);
-    const isFull = (await countErrors(flow.db, flow.name, message.table)) >= MOST_ISOLATED;
-    let split: Split | undefined;
+    if ((await countErrors(flow.db, flow.name, message.table)) >= MOST_ISOLATED)
+      return this.fail(message, rejection, true);
+    let split: Split | Whole;
     try {
-      split = isFull ? undefined : await this.isolator.split(message, payload, rejection, send);
+      split = await this.isolator.split(message, payload, rejection, send);
     } catch (error) {
       return this.signal.aborted ? undefined : this.fail(message, error, true);
     }
-    if (!split) return this.fail(message, isFull || payload.records === 1 ? rejection : asWhole(rejection), true);
+    if ('refusedRows' in split) {
+      const { refusedRows } = split;
+      if (payload.records === 1) return this.fail(message, rejection, true);
+      await flow.write((tx) => noteRefusedRows(tx, message.id, refusedRows));
+      return this.fail(message, asWhole(rejection), true);
+    }
 
     metrics.deliveryFailures.inc({ flow: flow.name, reason: rejection.reason });
     const { taken, halves } = split;

@@ -1,6 +1,7 @@
 import { v5 as uuidOf } from 'uuid';
 import { Rejected } from '../../model/errors.js';
 import { linesOf, Payload, type Piece, pieceOf } from '../../model/payload.js';
+import type { MessageRow } from '../../store/rows.js';
 
 /** Halving a message of up to so many records takes fewer calls than trying its rows. */
 const FEW_RECORDS = 16;
@@ -24,6 +25,12 @@ export interface Split {
   halves: Piece[][];
 }
 
+/** Halving a message would be of no use. */
+export interface Whole {
+  /** How many of its rows have now been refused alone, in all attempts. */
+  refusedRows: number;
+}
+
 /**
  * Finds out whether a rejection is about some of a message's rows or about all that a table sends, such as its envelope.
  * Both halves also fail alike when each holds one bad row, so it takes single rows to tell.
@@ -36,20 +43,25 @@ export class Isolator {
     this.refusals.delete(table);
   }
 
-  /** Undefined if halving would be of no use. `send` throws what the destination does. */
+  /** `send` throws what the destination does. */
   async split(
-    { id, table }: { id: string; table: string },
+    { id, table, refusedRows, partlyTaken }: MessageRow,
     payload: Payload,
     rejection: Rejected,
     send: (trial: Trial) => Promise<void>,
-  ): Promise<Split | undefined> {
+  ): Promise<Split | Whole> {
     const { records } = payload;
     const refused = (): number => this.refusals.get(table) ?? 0;
-    if (records === 1) return void this.refusals.set(table, refused() + 1);
-    if (records <= FEW_RECORDS && refused() < MOST_REFUSALS) return { halves: await halves(payload) };
+    if (records === 1) {
+      this.refusals.set(table, refused() + 1);
+      return { refusedRows };
+    }
+    if (partlyTaken || (records <= FEW_RECORDS && refused() < MOST_REFUSALS)) return { halves: await halves(payload) };
 
     const tried = new Set<number>();
-    for (let step = 1; tried.size < records && (tried.size < FEWEST_TRIALS || refused() < MOST_REFUSALS); step++) {
+    let step = refusedRows;
+    while (tried.size < records && (tried.size < FEWEST_TRIALS || refused() < MOST_REFUSALS)) {
+      step++;
       const place = Math.floor(((step * GOLDEN_SECTION) % 1) * records);
       if (tried.has(place)) continue;
       tried.add(place);
@@ -66,7 +78,7 @@ export class Isolator {
         this.refusals.set(table, refused() + 1);
       }
     }
-    return undefined;
+    return { refusedRows: step };
   }
 }
 

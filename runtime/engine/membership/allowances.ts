@@ -9,12 +9,13 @@ import { registry } from '../metrics.js';
 export async function shareAllowances(store: Store, allowances = Allowance.all): Promise<void> {
   fellowship.pods = store.shared ? Math.max(1, (await liveMembers(store)).length) : 1;
   for (const [tenant, allowance] of allowances) {
-    const { unsharedMs } = allowance;
+    const { unsharedMs, mostCalls } = allowance;
+    const account = { tenant, dailyCalls: mostCalls };
     // Time may have paid some of it off already.
     const owedMs = Math.min(unsharedMs, allowance.debtMs);
-    const debtMs = owedMs > 0 ? await addDebt(store, tenant, owedMs) : await readDebt(store.db, tenant);
+    const debtMs = owedMs > 0 ? await addDebt(store, account, owedMs) : await readDebt(store.db, account);
     // More calls may have been made meanwhile.
-    allowance.unsharedMs -= unsharedMs;
+    allowance.unsharedMs = Math.max(0, allowance.unsharedMs - unsharedMs);
     allowance.debtMs = debtMs + allowance.unsharedMs;
   }
 }

@@ -1,3 +1,4 @@
+import type { OnWait } from '../../model/allowance.js';
 import { digest } from '../../model/digest.js';
 import { groupBy } from '../../model/lists.js';
 import type { VerificationSummary } from '../../model/status.js';
@@ -72,6 +73,7 @@ export interface Turn {
   signal: AbortSignal;
   /** Called whenever progress has been stored. */
   onSaved: () => void;
+  onWait?: OnWait;
 }
 
 /** Begins the round if it has not begun, and takes it one batch further. Returns whether more is left. */
@@ -83,8 +85,7 @@ export async function advanceRound(capture: Capture, due: Due, turn: Turn): Prom
   }
   const waiting = await dueTables(flow.db, flow.name);
   const batch = batchOf(waiting);
-  const results =
-    batch.length > 0 ? await flow.rationing.inTurn(() => verifyBatch(capture, batch, turn), turn.signal) : [];
+  const results = batch.length > 0 ? await flow.rationing.inTurn(() => verifyBatch(capture, batch, turn), turn) : [];
   const isLast = batch.length === waiting.length;
   const totals = await capture.write(async (tx, row) => {
     for (const { name, problem, remaining } of results) {
@@ -132,12 +133,12 @@ function batchOf(waiting: TableRow[]): TableRow[] {
 async function verifyBatch(
   capture: Capture,
   batch: TableRow[],
-  { signal, onSaved }: Turn,
+  { signal, onSaved, onWait }: Turn,
 ): Promise<TableVerification[]> {
   const { flow } = capture;
   const { verify } = await import('./verify.js');
   const pace = Pace.of(flow.traits.source.footprint!.connectionRef.name);
-  const scheduled = { tables: new Set(batch.map(({ name }) => name)), pace, onSaved };
+  const scheduled = { tables: new Set(batch.map(({ name }) => name)), pace, onSaved, onWait };
   const { repair } = policyOf(flow)!;
   return verify({ flow, capture, repair, scheduled, signal, onProgress: () => undefined }).catch((error: unknown) => {
     signal.throwIfAborted();

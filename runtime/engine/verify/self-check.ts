@@ -34,17 +34,21 @@ export async function roundOfRun({ flow, lease }: Capture): Promise<Due | undefi
   return (await hasTables(flow.db, flow.name, 'Differing')) ? 'Differing' : undefined;
 }
 
-/** Works on a round until it ends, time is up or other work is requested. The next run goes on with it. */
+/**
+ * Works on a round until it ends, other work is requested, or time is up or would be after a wait for an allowance.
+ * The next run goes on with it.
+ */
 export async function takeTurn(capture: Capture, due: Due): Promise<void> {
   const { flow } = capture;
   const served = new Set((await openRequests(flow.db, flow.name, 'publish')).map(({ id }) => id));
   const endsAt = performance.now() + (await turnMs(flow, served.size > 0));
   const timeIsUp = new AbortController();
-  const onSaved = (): void => {
-    if (performance.now() > endsAt) timeIsUp.abort();
+  const onWait = (ms: number): void => {
+    if (performance.now() + ms > endsAt) timeIsUp.abort();
   };
+  const onSaved = (): void => onWait(0);
   const work = async (signal: AbortSignal): Promise<void> => {
-    for (let next = due; await advanceRound(capture, next, { signal, onSaved }); next = 'UnderWay')
+    for (let next = due; await advanceRound(capture, next, { signal, onSaved, onWait }); next = 'UnderWay')
       signal.throwIfAborted();
   };
   const reloads = (await tablesOf(flow.db, flow.name, 'Pending')).length;

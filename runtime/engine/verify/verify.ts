@@ -1,3 +1,4 @@
+import type { OnWait } from '../../model/allowance.js';
 import type { ReadBack } from '../../model/destination.js';
 import { type Problem, problemOf, Stalled } from '../../model/errors.js';
 import type { Loader, SourceTable } from '../../model/source.js';
@@ -34,7 +35,7 @@ export interface Verifying extends VerifyOptions {
   /** Absent if no publisher is running. Unpublished changes then count as differences, and nothing is repaired. */
   capture?: Capture;
   /** For a verification that nobody waits for. It spares the source, and can be stopped and resumed. */
-  scheduled?: { tables: Set<string>; pace: Pace; onSaved: () => void };
+  scheduled?: { tables: Set<string>; pace: Pace; onSaved: () => void; onWait?: OnWait };
   signal: AbortSignal;
   onProgress: (progress: Progress) => void;
 }
@@ -53,7 +54,7 @@ interface Trial extends Subject {
 export async function verify(verifying: Verifying): Promise<TableVerification[]> {
   const { flow, scheduled, signal } = verifying;
   const asked = await readBackOf(flow);
-  const readBack = (scheduled && asked.routine?.()) ?? asked;
+  const readBack = (scheduled && asked.routine?.(scheduled.onWait)) ?? asked;
   const loader = (await loaderOf(flow)) as Required<Loader>;
   const reading = {
     flow,

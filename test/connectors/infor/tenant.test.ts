@@ -57,6 +57,38 @@ describe('the allowance', () => {
     expect(restarted.waitMs).toBeGreaterThan(0);
   });
 
+  test('is spent for a shorter time once dailyCalls is raised', async () => {
+    const store = await openStore(planFrom([]), scratchDirectory());
+    onTestFinished(() => store.close());
+    const allowance = new Allowance();
+    const share = () => shareAllowances(store, new Map([['T', allowance]]));
+    allowance.allow(100, () => ({}));
+    for (let call = 0; call < 1000; call++) allowance.count('retrieval', 100);
+    await share();
+    expect(allowance.waitMs).toBeGreaterThan(10 * DAY);
+    allowance.allow(25_000, () => ({}));
+    expect(allowance.waitMs).toBe(0);
+    await share();
+    expect(allowance.waitMs).toBe(0);
+    expect(allowance.debtMs).toBeGreaterThan(DAY / 25);
+  });
+
+  test("each of 1,000 pods makes three of a minute's 3,000 calls, whatever the service", async () => {
+    const { lake, gateway } = await lakeForTest();
+    const file = gateway.route(JSON.stringify({ ...lake.ionapi, sluice_streaming_delay_ms: undefined }));
+    gateway.script = ({ url }) => (url.includes('token') ? undefined : { status: 200, body: '{"numFound":0}' });
+    const tenant = tenantOf(inforConnection('lake', file, { tenantId: 'PEAK' }));
+    const move = movedClock();
+    withPods(1000);
+    for (const service of [tenant.catalog(), tenant.compass(), tenant.retrieval()]) await service.check(never);
+    gateway.seen.length = 0;
+    await expect(tenant.compass().check(AbortSignal.timeout(200))).rejects.toThrow();
+    expect(gateway.seen).toEqual([]);
+    move(60_000);
+    await tenant.compass().check(never);
+    expect(gateway.seen).toHaveLength(1);
+  });
+
   test('holds up a reading that nobody asked for, and no other call', async () => {
     const { lake, gateway, open } = await lakeForTest();
     const destination = await open();

@@ -31,7 +31,11 @@ test('fingerprints come back from their bytes as they were', () => {
     },
     { requiredKeys: ['key', 'spelledKey', 'hash', 'variation'] },
   );
-  fc.assert(fc.property(fc.array(fingerprint), (all) => void expect(unpack(pack(all))).toEqual(all)));
+  fc.assert(
+    fc.property(fc.array(fingerprint), (all) => {
+      expect(unpack(pack(all))).toEqual(all);
+    }),
+  );
 });
 
 test('a comparison finds exactly the keys whose highest variation differs from the source', async () => {

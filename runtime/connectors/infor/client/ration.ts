@@ -21,7 +21,7 @@ function rates(): Record<string, number> {
 /** How the calls to one of a tenant's services are counted and limited. Only Infor's own gateway has a peak rate. */
 export function rationOf(tenant: string, service: string, meter: Meter, hasPeak: boolean): Endpoint['ration'] {
   const allowance = Allowance.of(tenant);
-  allowance.limits = { dailyCalls: meter.dailyCalls, rates };
+  allowance.allow(meter.dailyCalls, rates);
   const peak = peaks([tenant.toUpperCase(), hasPeak], () => new Gate(hasPeak ? PEAK_RATE : UNLIMITED));
   return { meter, allowance, service, peak };
 }

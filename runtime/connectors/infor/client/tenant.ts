@@ -1,5 +1,5 @@
 import type { ConnectionSpec, SecretRef } from '../../../../crds/index.js';
-import { Meter } from '../../../model/allowance.js';
+import { Meter, type OnWait } from '../../../model/allowance.js';
 import type { Resolver } from '../../../model/context.js';
 import { validUrl } from '../../../kit/http/faults.js';
 import { Stalled } from '../../../model/errors.js';
@@ -31,8 +31,8 @@ export class Tenant {
   ) {}
 
   /** The same tenant for work that nobody asked for. Each of its calls waits for the allowance. */
-  routine(): Tenant {
-    return new Tenant(this.spec, this.resolver, new Meter(this.spec.dailyCalls, true));
+  routine(onWait: OnWait = () => undefined): Tenant {
+    return new Tenant(this.spec, this.resolver, new Meter(this.spec.dailyCalls, onWait));
   }
 
   /** Has the credentials of the services so far tried at once, however often they were refused. */

@@ -1,5 +1,6 @@
 import { Decimal } from 'decimal.js';
 import type { Message } from '../../../model/destination.js';
+import { Payload } from '../../../model/payload.js';
 import type { Column } from '../../../model/schema.js';
 import { COMPASS } from '../client/protocol.js';
 
@@ -28,7 +29,10 @@ function fits(json: string): boolean {
   return number.decimalPlaces() <= scale && number.abs().lt(`1e${whole}`);
 }
 
-/** Looks for numbers that Compass cannot hold, in each column whose type allows them, until it has found one. */
+/**
+ * Looks for numbers that Compass cannot hold, in each column whose type allows them, until it has found one. It reads
+ * only the first piece of a message, so that loads are not slowed.
+ */
 export class NumberWatch {
   private readonly found = new Set<string>();
 
@@ -38,8 +42,9 @@ export class NumberWatch {
         .filter((column) => mayOverflow(column) && !this.found.has(`${object}.${column.name}`))
         .map(({ name }) => [Buffer.from(JSON.stringify(name)).toString('latin1'), name]),
     );
+    if (open.size === 0) return [];
     const names: string[] = [];
-    for await (const lines of open.size > 0 ? payload.fleetingNdjson() : []) {
+    for await (const lines of new Payload(payload.pieces.slice(0, 1)).fleetingNdjson()) {
       const text = lines.toString('latin1');
       for (const { 1: json, index } of text.matchAll(new RegExp(`"${SUSPECT}`, 'g'))) {
         const label = [...open.keys()].find((each) => text.endsWith(each, index + 1));
@@ -47,7 +52,6 @@ export class NumberWatch {
         names.push(open.get(label)!);
         open.delete(label);
       }
-      if (open.size === 0) break;
     }
     for (const name of names) this.found.add(`${object}.${name}`);
     return names.map(

@@ -44,8 +44,8 @@ export function readBackOf(tenant: Tenant, registrar: Registrar, streams: boolea
     parts: underColumnNames,
     records: (schema, signal) => recordsIn(underColumnNames(schema, signal)),
 
-    routine() {
-      const routine = tenant.routine();
+    routine(onWait) {
+      const routine = tenant.routine(onWait);
       return readBackOf(routine, new Registrar(routine.catalog(), registrar.context), streams);
     },
 
