@@ -49,7 +49,17 @@ export const options = {
   banner: { js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);" },
 };
 
+/** The local lake's page, for the browser. */
+const page = {
+  entryPoints: ['index.html', 'main.tsx', 'style.css'].map((file) => `lake/page/browser/${file}`),
+  outdir: 'dist/page',
+  loader: { '.html': 'copy' },
+  target: 'es2023',
+  format: 'esm',
+  bundle: true,
+};
+
 if (process.argv[1] === import.meta.filename) {
   rmSync(options.outdir, { recursive: true, force: true });
-  await build(options);
+  await Promise.all([build(options), build(page)]);
 }

@@ -1,10 +1,13 @@
 import { parse } from 'lossless-json';
 import type { IonApi } from './auth/credentials.js';
 
+const MAX_PAGE_ROWS = 100_000;
+
 interface Status {
   queryId: string;
   status: string;
-  messages?: { message: string }[];
+  rowCount: number;
+  message?: string;
 }
 
 export type Row = Record<string, unknown>;
@@ -31,17 +34,20 @@ export class LakeClient {
 
   /** All rows of a Compass query. `number` is given the digits of each number. */
   async query(sql: string, number: (digits: string) => unknown): Promise<Row[]> {
-    const compass = (path: string, init?: RequestInit): Promise<Response> =>
-      succeeded(this.fetch(`/DATAFABRIC/compass/v2/jobs/${path}`, init));
+    const jobs = '/DATAFABRIC/compass/v2/jobs/';
+    const compass = (path: string, init?: RequestInit): Promise<Response> => succeeded(this.fetch(jobs + path, init));
     let job = (await (await compass('', { method: 'POST', body: sql })).json()) as Status;
     while (job.status === 'RUNNING') job = (await (await compass(`${job.queryId}/status?timeout=25`)).json()) as Status;
-    if (job.status !== 'FINISHED') throw new Error(job.messages?.[0]?.message ?? job.status);
+    if (job.status !== 'FINISHED') throw new Error(job.message ?? job.status);
     let rows: Row[] = [];
-    for (;;) {
-      const text = await (await compass(`${job.queryId}/result?offset=${rows.length}`)).text();
-      if (text === '[]') return rows;
-      rows = rows.concat(parse(text, null, number) as Row[]);
+    for (let limit = Math.min(job.rowCount, MAX_PAGE_ROWS); rows.length < job.rowCount;) {
+      const page = await this.fetch(`${jobs}${job.queryId}/result?offset=${rows.length}&limit=${limit}`);
+      const text = await page.text();
+      if (page.ok) rows = rows.concat(parse(text, null, number) as Row[]);
+      else if (limit > 1 && text.includes('"messageCode":"760"')) limit = Math.ceil(limit / 4);
+      else throw new Error(`The lake answered ${page.status}: ${text}`);
     }
+    return rows;
   }
 }
 

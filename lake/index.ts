@@ -73,7 +73,7 @@ export async function startLake(options: LakeOptions): Promise<Lake> {
     port,
     ionapi: ionApiOf(services.credentials, url, options.streamingDelayMs),
     streamingUrl: `${url.replace(/^http/, 'ws')}/${TENANT}/DATAFABRIC/streaming/v1/ingestion`,
-    pageUrl: `${url}/?key=${services.pageKey}`,
+    pageUrl: `${url}/#key=${services.pageKey}`,
     oauth1: services.credentials.oauth1,
     close,
   };

@@ -56,6 +56,8 @@ export async function createServer(services: Services, options: ServerOptions): 
       maxParamLength: 250,
     },
   });
+  // No such call has a body. Clients send their usual Content-Type all the same, which would have one parsed.
+  for (const method of ['PUT', 'DELETE']) app.addHttpMethod(method, { hasBody: false, overrideExisting: true });
   await app.register(multipart);
   await app.register(websocket, {
     options: { maxPayload: MAX_MESSAGE_BYTES },

@@ -74,6 +74,6 @@ function greeting({ url, streamingUrl, pageUrl, ionapi }: Lake, { writeIonapi }:
     `  Credentials:  ${writeIonapi ?? 'get them with --write-ionapi FILE'}`,
     `  Streaming:    ${streamingUrl}`,
     // Output that is not a terminal may end up in a log, where the link's key does not belong.
-    `  Page:         ${process.stdout.isTTY ? pageUrl : `${url}/ (log in with saak and sask from the .ionapi file)`}`,
+    `  Page:         ${process.stdout.isTTY ? pageUrl : `${url}/ (log in with the .ionapi file)`}`,
   ].join('\n');
 }

@@ -59,7 +59,9 @@ export async function demo({ keep }: { keep?: boolean }): Promise<void> {
     },
   });
   try {
-    const playing = play(stage).then(() => keep && keepTrading(stage, `-f ${manifests} --state ${stateDir}`));
+    const playing = play(stage).then(
+      () => keep && keepTrading(stage, directory, `-f ${manifests} --state ${stateDir}`),
+    );
     await Promise.race([playing, publishing]);
   } catch (error) {
     if (!interrupted.aborted) throw error;
@@ -108,10 +110,14 @@ async function play(stage: Stage): Promise<void> {
   console.log('The source gives the same result.');
 }
 
-async function keepTrading({ erp, lake, signal }: Stage, target: string): Promise<never> {
-  console.log(
-    `\nThe database keeps changing until you press Ctrl+C.\n  Page:    ${lake.pageUrl}\n  Status:  sluice status ${target}`,
-  );
+async function keepTrading({ erp, lake, signal }: Stage, directory: string, target: string): Promise<never> {
+  const ionapi = join(directory, 'lake.ionapi');
+  await writeFile(ionapi, `${JSON.stringify(lake.ionapi, undefined, 2)}\n`, { mode: 0o600 });
+  console.log(`
+The database keeps changing until you press Ctrl+C.
+  Page:         ${lake.pageUrl}
+  Credentials:  ${ionapi} (for the page's login form, or a client of your own)
+  Status:       sluice status ${target}`);
   for (;;) {
     await sleep(1000, undefined, { signal });
     erp.trade(randomInt(1, 12));

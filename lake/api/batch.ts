@@ -39,7 +39,7 @@ export async function batchRoutes(app: FastifyInstance, { catalog, objects, rate
       sender: fields.dl_from_logical_id,
       channel: 'batch',
       content,
-      records: fields.dl_instance_count ?? recordsIn(content, catalog.get(fields.dl_document_name)),
+      records: fields.dl_instance_count ?? (await recordsIn(content, catalog.get(fields.dl_document_name))),
       published: fields.dl_source_publication_date,
       batchId: fields.dl_batch_id,
       accountingEntity: fields.dl_header_accounting_entity,

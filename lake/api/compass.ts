@@ -2,7 +2,7 @@ import { stringify as toCsv } from 'csv-stringify/sync';
 import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
 import type { Job } from '../compass/jobs.js';
-import type { Result } from '../compass/result.js';
+import { MAX_PAGE_BYTES, type Result } from '../compass/result.js';
 import { Refusal, valid } from '../model/errors.js';
 import type { Services } from './services.js';
 
@@ -11,7 +11,7 @@ const MAX_PAGE_ROWS = 100_000;
 const whole = z.coerce.number().int().min(0);
 const submission = z.object({ records: whole.default(0) });
 const waiting = z.object({ timeout: whole.max(25).default(0) });
-const paging = z.object({ offset: whole.default(0), limit: whole.min(1).max(MAX_PAGE_ROWS).default(MAX_PAGE_ROWS) });
+const paging = z.object({ offset: whole.default(0), limit: whole.max(MAX_PAGE_ROWS).default(0) });
 
 interface OfJob {
   Params: { id: string };
@@ -24,7 +24,7 @@ export async function compassRoutes(app: FastifyInstance, { jobs, rates, streame
   app.post<{ Body?: string }>('/jobs', { onRequest: rates.perMinute(100) }, async ({ body, query }, reply) => {
     if (!body?.trim()) throw new Refusal(400, 'Send the query as the body, with Content-Type: text/plain');
     streamed.reveal();
-    return reply.code(202).send(statusOf(jobs.submit(body, valid(submission, query).records || undefined)));
+    return reply.code(202).send(statusOf(jobs.submit(body, { maxRows: valid(submission, query).records })));
   });
 
   app.get<OfJob>('/jobs/:id/status', { onRequest: rates.perMinute(1000) }, async ({ params, query }, reply) => {
@@ -40,7 +40,8 @@ export async function compassRoutes(app: FastifyInstance, { jobs, rates, streame
       const { offset, limit } = valid(paging, query);
       const job = jobs.get(params.id);
       if (!job.result) return reply.code(job.status === 'RUNNING' ? 202 : 400).send(statusOf(job));
-      const rows = await job.result.page(offset, limit);
+      const { rows, isTooLarge } = await job.result.page(offset, limit || MAX_PAGE_ROWS);
+      if (isTooLarge) return reply.code(400).send(tooLarge(rows.length - 1));
       switch (/application\/json|application\/x-ndjson|text\/csv/.exec(headers.accept ?? '')?.[0]) {
         case 'text/csv':
           return reply.type('text/csv; charset=utf-8').send(csvOf(job.result, rows));
@@ -52,15 +53,18 @@ export async function compassRoutes(app: FastifyInstance, { jobs, rates, streame
     },
   );
 
-  await app.register(async (cancelling) => {
-    // Clients send their usual Content-Type with this call, although it has no body.
-    cancelling.addContentTypeParser('*', { parseAs: 'string' }, (_request, _body, done) => done(null));
-    cancelling.put<OfJob>('/jobs/:id/cancel', { onRequest: rates.perMinute(1000) }, async ({ params }) => {
-      const job = jobs.get(params.id);
-      job.cancel();
-      return statusOf(job);
-    });
+  app.put<OfJob>('/jobs/:id/cancel', { onRequest: rates.perMinute(1000) }, async ({ params }) => {
+    const job = jobs.get(params.id);
+    job.cancel();
+    return statusOf(job);
   });
+}
+
+/** Clients take a short page for the last one, so none is cut. They know this answer by its code. */
+function tooLarge(fitting: number): object {
+  const fix = fitting > 0 ? `At this offset, set limit to ${fitting} or less` : 'Select fewer or shorter columns';
+  const message = `The page is too large to process: it has over ${MAX_PAGE_BYTES / 1e6} MB. ${fix}`;
+  return { messageCode: '760', message, localizedMessage: message };
 }
 
 function statusOf({ id, status, failure, result }: Job): object {
@@ -68,12 +72,14 @@ function statusOf({ id, status, failure, result }: Job): object {
     queryId: id,
     status,
     location: `jobs/${id}/${status === 'FINISHED' ? 'result' : 'status'}`,
-    ...(result && { rowCount: result.rows, columns: result.columns.map((name) => ({ name })) }),
-    ...(failure && { messages: [{ code: '400', message: failure }] }),
+    ...(result && { rowCount: result.rows, columns: result.columns.map(({ name }) => ({ name })) }),
+    ...(failure && { message: failure, messages: [{ code: '400', message: failure }] }),
   };
 }
 
 function csvOf(result: Result, rows: string[]): string {
   // An empty string is quoted, which tells it from a null.
-  return toCsv([result.columns, ...rows.map((row) => result.cellsOf(row))], { quoted_match: /^$/ });
+  return toCsv([result.columns.map(({ name }) => name), ...rows.map((row) => result.cellsOf(row))], {
+    quoted_match: /^$/,
+  });
 }

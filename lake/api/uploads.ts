@@ -1,4 +1,5 @@
 import type { FastifyRequest } from 'fastify';
+import { markedRecords } from '../compass/records.js';
 import type { Content } from '../model/content.js';
 import { Refusal } from '../model/errors.js';
 import { type Definition, isDocumentType } from '../store/catalog.js';
@@ -35,9 +36,16 @@ export function required(parts: Map<string, Buffer>, name: string): Buffer {
   return part;
 }
 
-/** For a sender that gives no count: the lines, less those above the data of a delimited file. A document is one. */
-export function recordsIn({ lines }: Content, definition?: Definition): number {
+/** For a sender that gives no count. A document is one record, and a row of a delimited file may span lines. */
+export async function recordsIn({ zlib, lines }: Content, definition?: Definition): Promise<number> {
   if (isDocumentType(definition?.type)) return 1;
-  const { skipLines = 0, headerLine = 0 } = definition?.schema.dialect ?? {};
-  return Math.max(0, lines - Math.max(skipLines, headerLine));
+  if (definition?.type !== 'DSV') return lines;
+  let rows = 0;
+  try {
+    for await (const _ of markedRecords(zlib, 0, definition)) rows++;
+    return rows;
+  } catch {
+    // The lake stores what it cannot read. Compass names the fault.
+    return lines;
+  }
 }

@@ -2,7 +2,11 @@ import { Refusal } from '../model/errors.js';
 import type { Database } from '../store/database.js';
 import { digest, randomSecret } from './credentials.js';
 
-type Kind = 'access' | 'refresh';
+type Kind = 'access' | 'refresh' | 'page';
+
+export function bearerOf(authorization = ''): string {
+  return /^Bearer +(\S+)$/i.exec(authorization)?.[1] ?? '';
+}
 
 /** Tokens outlive a restart. Only their hashes are stored. */
 export class Tokens {
@@ -26,12 +30,8 @@ export class Tokens {
     this.database.prepare('DELETE FROM tokens WHERE hash = ?').run(digest(token));
   }
 
-  admits(authorization = ''): boolean {
-    return this.isValid('access', /^Bearer +(\S+)$/i.exec(authorization)?.[1] ?? '');
-  }
-
   verify(authorization?: string): void {
-    if (this.admits(authorization)) return;
+    if (this.isValid('access', bearerOf(authorization))) return;
     throw new Refusal(401, 'The bearer token is missing, unknown or expired', { 'www-authenticate': 'Bearer' });
   }
 }

@@ -7,6 +7,7 @@ import pLimit from 'p-limit';
 import { Refusal } from '../model/errors.js';
 import type { LakeData } from './load.js';
 import type { Result } from './result.js';
+import type { Query } from './run.js';
 
 const MAX_RUN_MS = 60 * 60_000;
 const KEEP_MS = 20 * 3_600_000;
@@ -65,24 +66,28 @@ export class Jobs {
     rmSync(directory, { recursive: true, force: true });
   }
 
-  submit(sql: string, maxRows?: number): Job {
+  submit(sql: string, options: Pick<Query, 'maxRows' | 'tracing'> = {}): Job {
     this.forgetOld();
     if (this.jobs.size >= MAX_JOBS) throw new Refusal(429, `${MAX_JOBS} queries are waiting; cancel some or try later`);
     const id = randomUUID();
     const job = new Job(id, sql, (signal) =>
       this.inTurn(async () => {
         const { runQuery } = await import('./run.js');
-        return runQuery({ sql, maxRows, directory: join(this.directory, id), signal }, this.lake);
+        return runQuery({ sql, ...options, directory: join(this.directory, id), signal }, this.lake);
       }),
     );
     this.jobs.set(id, job);
     return job;
   }
 
-  get(id: string): Job {
+  find(id: string): Job | undefined {
     const job = this.jobs.get(id);
-    if (!job || Date.now() - job.submitted > KEEP_MS)
-      throw new Refusal(404, `There is no query ${id}, or it has expired`);
+    return job && Date.now() - job.submitted <= KEEP_MS ? job : undefined;
+  }
+
+  get(id: string): Job {
+    const job = this.find(id);
+    if (!job) throw new Refusal(404, `There is no query ${id}, or it has expired`);
     return job;
   }
 
@@ -90,12 +95,15 @@ export class Jobs {
   async forgetThoseOf(objects: Set<string>): Promise<void> {
     const names = [...objects].map((name) => name.toLowerCase());
     for (const job of this.jobs.values()) {
-      if (!names.some((name) => job.sql.toLowerCase().includes(name))) continue;
-      this.jobs.delete(job.id);
-      job.cancel();
-      await job.ended;
-      await rm(join(this.directory, job.id), { recursive: true, force: true });
+      if (names.some((name) => job.sql.toLowerCase().includes(name))) await this.forget(job);
     }
+  }
+
+  async forget(job: Job): Promise<void> {
+    this.jobs.delete(job.id);
+    job.cancel();
+    await job.ended;
+    await rm(join(this.directory, job.id), { recursive: true, force: true });
   }
 
   async close(): Promise<void> {

@@ -5,12 +5,11 @@ import { pipeline } from 'node:stream/promises';
 import type { DuckDBConnection } from '@duckdb/node-api';
 import { stepsOf } from '../model/names.js';
 import { type Catalog, type Definition, propertiesOf, type Property } from '../store/catalog.js';
-import type { DataObject, Objects } from '../store/objects.js';
+import type { Objects, Source } from '../store/objects.js';
 import { markedRecords } from './records.js';
-import { type Reference, viewName } from './rewrite.js';
-import { folded, identifier, literal } from './sql.js';
+import { folded, identifier, literal } from '../model/sql.js';
 import { typingOf } from './types.js';
-import { viewOf } from './views.js';
+import { type Reference, viewName, viewOf } from './views.js';
 
 export interface LakeData {
   catalog: Catalog;
@@ -28,7 +27,7 @@ export type Fractions = Map<string, number>;
 
 interface Snapshot {
   definition: Definition;
-  dataObjects: DataObject[];
+  dataObjects: Source[];
 }
 
 /** Creates the views that a query refers to, over the lake as it is at this moment. */
@@ -49,7 +48,7 @@ export async function load(workspace: Workspace, lake: LakeData, references: Ref
       if (fraction !== undefined) fractions.set(name, Math.min(fraction, fractions.get(name) ?? fraction));
     }
     await workspace.connection.run(`
-      CREATE TABLE ${table} AS SELECT ${typed.join()}, arrival, modified, archived FROM marked;
+      CREATE TABLE ${table} AS SELECT ${typed.join()}, arrival, object_id, modified, archived FROM marked;
       DROP TABLE marked`);
     for (const reference of references.filter((each) => folded(each.object) === object)) {
       const select = viewOf(reference, table, snapshot.definition, columns);
@@ -59,12 +58,16 @@ export async function load(workspace: Workspace, lake: LakeData, references: Ref
   return fractions;
 }
 
+export function unknownObject(name: string): Error {
+  return new Error(`Unknown object ${name}: it is not in the Data Catalog`);
+}
+
 function snapshotOf({ catalog, objects }: LakeData, name: string): Snapshot {
   const definition = catalog.get(name);
-  if (!definition) throw new Error(`Unknown object ${name}: it is not in the Data Catalog`);
+  if (!definition) throw unknownObject(name);
   if (!['JSON', 'DSV'].includes(definition.type))
     throw new Error(`${name} is neither JSON nor DSV, so it cannot be queried`);
-  return { definition, dataObjects: objects.list({ sql: 'dl_document_name = ? AND NOT dl_corrupt', values: [name] }) };
+  return { definition, dataObjects: objects.sources(name) };
 }
 
 /** The schema's properties, then any others that the key, the variation or an indicator lies in. */
@@ -93,17 +96,17 @@ async function loadMarked(
   const { definition, dataObjects } = snapshot;
   let longestChunk = 0;
   async function* records(): AsyncGenerator<Buffer | string> {
-    for (const [index, { dl_id }] of dataObjects.entries()) {
+    for (const { sequence, id } of dataObjects) {
       try {
-        const payload = objects.payload(dl_id);
-        for await (const chunk of payload ? markedRecords(payload, index, definition) : []) {
+        const payload = objects.payload(id);
+        for await (const chunk of payload ? markedRecords(payload, sequence, definition) : []) {
           longestChunk = Math.max(longestChunk, Buffer.byteLength(chunk));
           yield chunk;
         }
       } catch (error) {
         const cause = (error as Error).message;
         throw new Error(
-          `Data object ${dl_id} of ${definition.name} cannot be read: ${cause}. Mark it corrupt or purge it`,
+          `Data object ${id} of ${definition.name} cannot be read: ${cause}. Mark it corrupt or purge it`,
         );
       }
     }
@@ -111,12 +114,15 @@ async function loadMarked(
   const file = join(directory, 'records.ndjson');
   await pipeline(records, createWriteStream(file, { highWaterMark: 1 << 20 }), { signal });
 
-  await connection.run('CREATE OR REPLACE TABLE arrivals (arrival INTEGER, millis BIGINT, archived BOOLEAN)');
+  await connection.run(
+    'CREATE OR REPLACE TABLE arrivals (arrival BIGINT, object_id VARCHAR, millis BIGINT, archived BOOLEAN)',
+  );
   const appender = await connection.createAppender('arrivals');
-  for (const [index, object] of dataObjects.entries()) {
-    appender.appendInteger(index);
-    appender.appendBigInt(BigInt(Date.parse(object.dl_document_indexed_date)));
-    appender.appendBoolean(object.dl_archived);
+  for (const { sequence, id, indexed, archived } of dataObjects) {
+    appender.appendBigInt(BigInt(sequence));
+    appender.appendVarchar(id);
+    appender.appendBigInt(BigInt(indexed));
+    appender.appendBoolean(archived === 1);
     appender.endRow();
   }
   appender.closeSync();
@@ -125,8 +131,8 @@ async function loadMarked(
   await connection.run(`
     CREATE TABLE marked AS
     SELECT ${columns.map(({ name }, index) => `r.${identifier(name)} AS c${index}`).join()},
-      arrival, make_timestamptz(millis * 1000) AS modified, archived
-    FROM read_ndjson(${literal(file)}, columns = {o: 'INTEGER', r: ${literal(record)}}, hive_partitioning = false,
+      arrival, object_id, make_timestamptz(millis * 1000) AS modified, archived
+    FROM read_ndjson(${literal(file)}, columns = {o: 'BIGINT', r: ${literal(record)}}, hive_partitioning = false,
       maximum_object_size = ${Math.max(longestChunk, 1 << 22)})
     JOIN arrivals ON arrival = o`);
   await rm(file);

@@ -3,11 +3,15 @@ import { parse, type Options } from 'csv-parse';
 import { inflating, NEWLINE } from '../model/content.js';
 import { type Definition, propertiesOf } from '../store/catalog.js';
 import { Marker, STRING_MARK } from './marker.js';
-import { folded } from './sql.js';
+import { folded } from '../model/sql.js';
 
-/** Lines of the form `{"o":<index of the data object>,"r":<the marked record>}`. */
-export function markedRecords(payload: Buffer, index: number, definition: Definition): AsyncIterable<Buffer | string> {
-  const opening = `{"o":${index},"r":`;
+/** Lines of the form `{"o":<sequence of the data object>,"r":<the marked record>}`. */
+export function markedRecords(
+  payload: Buffer,
+  sequence: number,
+  definition: Definition,
+): AsyncIterable<Buffer | string> {
+  const opening = `{"o":${sequence},"r":`;
   return definition.type === 'DSV' ? fromDelimited(payload, opening, definition) : fromNdjson(payload, opening);
 }
 

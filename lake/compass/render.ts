@@ -1,11 +1,18 @@
 import { DuckDBTypeId, type DuckDBType } from '@duckdb/node-api';
-import { literal } from './sql.js';
+import type { Column } from './result.js';
+import { literal } from '../model/sql.js';
 
 export interface ResultColumn {
   name: string;
   type: DuckDBType;
   /** The fractional digits to keep even if they are zeros, where the column comes from a lake object. */
   fraction?: number;
+}
+
+export function kindOf(type: DuckDBType): Column['kind'] {
+  const name = DuckDBTypeId[type.typeId];
+  if (/INT$|^(INTEGER|UINTEGER|DECIMAL|FLOAT|DOUBLE|BIGNUM)$/.test(name)) return 'number';
+  return /^(BOOLEAN|DATE|TIME)/.test(name) ? 'plain' : 'text';
 }
 
 /** SQL for a row as one line of JSON, from columns named `c0`, `c1`, and so on. Nulls are left out. */

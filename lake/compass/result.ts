@@ -1,8 +1,14 @@
 import { createReadStream } from 'node:fs';
-import { parse, stringify } from 'lossless-json';
 import { countNewlines, NEWLINE } from '../model/content.js';
+import { membersOf } from '../model/json.js';
 
-const MAX_PAGE_BYTES = 10_000_000;
+export const MAX_PAGE_BYTES = 10_000_000;
+
+export interface Column {
+  name: string;
+  /** `plain` is for dates, times and booleans. */
+  kind: 'number' | 'plain' | 'text';
+}
 
 interface Landmark {
   row: number;
@@ -13,14 +19,16 @@ interface Landmark {
 export class Result {
   private constructor(
     private readonly file: string,
-    readonly columns: string[],
+    readonly columns: Column[],
+    /** The object whose keys the rows carry beside their columns, if they do. */
+    readonly traced: string | undefined,
     readonly rows: number,
     readonly bytes: number,
     /** Where some rows start, so that a page is found without reading those before it. */
     private readonly landmarks: Landmark[],
   ) {}
 
-  static async of(file: string, columns: string[]): Promise<Result> {
+  static async of(file: string, columns: Column[], traced?: string): Promise<Result> {
     const landmarks: Landmark[] = [];
     let rows = 0;
     let bytes = 0;
@@ -30,22 +38,22 @@ export class Result {
       if (lines > 0) landmarks.push({ row: rows, position: bytes + chunk.lastIndexOf(NEWLINE) + 1 });
       bytes += chunk.length;
     }
-    return new Result(file, columns, rows, bytes, landmarks);
+    return new Result(file, columns, traced, rows, bytes, landmarks);
   }
 
-  /** The values of a row as text, in column order; undefined for a null. */
-  cellsOf(row: string): (string | undefined)[] {
-    const values = new Map(Object.entries(parse(row) as Record<string, unknown>));
-    return this.columns.map((column) => {
-      const value = values.get(column);
-      return typeof value === 'string' ? value : stringify(value);
+  /** The values of a row as text, in column order. */
+  cellsOf(row: string): (string | null)[] {
+    const members = membersOf(row);
+    return this.columns.map(({ name }) => {
+      const json = members.get(name) ?? null;
+      return json?.startsWith('"') ? (JSON.parse(json) as string) : json;
     });
   }
 
-  /** Ends early at 10 MB, but has at least one row if any is left. */
-  async page(offset: number, limit: number): Promise<string[]> {
+  /** Ends with the row that takes it past 10 MB, if one does. */
+  async page(offset: number, limit: number): Promise<{ rows: string[]; isTooLarge: boolean }> {
     const start = this.landmarks.findLast(({ row }) => row <= offset) ?? { row: 0, position: 0 };
-    const page: string[] = [];
+    const rows: string[] = [];
     let { row } = start;
     let bytes = '['.length;
     let unfinished = '';
@@ -57,10 +65,10 @@ export class Result {
       for (const line of lines) {
         if (row++ < offset) continue;
         bytes += Buffer.byteLength(line) + 1;
-        if (page.length === limit || (bytes > MAX_PAGE_BYTES && page.length > 0)) return page;
-        page.push(line);
+        const isTooLarge = bytes > MAX_PAGE_BYTES;
+        if (rows.push(line) === limit || isTooLarge) return { rows, isTooLarge };
       }
     }
-    return page;
+    return { rows, isTooLarge: false };
   }
 }

@@ -1,101 +1,76 @@
-import { folded } from './sql.js';
-
-const VIEWS = ['current', 'includeDeleted', 'allVariations'] as const;
-export const LAST_MODIFIED = 'lastModified()';
-
-/** One way in which a query reads an object. */
-export interface Reference {
-  object: string;
-  view: (typeof VIEWS)[number];
-  /** Whether the view needs the column that stands for `infor.lastModified()`. */
-  dated: boolean;
-}
-
-/** The fields of DuckDB's syntax tree that matter here. Which of them a node has depends on its type. */
-export interface Node {
-  type?: unknown;
-  class?: string;
-  alias?: string;
-  schema_name?: string;
-  table_name?: string;
-  schema?: string;
-  function_name?: string;
-  function?: Node;
-  children?: Node[];
-  value?: { value?: unknown };
-  cte_name?: string;
-  cte_map?: { map: { key: string; value: Node }[] };
-  from_table?: Node;
-  left?: Node;
-  right?: Node;
-  relation_name?: string;
-  exclude_list?: string[];
-  column_names?: string[];
-}
+import { folded } from '../model/sql.js';
+import { type Catalog, propertiesOf } from '../store/catalog.js';
+import { textArgument } from './expressions.js';
+import { childrenOf, descendants, joinedTables, type Node, replace } from './tree.js';
+import { HIDDEN, type Reference, viewName, VIEWS } from './views.js';
 
 interface Scope {
   /** Names that `WITH` has defined. */
   defined: string[];
-  /** Aliases of the lake objects in the nearest `FROM`. */
-  aliases: string[];
+  /** The tables of the nearest `FROM`. */
+  tables: Node[];
 }
 
 const GENERATORS = ['range', 'generate_series', 'unnest'];
-const FORBIDDEN = /^(current_setting|getenv|getvariable|write_log|sleep_ms|json_(de)?serialize_\w+|pg_\w+)$/;
-
-export function viewName({ object, view }: Reference): string {
-  return `${view}('${folded(object)}')`;
-}
 
 /**
  * Points every table of a parsed SELECT at a view of a lake object, in place, and returns the views it needs.
- * Whatever else could be read from (a file, a URL, a system table, a setting) is refused.
+ * Whatever else could be read from (a file, a URL, a system table) is refused.
  */
-export function rewrite(statement: Node): Reference[] {
-  const references = new Map<string, Reference>();
-  const aliasOf = new Map<Node, string>();
-  const dated = descendants(statement).some((node) => isInfor(node, 'lastModified'));
+export function rewrite(statement: Node, catalog: Catalog): Reference[] {
+  const references = new Map<Node, Reference>();
+  const named = new Set(descendants(statement).map(({ column_names }) => folded(column_names?.at(-1) ?? '')));
 
   function point(node: Node, object: string, view: Reference['view']): void {
-    const reference = { object, view, dated };
-    const table_name = viewName(reference);
-    const alias = node.alias || object;
-    references.set(table_name, reference);
-    aliasOf.set(node, folded(alias));
-    keepOnly(node, ['sample', 'column_name_alias']);
-    Object.assign(node, { type: 'BASE_TABLE', schema_name: 'lake', table_name, alias });
+    const own = propertiesOf(catalog.get(object)?.schema ?? {}).map(({ name }) => folded(name));
+    const hidden = HIDDEN.filter((name) => named.has(folded(name)) && !own.includes(folded(name)));
+    const reference = { object, view, hidden };
+    references.set(node, reference);
+    const table = { schema_name: 'lake', table_name: viewName(reference), alias: node.alias || object };
+    replace(node, { type: 'BASE_TABLE', ...table }, ['sample', 'column_name_alias']);
   }
 
   function visitTable(node: Node, { defined }: Scope): void {
     const { schema_name, table_name = '' } = node;
-    if (schema_name) {
+    if (schema_name && folded(schema_name) !== 'default') {
       throw new Error(`${schema_name}.${table_name} is not a lake object; put a name with dots in double quotes`);
     }
-    if (!defined.includes(folded(table_name))) point(node, table_name, 'current');
+    if (schema_name || !defined.includes(folded(table_name))) point(node, table_name, 'current');
   }
 
   function visitTableFunction(node: Node, call: Node): void {
-    const view = VIEWS.slice(1).find((name) => isInfor(call, name));
+    const name = folded([call.schema, call.function_name].filter(Boolean).join('.'));
+    const view = VIEWS.slice(1).find((each) => name === `infor.${folded(each)}`);
     if (view) point(node, textArgument(call, `infor.${view}('orders')`), view);
-    else if (call.schema || !GENERATORS.includes(folded(call.function_name ?? ''))) {
-      throw new Error(`Compass reads only lake objects, so ${call.function_name}() is not available`);
-    }
+    else if (!GENERATORS.includes(name))
+      throw new Error(`Compass reads only lake objects, so ${name}() is not available`);
   }
 
   function visitSelect(node: Node, outer: Scope): void {
     const defined = [...outer.defined, ...(node.cte_name ? [folded(node.cte_name)] : [])];
     for (const { key, value } of node.cte_map?.map ?? []) {
-      visit(value, { defined: [...defined], aliases: [] });
+      visit(value, { defined: [...defined], tables: [] });
       defined.push(folded(key));
     }
-    if (node.from_table) visit(node.from_table, { defined, aliases: [] });
-    const scope = { defined, aliases: joinedTables(node.from_table).flatMap((table) => aliasOf.get(table) ?? []) };
+    if (node.from_table) visit(node.from_table, { defined, tables: [] });
+    const tables = joinedTables(node.from_table);
     for (const child of childrenOf(node)) {
       if (child === node.cte_map || child === node.from_table) continue;
       // Only the second half of a recursive definition can see its own name.
       const unseen = node.cte_name && child === node.left ? outer.defined.length : -1;
-      visit(child, { ...scope, defined: defined.filter((_, index) => index !== unseen) });
+      visit(child, { tables, defined: defined.filter((_, index) => index !== unseen) });
     }
+  }
+
+  function hiddenIn(tables: Node[]): { table: string; column: string }[] {
+    return tables.flatMap(
+      (node) => references.get(node)?.hidden.map((column) => ({ table: node.alias!, column })) ?? [],
+    );
+  }
+
+  function visitStar(star: Node, { tables }: Scope): void {
+    const covered = tables.filter(({ alias = '' }) => folded(alias) === folded(star.relation_name || alias));
+    star.qualified_exclude_list = [...(star.qualified_exclude_list ?? []), ...hiddenIn(covered)];
   }
 
   function visit(node: Node, scope: Scope): void {
@@ -103,51 +78,12 @@ export function rewrite(statement: Node): Reference[] {
     if (node.type === 'SHOW_REF') throw new Error('Compass runs only SELECT');
     if (node.type === 'BASE_TABLE') visitTable(node, scope);
     if (node.type === 'TABLE_FUNCTION' && node.function) visitTableFunction(node, node.function);
-    if (node.class === 'FUNCTION') visitFunction(node);
-    if (node.class === 'STAR' && dated) hideLastModified(node, scope);
+    if (node.class === 'STAR') visitStar(node, scope);
     for (const child of childrenOf(node)) visit(child, scope);
+    if (node.ref_type === 'NATURAL' && hiddenIn(joinedTables(node)).length > 0)
+      throw new Error('NATURAL JOIN is not supported together with lastModified and its like; join with USING');
   }
 
-  visit(statement, { defined: [], aliases: [] });
-  return [...references.values()];
-}
-
-function visitFunction(node: Node): void {
-  if (FORBIDDEN.test(folded(node.function_name ?? ''))) throw new Error(`${node.function_name}() is not available`);
-  if (!isInfor(node, 'lastModified')) return;
-  const table = node.children?.length ? [textArgument(node, "infor.lastModified('alias')")] : [];
-  keepOnly(node, ['alias']);
-  Object.assign(node, { class: 'COLUMN_REF', type: 'COLUMN_REF', column_names: [...table, LAST_MODIFIED] });
-}
-
-function hideLastModified(star: Node, { aliases }: Scope): void {
-  const coversObject = star.relation_name ? aliases.includes(folded(star.relation_name)) : aliases.length > 0;
-  if (coversObject) star.exclude_list?.push(LAST_MODIFIED);
-}
-
-function isInfor({ schema = '', function_name = '' }: Node, name: string): boolean {
-  return folded(schema) === 'infor' && folded(function_name) === folded(name);
-}
-
-function textArgument({ children = [] }: Node, example: string): string {
-  const text = children[0]?.value?.value;
-  if (children.length !== 1 || typeof text !== 'string') throw new Error(`Give one name in single quotes: ${example}`);
-  return text;
-}
-
-function joinedTables(table?: Node): Node[] {
-  if (table?.type === 'JOIN') return [...joinedTables(table.left), ...joinedTables(table.right)];
-  return table ? [table] : [];
-}
-
-function keepOnly(node: Node, fields: string[]): void {
-  for (const field of Object.keys(node)) if (!fields.includes(field)) Reflect.deleteProperty(node, field);
-}
-
-function childrenOf(node: Node): Node[] {
-  return Object.values(node).filter((child: unknown): child is Node => typeof child === 'object' && child !== null);
-}
-
-function descendants(node: Node): Node[] {
-  return [node, ...childrenOf(node).flatMap(descendants)];
+  visit(statement, { defined: [], tables: [] });
+  return [...new Map([...references.values()].map((each) => [viewName(each), each])).values()];
 }

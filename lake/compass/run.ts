@@ -1,16 +1,22 @@
 import { mkdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { DuckDBInstance, type DuckDBConnection } from '@duckdb/node-api';
-import { parse, stringify } from 'lossless-json';
-import { load, type LakeData, type Workspace } from './load.js';
-import { lineOf } from './render.js';
+import { DuckDBInstance } from '@duckdb/node-api';
+import { folded, identifier, literal } from '../model/sql.js';
+import { QueryFault } from './dialect/tokens.js';
+import { Translation } from './dialect/translate.js';
+import { adapt } from './expressions.js';
+import { load, type LakeData, unknownObject, type Workspace } from './load.js';
+import { kindOf, lineOf } from './render.js';
 import { Result } from './result.js';
-import { rewrite, type Node } from './rewrite.js';
-import { folded, literal } from './sql.js';
+import { rewrite } from './rewrite.js';
+import { faultOf, parsed, prepared } from './statement.js';
+import { traceKeys } from './trace.js';
 
 export interface Query {
   sql: string;
   maxRows?: number;
+  /** Whether rows should carry the keys of their records, where they can. */
+  tracing?: boolean;
   /** The only place that this query's DuckDB may read or write. */
   directory: string;
   signal: AbortSignal;
@@ -26,6 +32,8 @@ const SETTINGS = {
   threads: '2',
 };
 
+const CLEAR_TABLE = /^\s*EXEC(?:UTE)?\s+infor\.clear_table\s*\(\s*('[^']+')\s*(?:,[^()]*)?\)[\s;]*$/i;
+
 /** Runs a query in a DuckDB of its own, which holds nothing but the objects that the query names. */
 export async function runQuery(query: Query, lake: LakeData): Promise<Result> {
   const { directory, signal } = query;
@@ -38,14 +46,16 @@ export async function runQuery(query: Query, lake: LakeData): Promise<Result> {
   try {
     await connection.run(`
       SET GLOBAL TimeZone = 'UTC';
+      SET errors_as_json = true;
+      SET integer_division = true;
+      SET ieee_floating_point_ops = false;
       SET allowed_directories = [${literal(directory)}];
       SET enable_external_access = false;
       SET lock_configuration = true`);
     return await answer({ connection, directory, signal }, lake, query);
   } catch (error) {
     await rm(directory, { recursive: true, force: true });
-    // DuckDB goes on to quote the rewritten query, which its author would not recognise.
-    throw new Error((error as Error).message.split('\n\nLINE ')[0]);
+    throw new Error(explained(error as Error, query.sql));
   } finally {
     clearInterval(interrupter);
     connection.closeSync();
@@ -53,16 +63,34 @@ export async function runQuery(query: Query, lake: LakeData): Promise<Result> {
   }
 }
 
-async function answer(workspace: Workspace, lake: LakeData, { sql, maxRows }: Query): Promise<Result> {
-  const { connection, directory } = workspace;
-  const tree = await parsed(connection, sql);
-  const references = rewrite(tree);
-  const select = await call(connection, 'json_deserialize_sql', stringify(tree) ?? '');
-  const fractions = await load(workspace, lake, references);
+function explained(error: Error, sql: string): string {
+  if (error instanceof QueryFault) return error.within(sql);
+  return faultOf(error).message.replace(
+    /^Catalog Error: (?:\w+ )?(Function|Type) with name (\S+) does not exist!/,
+    (_, kind: string, name: string) => `The ${kind.toLowerCase()} ${name} is not supported by the local lake.`,
+  );
+}
 
-  const limit = maxRows ? `LIMIT ${maxRows}` : '';
-  // Only a single statement can be prepared, so nothing in `select` can start another.
-  const create = await connection.prepare(`CREATE TABLE result AS SELECT * FROM (${select}) ${limit}`);
+async function answer(workspace: Workspace, lake: LakeData, { sql, maxRows, tracing }: Query): Promise<Result> {
+  const { connection, directory } = workspace;
+  // The lake caches no definition, so there is nothing to clear. The name must be known all the same.
+  const cleared = CLEAR_TABLE.exec(sql)?.[1];
+  if (cleared && !lake.catalog.get(cleared.slice(1, -1))) throw unknownObject(cleared.slice(1, -1));
+  const translation = new Translation(cleared ? `SELECT ${cleared} AS cleared` : sql);
+  const { tree, select } = await parsed(connection, translation);
+  adapt(tree);
+  let traced = tracing ? traceKeys(select, lake.catalog) : undefined;
+  const fractions = await load(workspace, lake, rewrite(tree, lake.catalog));
+  await connection.run('CREATE SCHEMA compass');
+  for (const [name, macro] of translation.macros)
+    await connection.run(`CREATE MACRO compass.${identifier(name)}${macro}`);
+
+  const create = await prepared(connection, tree, maxRows).catch((error: unknown) => {
+    if (!traced) throw error;
+    traced = undefined;
+    select.select_list?.pop();
+    return prepared(connection, tree, maxRows);
+  });
   await create.run();
   const empty = await connection.run('SELECT * FROM main.result LIMIT 0');
   const names = empty.columnNames();
@@ -76,22 +104,6 @@ async function answer(workspace: Workspace, lake: LakeData, { sql, maxRows }: Qu
   await connection.run(`
     COPY (SELECT ${lineOf(columns)} FROM main.result AS row(${names.map((_, index) => `c${index}`).join()}))
     TO ${literal(file)} (FORMAT csv, HEADER false, QUOTE '', ESCAPE '', DELIMITER '\t', USE_TMP_FILE false)`);
-  return Result.of(file, names);
-}
-
-/** DuckDB's parser gives a tree for SELECT and for no other statement. */
-async function parsed(connection: DuckDBConnection, sql: string): Promise<Node> {
-  const tree = parse(await call(connection, 'json_serialize_sql', sql)) as Node & {
-    error_type?: string;
-    error_message?: string;
-    statements?: unknown[];
-  };
-  if (tree.error_type === 'parser') throw new Error(`Syntax: ${tree.error_message}`);
-  if (tree.statements?.length !== 1) throw new Error('Compass runs one SELECT statement and nothing else');
-  return tree;
-}
-
-async function call(connection: DuckDBConnection, name: string, argument: string): Promise<string> {
-  const reader = await connection.runAndReadAll(`SELECT ${name}($1::VARCHAR)`, [argument]);
-  return reader.value(0, 0) as string;
+  const shown = columns.slice(0, traced ? -1 : undefined).map(({ name, type }) => ({ name, kind: kindOf(type) }));
+  return Result.of(file, shown, traced);
 }

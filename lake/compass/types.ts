@@ -1,7 +1,7 @@
 import type { DuckDBConnection } from '@duckdb/node-api';
 import type { Property } from '../store/catalog.js';
 import { JSON_MARK, STRING_MARK } from './marker.js';
-import { literal } from './sql.js';
+import { literal } from '../model/sql.js';
 
 /** How a column of marked text becomes a typed one. */
 export interface Typing {
@@ -86,12 +86,14 @@ export async function typingOf(
   const mayConvert =
     (types.length > 0 && !types.includes('string')) ||
     (await values.all(`${values.hasMark(JSON_MARK)} OR ${values.match('NaN|-?Infinity')}`));
-  const converted = mayConvert && (await convertedTyping(values, types.includes('boolean')));
+  const converted = mayConvert && (await convertedTyping(values, types));
   return converted || { sql: `if(${values.hasMark(STRING_MARK)}, to_json(${values.text}), ${values.text}::JSON)` };
 }
 
-async function convertedTyping(values: Values, prefersBoolean: boolean): Promise<Typing | undefined> {
-  const number = prefersBoolean ? undefined : ((await decimalTyping(values)) ?? (await floatTyping(values)));
+async function convertedTyping(values: Values, types: string[]): Promise<Typing | undefined> {
+  const number = types.includes('boolean')
+    ? undefined
+    : ((await decimalTyping(values, types.includes('number'))) ?? (await floatTyping(values)));
   if (number) return number;
   return (await values.all(`lower(${values.text}) IN ('true', 'false')`))
     ? { sql: `${values.text}::BOOLEAN` }
@@ -114,7 +116,7 @@ function instantOf(text: string): string {
   return `if(ends_with(${text}, 'Z'), make_timestamptz(epoch_us(${text}::TIMESTAMP)), ${text}::TIMESTAMPTZ)`;
 }
 
-async function decimalTyping(values: Values): Promise<Typing | undefined> {
+async function decimalTyping(values: Values, mayHaveFraction: boolean): Promise<Typing | undefined> {
   const { text } = values;
   if (!(await values.all(`${values.match(DECIMAL)} AND ${text} <> '-0'`))) return undefined;
   const fractionDigits = `strlen(split_part(${text}, '.', 2))`;
@@ -125,7 +127,8 @@ async function decimalTyping(values: Values): Promise<Typing | undefined> {
   );
   if (whole + scale > 38) return undefined;
   const isWide = whole + scale > 18;
-  if (scale === 0) return { sql: `${text}::${isWide ? 'HUGEINT' : 'BIGINT'}` };
+  // Integers divide without a remainder, which a price must not do just because all prices so far are whole.
+  if (scale === 0 && !mayHaveFraction) return { sql: `${text}::${isWide ? 'HUGEINT' : 'BIGINT'}` };
   // The narrow type is far quicker to parse, and the wide one leaves room for products.
   return { sql: `${text}::DECIMAL(${isWide ? 38 : 18}, ${scale})::DECIMAL(38, ${scale})`, fraction };
 }

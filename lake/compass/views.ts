@@ -1,10 +1,40 @@
 import { stepsOf } from '../model/names.js';
 import { type Definition, type Indicator, propertiesOf, type Property } from '../store/catalog.js';
-import { LAST_MODIFIED, type Reference } from './rewrite.js';
-import { identifier, literal } from './sql.js';
+import { folded, identifier, literal } from '../model/sql.js';
+
+export const VIEWS = ['current', 'includeDeleted', 'allVariations'] as const;
+
+/** For the page: a record's key as a list of texts, its place among its key's records from 1, and its delete indicator. */
+export const [KEY, VERSION, DELETED] = ['key()', 'version()', 'deleted()'] as const;
+/** Columns that a query can name, but that are no part of `*`. A property of the same name comes first. */
+export const HIDDEN = [
+  'lastModified',
+  'lastModified()',
+  'dataObjectId()',
+  'dataObjectSeqId()',
+  KEY,
+  VERSION,
+  DELETED,
+] as const;
+
+/** One way in which a query reads an object. */
+export interface Reference {
+  object: string;
+  view: (typeof VIEWS)[number];
+  hidden: (typeof HIDDEN)[number][];
+}
+
+export function viewName({ object, view }: Reference): string {
+  return `${view}('${folded(object)}')`;
+}
 
 /** The variation semantics: a SELECT of the rows that one view of an object shows, from the table of all its records. */
-export function viewOf({ view, dated }: Reference, table: string, definition: Definition, columns: Property[]): string {
+export function viewOf(
+  { view, hidden }: Reference,
+  table: string,
+  definition: Definition,
+  columns: Property[],
+): string {
   const { IdentifierPaths = [], VariationPath, DeleteIndicator, ArchiveIndicator } = definition.properties;
 
   function valueAt(path: string): string {
@@ -31,9 +61,24 @@ export function viewOf({ view, dated }: Reference, table: string, definition: De
     includeDeleted: `row_number() ${window} = 1 AND NOT ${archived}`,
     allVariations: `NOT first_value(${archived}) ${window}`,
   };
-  const shown = propertiesOf(definition.schema).map(({ name }, index) => `c${index} AS ${identifier(name)}`);
-  if (dated) shown.push(`modified AS ${identifier(LAST_MODIFIED)}`);
+  const keyTexts = IdentifierPaths.map(
+    (path) => `if(typeof(${valueAt(path)}) = 'JSON', ${textAt(path)}, ${valueAt(path)}::VARCHAR)`,
+  );
+  const values = {
+    lastModified: 'modified',
+    'lastModified()': 'modified',
+    'dataObjectId()': 'object_id',
+    'dataObjectSeqId()': 'arrival',
+    [KEY]: `[${keyTexts.join()}]`,
+    [VERSION]: `count(*) OVER (PARTITION BY ${key}) + 1 - row_number() ${window}`,
+    [DELETED]: isSet(DeleteIndicator),
+  };
+  const shown = [
+    ...propertiesOf(definition.schema).map(({ name }, index) => `c${index} AS ${identifier(name)}`),
+    ...hidden.map((name, index) => `h${index} AS ${identifier(name)}`),
+  ];
+  const read = ['*', ...hidden.map((name, index) => `${values[name]} AS h${index}`)];
   // Ranking only the row ids keeps wide rows out of the sort.
   return `SELECT ${shown.join()} FROM (
-    SELECT * FROM main.${table} WHERE rowid IN (SELECT rowid FROM main.${table} QUALIFY ${kept[view]}))`;
+    SELECT ${read.join()} FROM main.${table} WHERE rowid IN (SELECT rowid FROM main.${table} QUALIFY ${kept[view]}))`;
 }

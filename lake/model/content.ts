@@ -8,10 +8,12 @@ export interface Content {
   zlib: Buffer;
   /** Before compression. */
   bytes: number;
+  /** Those that are not blank. */
   lines: number;
 }
 
 export const NEWLINE = 0x0a;
+const SPACE = 0x20;
 export const FAST = { level: 1 };
 const deflate = promisify(zlib.deflate);
 
@@ -46,13 +48,18 @@ export async function contentOfPlain(plain: Buffer, maxBytes: number): Promise<C
 async function measure(chunks: AsyncIterable<Buffer> | Buffer[], maxBytes: number): Promise<Omit<Content, 'zlib'>> {
   let bytes = 0;
   let lines = 0;
-  let endsInNewline = false;
+  let isInLine = false;
   for await (const chunk of chunks) {
     bytes += chunk.length;
     if (bytes > maxBytes) throw new Refusal(413, `The payload is larger than ${maxBytes} bytes before compression`);
-    lines += countNewlines(chunk);
-    endsInNewline = chunk.at(-1) === NEWLINE;
+    for (let at = 0; at < chunk.length; at++) {
+      if (!isInLine && chunk[at]! <= SPACE) continue;
+      if (!isInLine) lines++;
+      at = chunk.indexOf(NEWLINE, at);
+      isInLine = at < 0;
+      if (isInLine) break;
+    }
   }
   if (bytes === 0) throw new Refusal(400, 'The payload is empty');
-  return { bytes, lines: endsInNewline ? lines : lines + 1 };
+  return { bytes, lines };
 }

@@ -1,51 +1,71 @@
-import type { FastifyInstance, FastifyReply } from 'fastify';
+import { readFile } from 'node:fs/promises';
+import { createRequire } from 'node:module';
+import type { FastifyInstance } from 'fastify';
 import { z } from 'zod';
 import type { Services } from '../api/services.js';
-import { basicLogin, sameLogin, sameSecret } from '../auth/credentials.js';
-import type { Jobs } from '../compass/jobs.js';
+import { sameLogin, sameSecret } from '../auth/credentials.js';
+import { bearerOf } from '../auth/tokens.js';
 import { Refusal, valid } from '../model/errors.js';
-import { CONTENT_SECURITY_POLICY } from './assets.js';
-import { type Answer, page } from './view.js';
+import { Counts } from './counts.js';
+import { overviewOf } from './overview.js';
+import { queryRoutes } from './queries.js';
 
-const MAX_ROWS = 200;
-const MAX_WAIT_MS = 60_000;
+const SESSION_MS = 12 * 3_600_000;
 
-const visit = z.object({ key: z.string().optional(), sql: z.string().trim().optional() });
+/** What `build.js` makes of the folder `browser`. None of it tells anything about the lake, so it needs no login. */
+const FILES = [
+  ['/', 'index.html', 'text/html'],
+  ['/page/main.js', 'main.js', 'text/javascript'],
+  ['/page/style.css', 'style.css', 'text/css'],
+] as const;
 
-/** The lake's one page, rendered on the server. */
+const POLICY = [
+  "default-src 'none'",
+  "script-src 'self'",
+  "style-src 'self'",
+  "connect-src 'self'",
+  'img-src data:',
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+  "base-uri 'none'",
+].join('; ');
+
+const login = z.object({ id: z.string(), secret: z.string() });
+
+/** The page sends its token in a header. A cookie would also go to every other port of the host. */
 export async function pageRoutes(app: FastifyInstance, services: Services): Promise<void> {
   const { credentials, jobs, pageKey, streamed, tokens } = services;
+  const counts = new Counts(jobs);
+  app.addHook('onClose', async () => counts.close());
 
-  function isLoggedIn(authorization?: string): boolean {
-    const login = basicLogin(authorization);
-    return login
-      ? [credentials.account, credentials.client].some((known) => sameLogin(login, known))
-      : tokens.admits(authorization);
+  for (const [path, file, type] of FILES) {
+    app.get(path, async (_, reply) =>
+      reply
+        .type(`${type}; charset=utf-8`)
+        .headers({ 'content-security-policy': POLICY, 'referrer-policy': 'no-referrer' })
+        .send(await readFile(createRequire(import.meta.url).resolve(`#page/${file}`))),
+    );
   }
 
-  app.get('/', async ({ query, headers }, reply) => {
-    const { key = '', sql } = valid(visit, query);
-    const hasKey = sameSecret(key, pageKey);
-    if (!hasKey && !isLoggedIn(headers.authorization)) {
-      const challenge = { 'www-authenticate': 'Basic realm="Sluice local Data Lake"' };
-      throw new Refusal(401, 'Log in with saak and sask from the .ionapi file', challenge);
-    }
-    streamed.reveal();
-    const answer = sql ? await answerOf(jobs, sql, reply) : undefined;
-    return reply
-      .type('text/html; charset=utf-8')
-      .headers({ 'content-security-policy': CONTENT_SECURITY_POLICY, 'referrer-policy': 'no-referrer' })
-      .send(page(services, { key: hasKey ? key : undefined, sql, answer }).text);
+  app.post('/page/session', async ({ body }) => {
+    const given = valid(login, body);
+    if (![credentials.account, credentials.client].some((known) => sameLogin(given, known)))
+      throw new Refusal(401, "These keys are not this lake's. Copy saak and sask from its .ionapi file.");
+    return { token: tokens.issue('page', SESSION_MS) };
   });
-}
 
-async function answerOf(jobs: Jobs, sql: string, reply: FastifyReply): Promise<Answer> {
-  const job = jobs.submit(sql, MAX_ROWS + 1);
-  // The response closes when the wait is over, or when the visitor has left.
-  reply.raw.once('close', () => job.cancel());
-  await job.wait(MAX_WAIT_MS);
-  const { result, failure = 'The query was stopped after a minute; the Compass API waits longer' } = job;
-  if (!result) return { failure };
-  const rows = await result.page(0, MAX_ROWS);
-  return { columns: result.columns, rows: rows.map((row) => result.cellsOf(row)), more: result.rows > rows.length };
+  await app.register(
+    async (scope) => {
+      scope.addHook('onRequest', async ({ headers }) => {
+        const token = bearerOf(headers.authorization);
+        if (!sameSecret(token, pageKey) && !tokens.isValid('page', token))
+          throw new Refusal(401, 'The link or the login has expired. Log in again.');
+        streamed.reveal();
+      });
+      scope.delete('/session', async ({ headers }) => tokens.revoke(bearerOf(headers.authorization)));
+      scope.get('/overview', async () => overviewOf(services, counts));
+      await queryRoutes(scope, services);
+    },
+    { prefix: '/page' },
+  );
 }

@@ -24,6 +24,7 @@ export interface Definition {
   properties: {
     IdentifierPaths?: string[];
     VariationPath?: string;
+    TimestampPath?: string;
     DeleteIndicator?: Indicator;
     ArchiveIndicator?: Indicator;
   };

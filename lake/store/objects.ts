@@ -29,14 +29,26 @@ export interface DataObject {
   [property: string]: string | number | boolean;
 }
 
+/** What Compass needs to know of a data object. */
+export interface Source {
+  /** Rises with each arrival, and is never used again. */
+  sequence: number;
+  id: string;
+  indexed: number;
+  archived: 0 | 1;
+}
+
 export interface Totals {
   name: string;
   objects: number;
+  corrupt: number;
+  /** As their senders or the lake counted them on arrival, without those of corrupt objects. */
   records: number;
   bytes: number;
   storedBytes: number;
   earliest: number;
   latest: number;
+  lastSequence: number;
 }
 
 type Row = Record<string, string | number | null>;
@@ -77,6 +89,14 @@ export class Objects {
       .map(dataObjectOf);
   }
 
+  /** The data objects of one name that are not corrupt. */
+  sources(name: string): Source[] {
+    const select = `
+      SELECT sequence, dl_id AS id, dl_document_indexed_date AS "indexed", dl_archived AS archived
+      FROM objects WHERE dl_document_name = ? AND NOT dl_corrupt ORDER BY sequence`;
+    return this.database.prepare<[string], Source>(select).all(name);
+  }
+
   /** The zlib stream that an object was stored as. */
   payload(id: string): Buffer | undefined {
     const select = 'SELECT zlib FROM payloads JOIN objects USING (sequence) WHERE dl_id = ?';
@@ -108,7 +128,8 @@ export class Objects {
 
   totals(): Totals[] {
     const select = `
-      SELECT dl_document_name AS name, count(*) AS objects, total(dl_instance_count) AS records,
+      SELECT dl_document_name AS name, count(*) AS objects, sum(dl_corrupt) AS corrupt,
+        total(dl_instance_count) FILTER (WHERE NOT dl_corrupt) AS records, max(sequence) AS lastSequence,
         sum(dl_size) AS bytes, sum(dl_compressed_size) AS storedBytes,
         min(dl_document_date) AS earliest, max(dl_document_date) AS latest
       FROM objects GROUP BY 1`;
@@ -119,7 +140,7 @@ export class Objects {
   arrivals(intervalMs: number): { at: number; records: number }[] {
     const select = `
       SELECT dl_document_date - dl_document_date % ? AS at, total(dl_instance_count) AS records
-      FROM objects GROUP BY 1 ORDER BY 1`;
+      FROM objects WHERE NOT dl_corrupt GROUP BY 1 ORDER BY 1`;
     return this.database.prepare<[number], { at: number; records: number }>(select).all(intervalMs);
   }
 }

@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { scratchDirectory, sluice, startSluice } from '../support/sluice.js';
 
@@ -16,12 +16,23 @@ test('the demo needs nothing, ends with a query that it compared, and leaves not
   expect(readdirSync(folder)).toEqual([]);
 });
 
-test('with --keep, changes go on arriving behind the printed link until it is interrupted', async () => {
+test('with --keep, changes go on arriving behind the printed link and credentials until it is interrupted', async () => {
   const folder = scratchDirectory();
   const demo = startSluice(['demo', '--keep'], { env: { TMPDIR: folder } });
   await expect.poll(() => demo.output.stdout).toContain('Status:');
-  const link = /Page: +(\S+)/.exec(demo.output.stdout)![1];
-  const records = async () => Number(/([\d,]+) records in/.exec(await (await fetch(link)).text())![1].replace(',', ''));
+  const link = new URL(/Page: +(\S+)/.exec(demo.output.stdout)![1]);
+  const { saak, sask } = JSON.parse(readFileSync(/Credentials: +(\S+)/.exec(demo.output.stdout)![1], 'utf8'));
+  const login = {
+    method: 'POST',
+    headers: { 'content-type': 'application/json' },
+    body: JSON.stringify({ id: saak, secret: sask }),
+  };
+  expect((await fetch(new URL('page/session', link), login)).status).toBe(200);
+  const headers = { authorization: `Bearer ${link.hash.replace('#key=', '')}` };
+  const records = async () => {
+    const { objects } = await (await fetch(new URL('page/overview', link), { headers })).json();
+    return objects.find(({ name }) => name === 'invoice').records;
+  };
   const before = await records();
   await expect.poll(records).toBeGreaterThan(before);
   expect(await demo.stop('SIGINT')).toMatchObject({ code: 0, stderr: '' });

@@ -55,8 +55,8 @@ describe('OAuth 2.0', () => {
 });
 
 test.each([
-  '/',
-  '/?key=wrong',
+  '/page/overview',
+  '/page/results/1/csv',
   '/datacatalog/v1/object/list',
   '/api/ion/messaging/service/ping',
   '/LOCAL_DEV/IONSERVICES/datacatalog/v1/object/list',

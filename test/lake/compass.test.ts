@@ -172,6 +172,12 @@ describe('values', () => {
     expect(await resultText('SELECT * FROM items ORDER BY code', 'text/csv')).toBe(
       'code,price,note,day\n007,1.10,"a;\n""b""",2026-01-02T00:00:00.000Z\n008,,"",\n',
     );
+    expect(await lake.objects('items')).toMatchObject([{ dl_instance_count: 2 }]);
+  });
+
+  test('a repeated key inside a value comes back as it went in', async () => {
+    const name = await objectOf({ a: { type: 'object' }, b: integer }, '{"a":{"k":1.0,"k":["},"]},"b":1}');
+    expect(await resultText(`SELECT * FROM ${name}`, 'text/csv')).toBe('a,b\n"{""k"":1.0,""k"":[""},""]}",1\n');
   });
 
   test('a CSV header decides the columns, and one that does not fit is reported', async () => {
@@ -226,15 +232,25 @@ describe('jobs', () => {
     expect(await lake.query('SELECT 1 AS one')).toEqual([{ one: 1 }]);
   });
 
-  test('pages keep their order and stop at 10 MB', async () => {
+  test('pages keep their order, and one past 10 MB is refused rather than cut', async () => {
     const job = await submit("SELECT range AS n, repeat('é', 50) AS pad FROM range(150000) ORDER BY n DESC");
     const page = (query: string) => lake.request(`${job.path}/result?${query}`);
     expect((await (await page('offset=140000&limit=2')).json()).map(({ n }) => n)).toEqual([9999, 9998]);
-    const { byteLength } = await (await page('limit=100000')).arrayBuffer();
+    const refused = await page('limit=100000');
+    const { messageCode, message } = await refused.json();
+    expect([refused.status, messageCode]).toEqual([400, '760']);
+    const fitting = Number(/limit to (\d+)/.exec(message)![1]);
+    expect((await page(`limit=${fitting + 1}`)).status).toBe(400);
+    const { byteLength } = await (await page(`limit=${fitting}`)).arrayBuffer();
     expect(byteLength).toBeLessThanOrEqual(10_000_000);
     expect(byteLength).toBeGreaterThan(9_999_000);
     expect(await (await page('offset=150000')).json()).toEqual([]);
     expect((await page('limit=100001')).status).toBe(400);
+  });
+
+  test('a client that asks for smaller pages gets every row, unless one alone is too large', async () => {
+    expect(await lake.query("SELECT repeat('x', 400000) AS pad FROM range(26)")).toHaveLength(26);
+    await expect(lake.query("SELECT repeat('x', 10000000)")).rejects.toThrow('fewer or shorter columns');
   });
 });
 

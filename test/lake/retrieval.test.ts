@@ -93,3 +93,19 @@ test('the indexed date never goes back, even if the clock does', async () => {
   const [first, second] = await lake.objects('clock');
   expect(second.dl_document_indexed_date).toBe(first.dl_document_indexed_date);
 });
+
+test('calls without a body may name any content type, and documents may have a null schema', async () => {
+  const headers = { 'content-type': 'application/json' };
+  const statusOf = async (method: string, path: string, body?: string) =>
+    (await lake.request(`/IONSERVICES${path}`, { method, headers, body })).status;
+  for (const type of ['ANY', 'BOD']) {
+    const registration = JSON.stringify({ name: 'scan', type, schema: null, properties: null });
+    expect(await statusOf('POST', '/datacatalog/v1/object', registration)).toBe(200);
+    const filter = `filter=dl_id eq '${await lake.upload('scan', 'a\nb')}'`;
+    expect(await lake.objects('scan')).toMatchObject([{ dl_instance_count: 1 }]);
+    expect(await statusOf('PUT', `/datalakeapi/v1/payloads/markcorrupt?${filter}`)).toBe(200);
+    expect(await statusOf('DELETE', `/datalakeapi/v1/purge/filter?${filter}`)).toBe(200);
+    expect(await lake.objects('scan')).toEqual([]);
+    expect(await statusOf('DELETE', '/datacatalog/v1/object/scan')).toBe(200);
+  }
+});

@@ -70,7 +70,7 @@ test('Incremental keeps its own watermark, and gives each change once', async ()
 test('a failed job is reported with its message but no value, and holds up no other query', async () => {
   const objects = [
     { name: 'typo', query: 'SELECT nope FROM item' },
-    { name: 'cast', query: 'SELECT CAST(note AS INTEGER) AS n FROM item' },
+    { name: 'cast', query: 'SELECT note::INTEGER AS n FROM item' },
     { name: 'unmarked', mode: 'Incremental', query: 'SELECT count(*) AS n FROM item' },
     { name: 'good', key: ['id'], query: 'SELECT id FROM item' },
   ];
