@@ -9,6 +9,7 @@ const OF_RECORD = ['lastModified', 'dataObjectId', 'dataObjectSeqId'];
 /** The part of Compass's dialect that needs the syntax tree. It works in place. */
 export function adapt(node: Node): void {
   if (node.select_list?.[0]?.function_name === TOP) limitToTop(node);
+  node.select_list?.forEach(refuseAssignment);
   if (node.column_names?.length === 3 && folded(node.column_names[0]!) === 'default') node.column_names.shift();
   if (node.class === 'FUNCTION') adaptCall(node);
   // What follows FROM is no call of a scalar function, although its arguments may be.
@@ -21,6 +22,13 @@ function limitToTop(select: Node): void {
     throw new Error('A SELECT takes TOP or else LIMIT and OFFSET, not both');
   if (select_list.length === 1) throw new Error('Name the columns after TOP, as in SELECT TOP 10 *');
   modifiers.push({ type: 'LIMIT_MODIFIER', limit: select_list.shift()?.children?.[0] });
+}
+
+/** SQL Server takes `SELECT name = value` for an alias, and DuckDB for a comparison. */
+function refuseAssignment({ type, alias, left }: Node): void {
+  const [name, ...more] = left?.column_names ?? [];
+  if (type === 'COMPARE_EQUAL' && !alias && name && more.length === 0)
+    throw new Error(`SELECT ${name} = … is not supported; write value AS ${name}, or give the comparison an alias`);
 }
 
 function adaptCall(call: Node): void {

@@ -3,6 +3,7 @@ import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import type { DuckDBConnection } from '@duckdb/node-api';
+import { countNewlines } from '../model/content.js';
 import { stepsOf } from '../model/names.js';
 import { type Catalog, type Definition, propertiesOf, type Property } from '../store/catalog.js';
 import type { Objects, Source } from '../store/objects.js';
@@ -94,20 +95,23 @@ async function loadMarked(
 ): Promise<void> {
   const { connection, directory, signal } = workspace;
   const { definition, dataObjects } = snapshot;
-  let longestChunk = 0;
+  const unreadable = (id: string, cause: string): Error =>
+    new Error(`Data object ${id} of ${definition.name} cannot be read: ${cause}. Mark it corrupt or purge it`);
+  /** How many records come before each data object. */
+  const starts: number[] = [];
+  let [written, longestChunk] = [0, 0];
   async function* records(): AsyncGenerator<Buffer | string> {
     for (const { sequence, id } of dataObjects) {
+      starts.push(written);
       try {
         const payload = objects.payload(id);
         for await (const chunk of payload ? markedRecords(payload, sequence, definition) : []) {
           longestChunk = Math.max(longestChunk, Buffer.byteLength(chunk));
+          written += typeof chunk === 'string' ? 1 : countNewlines(chunk);
           yield chunk;
         }
       } catch (error) {
-        const cause = (error as Error).message;
-        throw new Error(
-          `Data object ${id} of ${definition.name} cannot be read: ${cause}. Mark it corrupt or purge it`,
-        );
+        throw unreadable(id, (error as Error).message);
       }
     }
   }
@@ -128,12 +132,20 @@ async function loadMarked(
   appender.closeSync();
 
   const record = `STRUCT(${columns.map(({ name }) => `${identifier(name)} VARCHAR`).join()})`;
-  await connection.run(`
+  const create = `
     CREATE TABLE marked AS
     SELECT ${columns.map(({ name }, index) => `r.${identifier(name)} AS c${index}`).join()},
       arrival, object_id, make_timestamptz(millis * 1000) AS modified, archived
     FROM read_ndjson(${literal(file)}, columns = {o: 'BIGINT', r: ${literal(record)}}, hive_partitioning = false,
       maximum_object_size = ${Math.max(longestChunk, 1 << 22)})
-    JOIN arrivals ON arrival = o`);
+    JOIN arrivals ON arrival = o`;
+  await connection.run(create).catch((error: Error) => {
+    // DuckDB would name the scratch file, and quote the record.
+    const line = Number(/ in line (\d+)/.exec(error.message)?.[1]);
+    const index = starts.findLastIndex((start) => start < line);
+    if (index < 0) throw error;
+    const fault = error.message.includes('has duplicate key') ? 'repeats a property' : 'is not valid JSON';
+    throw unreadable(dataObjects[index]!.id, `record ${line - starts[index]!} ${fault}`);
+  });
   await rm(file);
 }

@@ -65,7 +65,8 @@ export async function runQuery(query: Query, lake: LakeData): Promise<Result> {
 
 function explained(error: Error, sql: string): string {
   if (error instanceof QueryFault) return error.within(sql);
-  return faultOf(error).message.replace(
+  const [message = ''] = faultOf(error).message.split('\n\tCandidate functions:');
+  return message.replace(
     /^Catalog Error: (?:\w+ )?(Function|Type) with name (\S+) does not exist!/,
     (_, kind: string, name: string) => `The ${kind.toLowerCase()} ${name} is not supported by the local lake.`,
   );

@@ -8,7 +8,7 @@ export const VIEWS = ['current', 'includeDeleted', 'allVariations'] as const;
 export const [KEY, VERSION, DELETED] = ['key()', 'version()', 'deleted()'] as const;
 /** Columns that a query can name, but that are no part of `*`. A property of the same name comes first. */
 export const HIDDEN = [
-  'lastModified',
+  'lastmodified',
   'lastModified()',
   'dataObjectId()',
   'dataObjectSeqId()',
@@ -65,7 +65,7 @@ export function viewOf(
     (path) => `if(typeof(${valueAt(path)}) = 'JSON', ${textAt(path)}, ${valueAt(path)}::VARCHAR)`,
   );
   const values = {
-    lastModified: 'modified',
+    lastmodified: 'modified',
     'lastModified()': 'modified',
     'dataObjectId()': 'object_id',
     'dataObjectSeqId()': 'arrival',

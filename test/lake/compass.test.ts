@@ -204,6 +204,8 @@ describe('values', () => {
     await expect(lake.query(`SELECT * FROM ${name}`)).rejects.toThrow(new RegExp(`${id}.*line 2`));
     await lake.request(`/IONSERVICES/datalakeapi/v1/payloads/markcorrupt?filter=dl_id eq '${id}'`, { method: 'PUT' });
     expect(await lake.query(`SELECT * FROM ${name}`)).toEqual([{ id: 1 }]);
+    const repeating = await lake.upload(name, '{"id":3}\n{"id":4,"id":5}');
+    await expect(lake.query(`SELECT * FROM ${name}`)).rejects.toThrow(new RegExp(`${repeating}.*record 2 repeats`));
   });
 });
 

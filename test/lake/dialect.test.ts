@@ -52,7 +52,7 @@ test('lastmodified is a column outside *, unless the object has a property of th
   expect(
     await lake.query(`SELECT p.lastmodified AS at, infor.DataObjectId('p') AS source, *
       FROM (SELECT id, lastModified FROM people) p0 JOIN people p USING (id) WHERE id = 1`),
-  ).toMatchObject([{ at, source: uploads[0], lastModified: at }]);
+  ).toMatchObject([{ at, source: uploads[0], lastmodified: at }]);
   const [joined] = await lake.query('SELECT * FROM people p JOIN own USING (id) WHERE p.lastmodified <= GETDATE()');
   expect(Object.keys(joined)).toEqual(['id', 'first_name', 'last] name', 'price', 'top', 'LastModified']);
   expect(joined.LastModified).toBe('mine');
@@ -112,6 +112,8 @@ test('conversions', () =>
     'CAST(id AS char(2)) + CAST(id AS varchar(max))': '1 1',
     'CAST(top AS date)': '2026-01-31',
     'CAST(0 AS date)': null,
+    "CAST(CAST('2026-01-02T03:04:05Z' AS datetime) AS time)": '03:04:05',
+    "CAST('03:04' AS time)": '03:04:00',
     "CAST('2026-01-02T03:04:05+02:00' AS datetime2(3))": '2026-01-02T01:04:05.000Z',
     'CONVERT(varchar, price)': '7',
     "CONVERT(varchar(6), CAST('2026-01-02' AS datetime), 112)": '202601',
@@ -166,6 +168,8 @@ test.each([
   ['SELECT TOP 1 * FROM people LIMIT 2', 'TOP or else LIMIT'],
   ['SELECT first_name[1] FROM people', 'a subscript is not supported'],
   ['SELECT first_name + id FROM people', '+(VARCHAR, BIGINT)'],
+  ['SELECT 0x10', '0x10 is not supported'],
+  ['SELECT id = id + 1 FROM people', 'write value AS id'],
   ['SELECT 2 ^ 3', 'operator ^ is not supported'],
   ['SELECT @id FROM people', 'variable @id is not supported'],
   ["SELECT 'a' LIKE '[a-c]'", 'LIKE pattern is not supported'],

@@ -4,7 +4,6 @@ import { chromium, type Browser, type Locator, type Page } from 'playwright-core
 import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { startTestLake, type TestLake } from '../support/lake.js';
 import { installed, unpack } from '../support/programs.js';
-import { scratchDirectory } from '../support/sluice.js';
 
 const MARKUP = '</textarea><img src=x onerror="document.title=1">';
 const [integer, string] = [{ type: 'integer' }, { type: 'string' }];
@@ -258,9 +257,8 @@ test('at the width of a phone nothing is cut off, labels can be read, and the he
   expect(await overflowing('dialog')).toBe(0);
 });
 
-test('an empty lake tells the next step, and a stopped one shows as stopped until it is back', async () => {
-  const data = scratchDirectory();
-  let empty = await startTestLake({ data });
+test('an empty lake tells the next step, and one that does not answer shows so until it is back', async () => {
+  const empty = await startTestLake();
   onTestFinished(() => empty.close());
   await visit(empty.url);
   await page.getByLabel('Access key').fill(empty.ionapi.saak);
@@ -268,12 +266,12 @@ test('an empty lake tells the next step, and a stopped one shows as stopped unti
   await button('Log in').click();
   await page.getByText('sluice run -f').waitFor();
 
-  await empty.close();
-  await refreshed(page.locator('.pulse, .banner')).toEqual(['Offline', expect.stringContaining('figures are from')]);
-  empty = await startTestLake({ data, port: empty.port });
+  const state = page.locator('#summary, .pulse, .banner, .steps');
+  await page.context().setOffline(true);
   await empty.upload('first', [{}]);
-  await refreshed(page.locator('.pulse, .banner, .steps, #summary')).toEqual([
-    '1 record in 1 data object, 3 B',
-    'Live',
-  ]);
+  await refreshed(state).toContain('Offline');
+  await page.context().setOffline(false);
+  await refreshed(state).toEqual(['1 record in 1 data object, 3 B', 'Live']);
+  await empty.close();
+  await refreshed(state).toEqual([expect.any(String), 'Offline', expect.stringContaining('figures are from')]);
 });

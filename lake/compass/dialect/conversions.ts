@@ -45,6 +45,7 @@ export function conversionTo(type: string, format?: string): string | undefined 
   const [, name = '', size] = /^(\w+)(?:\((?:(\d+)|max)\))?$/.exec(type) ?? [];
   if (/^n?(var)?char$/.test(name)) return textOf(format, size, !name.includes('var'));
   if (name === 'date') return `${readInstant(format)}::DATE`;
+  if (name === 'time') return `coalesce(try_cast(${readInstant(format)} AS TIMESTAMP)::TIME, try_cast(x AS TIME))`;
   if (/^(small)?datetime(2|offset)?$/.test(name)) return readInstant(format);
   if (/^((small|big)?int|integer)$/.test(name)) {
     // DuckDB would round. The text of a number has all its digits, so the fraction is cut off there.

@@ -29,7 +29,7 @@ export class QueryFault extends Error {
 const PATTERNS = Object.entries({
   string: /[Ee]'(?:[^'\\]|\\.|'')*'|[Nn]?'[^']*(?:''[^']*)*'|(\$\w*\$).*?\1/sy,
   name: /"[^"]*(?:""[^"]*)*"|\[[^\]]*(?:\]\][^\]]*)*\]/y,
-  number: /(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?/iy,
+  number: /(?:\d[\d_]*\.?\d*|\.\d+)(?:e[+-]?\d+)?/iy,
   word: /[\p{L}_][\p{L}\p{M}\p{N}_$]*/uy,
   symbol: /[^'"[]/uy,
 }) as [Token['kind'], RegExp][];

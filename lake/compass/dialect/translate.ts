@@ -3,12 +3,10 @@ import { conversionTo, STYLES } from './conversions.js';
 import { DATE_FUNCTIONS, partNamed, PARTS } from './dates.js';
 import { FUNCTIONS, type Macros, REFUSED, SYNONYMS } from './functions.js';
 import { argumentsOf, QueryFault, type Token, tokensOf, wordOf } from './tokens.js';
+import { objectionTo } from './unsupported.js';
 
 /** `TOP n` becomes a call of this as the first column, which the syntax tree then turns into a limit. */
 export const TOP = 'top()';
-
-/** A name in brackets may touch these words. Touching any other, the brackets were meant as a subscript. */
-const BEFORE_NAME = /^(select|distinct|as|from|join|on|where|and|or|not|by|having|case|when|then|else|with)$/;
 
 /** A stretch of DuckDB's SQL, and where in the query it comes from. */
 interface Piece {
@@ -41,7 +39,8 @@ export class Translation {
     for (let index = 0; index < tokens.length;) {
       const token = tokens[index]!;
       const [before, next] = [tokens[index - 1], tokens[index + 1]];
-      refuseUnsupported(token, before, next);
+      const objection = objectionTo(token, before, next);
+      if (objection) throw new QueryFault(objection, token.at);
       const [read, pieces] = this.top(tokens, index) ?? this.call(token, before, next) ?? [1, this.plain(token, next)];
       written.push(token.spaced ? [{ text: ' ', at: token.at }] : [], pieces);
       index += read;
@@ -118,21 +117,6 @@ export class Translation {
     const list = given.flatMap((tokens, index) => write(callee, index > 0 ? ',' : '', this.sequence(tokens)));
     return write(callee, ` compass.${identifier(name)}(`, list, ')');
   }
-}
-
-/** What DuckDB would take without complaint, but for something else. */
-function refuseUnsupported(token: Token, before?: Token, next?: Token): void {
-  const { text, at, spaced } = token;
-  if (!before && /^exec(ute)?$/.test(wordOf(token)) && next?.kind === 'word')
-    throw new QueryFault("EXEC is supported only as EXEC infor.clear_table('name')", at);
-  if (text === '^') throw new QueryFault('the operator ^ is not supported; use POWER() or xor()', at);
-  if (text === '@' && next?.kind === 'word' && !next.spaced)
-    throw new QueryFault(`the variable @${next.text} is not supported; write its value`, at);
-  if (token.kind === 'string' && wordOf(before) === 'like' && /\[.+\]/.test(text))
-    throw new QueryFault('[…] in a LIKE pattern is not supported; use regexp_matches() or contains()', at);
-  const followsValue = before && !/symbol|number/.test(before.kind) && !BEFORE_NAME.test(wordOf(before));
-  if (text.startsWith('[') && !spaced && followsValue)
-    throw new QueryFault('brackets enclose a name, so a subscript is not supported; use JSON_VALUE()', at);
 }
 
 function write({ at }: Token, ...parts: (string | Piece[])[]): Piece[] {

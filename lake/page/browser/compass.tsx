@@ -83,7 +83,7 @@ export function Compass(props: Editor & { example?: string; onFollow: (followed:
           {value && `${count(value.answer.total, 'row')} in ${value.seconds.toFixed(2)} s, at ${clock(value.at)}`}
         </p>
       </form>
-      <div class={isRunning || value || failure ? 'outcome' : undefined}>
+      <div class="outcome" aria-busy={isRunning}>
         <Failure text={failure} />
         {value && <Result key={value.answer.id} answer={value.answer} onFollow={onFollow} />}
       </div>

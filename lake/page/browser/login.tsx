@@ -23,8 +23,8 @@ export function Login({ reason, onLoggedIn }: { reason?: string; onLoggedIn: () 
       <Brand />
       <Card title="Log in">
         <p>
-          Use the lake's .ionapi file. <code>sluice lake --write-ionapi FILE</code> writes it, and{' '}
-          <code>sluice demo --keep</code> prints where its own is.
+          The keys are in the lake's .ionapi file. <code>sluice lake --write-ionapi FILE</code> writes it, and the demo
+          prints its path.
         </p>
         <form onSubmit={submitting(tryKeys)}>
           <label>

@@ -41,6 +41,7 @@ export function Result({ answer, onFollow }: Props): VNode {
 }
 
 function Table({ answer: { columns, rows, traced }, onFollow }: Props): VNode {
+  const first = rows.findIndex(({ key }) => key);
   return (
     <div class="rows" tabIndex={0} role="region" aria-label="Result" onKeyDown={moveBetweenRows}>
       <table id="result">
@@ -62,7 +63,7 @@ function Table({ answer: { columns, rows, traced }, onFollow }: Props): VNode {
                   {key && (
                     <button
                       class="link"
-                      tabIndex={index === 0 ? 0 : -1}
+                      tabIndex={index === first ? 0 : -1}
                       aria-label={`History of ${key.join(', ')}`}
                       onClick={() => onFollow({ object: traced, parts: key })}
                     >
