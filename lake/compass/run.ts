@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { DuckDBInstance } from '@duckdb/node-api';
 import { folded, identifier, literal } from '../model/sql.js';
 import { QueryFault } from './dialect/tokens.js';
-import { Translation } from './dialect/translate.js';
+import { titleOf, Translation } from './dialect/translate.js';
 import { adapt } from './expressions.js';
 import { load, type LakeData, unknownObject, type Workspace } from './load.js';
 import { kindOf, lineOf } from './render.js';
@@ -96,7 +96,7 @@ async function answer(workspace: Workspace, lake: LakeData, { sql, maxRows, trac
   const empty = await connection.run('SELECT * FROM main.result LIMIT 0');
   const names = empty.columnNames();
   const columns = names.map((name, index) => ({
-    name,
+    name: titleOf(name),
     type: empty.columnType(index),
     fraction: fractions.get(folded(name)),
   }));

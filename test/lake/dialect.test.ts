@@ -73,6 +73,8 @@ test('operators and text functions', () =>
     "(SELECT 'é' + max(first_name) + min(first_name) FROM people)": 'éCyAda',
     '(SELECT first_name + first_name FROM (SELECT 1 AS first_name))': 2,
     '7 / 2': 3,
+    'id!=-1': true,
+    "CHARINDEX('6', top)": 4,
     'price / 2': 3.5,
     'price / 0': null,
     "LEN('é😀  ')": 2,
@@ -89,6 +91,8 @@ test('operators and text functions', () =>
     "ISNULL(NULL, IIF(id = 1, 'y', 'n'))": 'y',
     [`JSON_VALUE('{"a":{"b":"c"}}', '$.a.b')`]: 'c',
     [`JSON_VALUE('{"a":{"b":"c"}}', '$.a')`]: null,
+    [`JSON_VALUE('{"a":["1 \\" 2",-12345678901234567890.10]}', '$.a[1]')`]: '-12345678901234567890.10',
+    [`JSON_VALUE('{"a1":"1 \\" 2"}', '$.a1')`]: '1 " 2',
     'LOG(EXP(2))': 2,
     'LOG(8, 2)': 3,
     'SQUARE(3)': 9,
@@ -104,6 +108,12 @@ test('conversions', () =>
     'CAST(.9 AS int)': 0,
     'CAST(9007199254740993.9 AS bigint)': '9007199254740993',
     'CAST(true AS int)': 1,
+    'CAST(200.7 AS tinyint)': 200,
+    'CAST(2.7 AS [int])': 2,
+    'CAST(NULL AS int)': null,
+    'CAST(sum(price) OVER () AS int)': 7,
+    '(SELECT CAST(max(p.id) AS int) + CAST(people.id AS int) FROM people p)': 4,
+    [`${'CAST('.repeat(24)}top${' AS varchar(8)) AS int)'.repeat(12)}`]: 20260131,
     "CAST('1.23456789' AS decimal)": 1.23456789,
     "CAST('1.239' AS decimal(5, 2))": 1.24,
     'CAST(16777217 AS float)': 16777217,
@@ -112,6 +122,13 @@ test('conversions', () =>
     'CAST(id AS char(2)) + CAST(id AS varchar(max))': '1 1',
     'CAST(top AS date)': '2026-01-31',
     'CAST(0 AS date)': null,
+    'CAST(2026111 AS date)': null,
+    'CAST(20260131.00 AS date)': '2026-01-31',
+    "CAST('01/02/03' AS date)": null,
+    "CAST('2026-01-02T03:00:00+02:00' AS timestamp)": '2026-01-02T01:00:00.000',
+    "CONVERT(date, '03/04/26', 103)": null,
+    "CONVERT(datetime, '03/04/2026 10:30', 103)": '2026-04-03T10:30:00.000Z',
+    "CONVERT(time, '10:30:01', 108)": '10:30:01',
     "CAST(CAST('2026-01-02T03:04:05Z' AS datetime) AS time)": '03:04:05',
     "CAST('03:04' AS time)": '03:04:00',
     "CAST('2026-01-02T03:04:05+02:00' AS datetime2(3))": '2026-01-02T01:04:05.000Z',
@@ -120,6 +137,23 @@ test('conversions', () =>
     "CONVERT(varchar, CAST('2026-01-02 03:04:05.678' AS datetime), 121)": '2026-01-02 03:04:05.678',
     "TRY_CONVERT(date, '03/04/2026', 103)": '2026-04-03',
   }));
+
+test('in a column of mixed values, text has no quotes and a number has all its digits', async () => {
+  await lake.register({ name: 'mixed', schema: { properties: { v: { type: ['string', 'number'] } } } });
+  await lake.upload('mixed', '{"v":"007"}\n{"v":12345678901234567890.12}');
+  const sql = `SELECT CAST(v AS varchar) a, LEFT(v, 2) b, CAST(v AS int) c, CAST(v AS decimal(30, 2)) d
+    FROM mixed ORDER BY LEN(v)`;
+  expect(await lake.query(sql, String)).toEqual([
+    { a: '007', b: '00', c: '7', d: '7.00' },
+    { a: '12345678901234567890.12', b: '12', d: '12345678901234567890.12' },
+  ]);
+});
+
+test('a column without an alias is named after its functions', async () => {
+  expect(await lake.query('SELECT YEAR(top), LEN(first_name), CAST(price AS int) FROM people WHERE id = 1')).toEqual([
+    { 'year(top)': 2026, 'len(first_name)': 3, 'to_int(price)': 7 },
+  ]);
+});
 
 test('dates', () =>
   expectValues({

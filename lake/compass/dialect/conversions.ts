@@ -1,4 +1,4 @@
-import { instantOf } from './functions.js';
+import { instant, IS_TEMPORAL, TEXT } from './values.js';
 
 /** The styles of CONVERT, by their numbers in SQL Server. */
 export const STYLES = new Map(
@@ -27,43 +27,51 @@ export const STYLES = new Map(
 /** DuckDB lacks these types, or gives them fewer digits or another meaning. */
 const TYPES = new Map(
   Object.entries({
-    bit: 'BOOLEAN',
-    dec: 'DECIMAL(38, 15)',
-    decimal: 'DECIMAL(38, 15)',
-    float: 'DOUBLE',
-    money: 'DECIMAL(19, 4)',
-    numeric: 'DECIMAL(38, 15)',
-    uniqueidentifier: 'UUID',
+    bit: 'boolean',
+    dec: 'decimal(38,15)',
+    decimal: 'decimal(38,15)',
+    float: 'double',
+    money: 'decimal(19,4)',
+    numeric: 'decimal(38,15)',
+    tinyint: 'utinyint',
+    uniqueidentifier: 'uuid',
   }),
 );
 
 /**
- * SQL that converts `x` to a type such as `varchar(10)`, and gives null where it cannot. There is none where DuckDB's
+ * SQL that converts `v` to a type such as `varchar(10)`, and gives null where it cannot. There is none where DuckDB's
  * own TRY_CAST does the same.
  */
-export function conversionTo(type: string, format?: string): string | undefined {
-  const [, name = '', size] = /^(\w+)(?:\((?:(\d+)|max)\))?$/.exec(type) ?? [];
-  if (/^n?(var)?char$/.test(name)) return textOf(format, size, !name.includes('var'));
-  if (name === 'date') return `${readInstant(format)}::DATE`;
-  if (name === 'time') return `coalesce(try_cast(${readInstant(format)} AS TIMESTAMP)::TIME, try_cast(x AS TIME))`;
-  if (/^(small)?datetime(2|offset)?$/.test(name)) return readInstant(format);
-  if (/^((small|big)?int|integer)$/.test(name)) {
+export function conversionTo(written: string, format?: string): string | undefined {
+  const type = TYPES.get(written) ?? written;
+  const [, name = '', size] = /^(\w+)(?:\((?:(\d+)(?:,\d+)?|max)\))?$/.exec(type) ?? [];
+  if (/^n?(var)?char$/.test(name)) return toText(format, size, !name.includes('var'));
+  if (name === 'date' || name === 'timestamp') return `${toInstant(format)}::${name}`;
+  if (name === 'time') return `coalesce(${toInstant(format)}::TIMESTAMP::TIME, try_cast(v AS TIME))`;
+  if (/^(small)?datetime(2|offset)?$/.test(name)) return toInstant(format);
+  if (/^((utiny|small|big)?int|integer)$/.test(name)) {
     // DuckDB would round. The text of a number has all its digits, so the fraction is cut off there.
-    const whole = String.raw`regexp_replace(x::VARCHAR, '^\s*([-+]?)(\d*)\.\d+\s*$', '\10\2')`;
-    return `coalesce(try_cast(${whole} AS ${name}), try_cast(x AS ${name}))`;
+    const whole = String.raw`regexp_replace(${TEXT}, '^\s*([-+]?)(\d*)\.\d+\s*$', '\10\2')`;
+    return `coalesce(try_cast(${whole} AS ${name}), try_cast(v AS ${name}))`;
   }
-  return TYPES.has(type) ? `try_cast(x AS ${TYPES.get(type)})` : undefined;
+  // DuckDB would read a JSON number as a double first.
+  if (/^(dec|decimal|numeric)$/.test(name))
+    return `if(typeof(v) = 'JSON', try_cast(${TEXT} AS ${type}), try_cast(v AS ${type}))`;
+  return TYPES.has(written) ? `try_cast(v AS ${type})` : undefined;
 }
 
-function textOf(format: string | undefined, size: string | undefined, isPadded: boolean): string {
-  const text = format
-    ? `if(typeof(x) ~ 'DATE|TIMESTAMP.*', strftime(try_cast(x AS TIMESTAMP), '${format}'), x::VARCHAR)`
-    : 'x::VARCHAR';
+function toText(format: string | undefined, size: string | undefined, isPadded: boolean): string {
+  const text = format ? `if(${IS_TEMPORAL}, strftime(try_cast(v AS TIMESTAMP), '${format}'), ${TEXT})` : TEXT;
   if (!size) return text;
   return isPadded ? `rpad(${text}, ${size}, ' ')` : `left(${text}, ${size})`;
 }
 
-function readInstant(format?: string): string {
-  const plain = instantOf('x', 'try_cast');
-  return format ? `coalesce(try_strptime(x::VARCHAR, '${format}')::TIMESTAMPTZ, ${plain})` : plain;
+function toInstant(format?: string): string {
+  const times = format?.includes('%H') ? [''] : ['', ' %H:%M', ' %H:%M:%S', ' %H:%M:%S.%g'];
+  const styled = format
+    ? `try_strptime(${TEXT}, [${times.map((time) => `'${format}${time}'`).join()}])::TIMESTAMPTZ`
+    : 'NULL';
+  // DuckDB would take 03/04/26 for a day in the first century.
+  const hasFullYear = String.raw`${IS_TEMPORAL} OR regexp_matches(${TEXT}, '\d{4}')`;
+  return `if(${hasFullYear}, coalesce(${styled}, ${instant('try_cast')}), NULL)`;
 }

@@ -1,4 +1,4 @@
-import { instantOf } from './functions.js';
+import { instantOf } from './values.js';
 
 const SPELLINGS = {
   year: ['yy', 'yyyy'],

@@ -4,6 +4,7 @@ import { DATE_FUNCTIONS, partNamed, PARTS } from './dates.js';
 import { FUNCTIONS, type Macros, REFUSED, SYNONYMS } from './functions.js';
 import { argumentsOf, QueryFault, type Token, tokensOf, wordOf } from './tokens.js';
 import { objectionTo } from './unsupported.js';
+import { withValue } from './values.js';
 
 /** `TOP n` becomes a call of this as the first column, which the syntax tree then turns into a limit. */
 export const TOP = 'top()';
@@ -53,6 +54,8 @@ export class Translation {
     if (kind === 'group') return write(token, '(', this.sequence(inner), ')');
     if (kind === 'string') return write(token, text.replace(/^n/i, ' '));
     if (text.startsWith('[')) return write(token, ` ${identifier(text.slice(1, -1).replaceAll(']]', ']'))} `);
+    // DuckDB would read `!=-` as one operator.
+    if (text === '=' && /^[-+]$/.test(next?.text ?? '')) return write(token, '= ');
     return write(token, wordOf(token) === 'default' && next?.text === '.' ? '"default"' : text);
   }
 
@@ -98,8 +101,10 @@ export class Translation {
   }
 
   private conversion(callee: Token, value: Token[], type: Token[], style = ''): Piece[] {
-    const body = conversionTo(spelling(type), STYLES.get(style));
-    if (body) return this.macroCall(callee, `as ${spelling(type)} ${style}`.trim(), `(x) AS ${body}`, [value]);
+    const name = spelling(type).replace(/^["[](\w+)["\]]/, '$1');
+    const body = conversionTo(name, STYLES.get(style));
+    if (body)
+      return this.macroCall(callee, `to_${name}${style && `_${style}`}`, `(x) AS ${withValue('x', body)}`, [value]);
     const asWritten = type.flatMap((token) => write(token, ' ', this.plain(token)));
     return write(callee, 'TRY_CAST(', this.sequence(value), ' AS', asWritten, ')');
   }
@@ -117,6 +122,11 @@ export class Translation {
     const list = given.flatMap((tokens, index) => write(callee, index > 0 ? ',' : '', this.sequence(tokens)));
     return write(callee, ` compass.${identifier(name)}(`, list, ')');
   }
+}
+
+/** DuckDB names a column without an alias after its expression, in which the macros' schema would show. */
+export function titleOf(column: string): string {
+  return column.replaceAll(/\bcompass\.(?:"([^"]+)"|(\w+))(?=\()/g, '$1$2');
 }
 
 function write({ at }: Token, ...parts: (string | Piece[])[]): Piece[] {
