@@ -2,7 +2,7 @@ import type { Result } from '../compass/result.js';
 import { DELETED, KEY, VERSION } from '../compass/views.js';
 import { stepsOf } from '../model/names.js';
 import { identifier, literal } from '../model/sql.js';
-import type { Definition } from '../store/catalog.js';
+import { type Definition, propertiesOf } from '../store/catalog.js';
 import type { Cell, History, Key, Version } from './protocol.js';
 
 const MAX_VERSIONS = 200;
@@ -15,11 +15,28 @@ interface Stored {
   cells: Cell[];
 }
 
-export function historyQuery({ name }: Definition, key: Key): string {
+export function historyQuery({ name, schema, properties }: Definition, key: Key): string {
+  const columns = propertiesOf(schema).map((property) => property.name);
+  const conditions = (properties.IdentifierPaths ?? []).map((path, index) => {
+    const column = columns.find((each) => each === stepsOf(path)[0]);
+    const stored = `list_extract(${identifier(KEY)}, ${index + 1})`;
+    // As JSON, the text can hold any character.
+    const given = `(${literal(JSON.stringify(key[index] ?? null))} ->> '$')`;
+    return `${comparable(stored, column)} IS NOT DISTINCT FROM ${comparable(given, column)}`;
+  });
   return `
     SELECT ${LEADING.join()}, * FROM infor.allVariations(${literal(name)})
-    WHERE ${identifier(KEY)} IS NOT DISTINCT FROM from_json(${literal(JSON.stringify(key))}, '["VARCHAR"]')
-    ORDER BY 1 DESC`;
+    WHERE ${conditions.join(' AND ') || 'false'} ORDER BY 1 DESC`;
+}
+
+/** A date-time or a decimal has several spellings, and a visitor may enter any of them. */
+function comparable(text: string, column?: string): string {
+  if (column === undefined) return text;
+  const type = `typeof(${identifier(column)})`;
+  return String.raw`CASE
+    WHEN ${type} LIKE 'TIMESTAMP%' THEN coalesce(try_cast(${text} AS TIMESTAMPTZ)::VARCHAR, ${text})
+    WHEN ${type} LIKE 'DECIMAL%' THEN regexp_replace(${text}, '(\.\d*[1-9])0+$|\.0+$', '\1')
+    ELSE ${text} END`;
 }
 
 /** Compares each version with the last one before it that was not a deletion, since a deletion may hold only the key. */

@@ -214,6 +214,19 @@ test('records are counted as Compass reads them, and nested keys are marked and 
   await texts('dialog dd').toEqual([head]);
 });
 
+test('a key is found as a result spells it', async () => {
+  const properties = { code: string, day: { type: 'string', format: 'date-time' }, rate: { type: 'number' } };
+  const IdentifierPaths = ['$.code', '$.day', '$.rate'];
+  await lake.register({ name: 'rates', schema: { properties }, properties: { IdentifierPaths } });
+  const key = { code: '1.50', day: '2026-01-02T03:04:05.000Z', rate: 10.5 };
+  await lake.upload('rates', [key, { ...key, code: '1.5' }, { ...key, rate: 10.125 }]);
+  await visit();
+  await page.locator('tbody', { hasText: 'rates' }).getByRole('button', { name: 'JSON' }).click();
+  for (const [name, value] of Object.entries(key)) await page.getByLabel(name, { exact: true }).fill(String(value));
+  await page.keyboard.press('Enter');
+  await texts('dialog dd').toEqual(['1.50', key.day, '10.5']);
+});
+
 test('the download has every row, and keeps text and digits from a spreadsheet', async () => {
   await visit();
   await run(`SELECT id AS "=id", '=1+1' a, '007' b, 'MAR1' c, '12 Main St; "é"' d, '' e, NULL f, -1.50 g, ${BIG} h,
