@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Fingerprints } from '../../runtime/engine/verify/fingerprints.js';
+import { Fingerprints } from '../../runtime/formats/fingerprints/fingerprints.js';
 import { Cells, NULL_CELL } from '../../runtime/formats/decode/cells.js';
 import { ObjectReader } from '../../runtime/formats/decode/json-scan.js';
 import { isObject } from '../../runtime/formats/decode/json.js';
@@ -57,7 +57,7 @@ test('two records have one fingerprint exactly if they hold the same values', ()
     fc.property(fc.array(fc.record({ a: value, b: value }), { minLength: 200 }), (rows) => {
       const lines = rows.map((row) => JSON.stringify(row));
       const respelled = lines.map((line) => line.replaceAll('é', '\\u00e9'));
-      const hashes = fingerprints.of(Buffer.from([...lines, ...respelled].join('\n'))).map(({ hash }) => hash);
+      const hashes = [...fingerprints.of(Buffer.from([...lines, ...respelled].join('\n')))].map(({ hash }) => hash);
       expect(hashes.slice(lines.length)).toEqual(hashes.slice(0, lines.length));
       expect(new Set(hashes).size).toBe(new Set(lines).size);
     }),
