@@ -14,6 +14,8 @@ import { advanceRound, type Due, nextRound } from './rounds.js';
 const LOOK_MS = 15_000;
 const SHORTEST_TURN_MS = 10_000;
 const USUAL_TURN_MS = 60_000;
+/** How long a run waits for an allowance to permit one call. */
+const LONGEST_WAIT_MS = 60_000;
 
 /** Carries out a continuous flow's scheduled verifications, beside all else that it does. */
 export async function verifyOnSchedule(capture: Capture, retries: TableRetries, signal: AbortSignal): Promise<never> {
@@ -34,17 +36,14 @@ export async function roundOfRun({ flow, lease }: Capture): Promise<Due | undefi
   return (await hasTables(flow.db, flow.name, 'Differing')) ? 'Differing' : undefined;
 }
 
-/**
- * Works on a round until it ends, other work is requested, or time is up or would be after a wait for an allowance.
- * The next run goes on with it.
- */
+/** Works on a round until it ends, time or an allowance runs out, or other work is requested. The next run goes on. */
 export async function takeTurn(capture: Capture, due: Due): Promise<void> {
   const { flow } = capture;
   const served = new Set((await openRequests(flow.db, flow.name, 'publish')).map(({ id }) => id));
   const endsAt = performance.now() + (await turnMs(flow, served.size > 0));
   const timeIsUp = new AbortController();
   const onWait = (ms: number): void => {
-    if (performance.now() + ms > endsAt) timeIsUp.abort();
+    if (ms > LONGEST_WAIT_MS || performance.now() + ms > endsAt) timeIsUp.abort();
   };
   const onSaved = (): void => onWait(0);
   const work = async (signal: AbortSignal): Promise<void> => {
