@@ -38,6 +38,7 @@ const KEYS: Record<Moved, string[]> = {
   bookmarks: ['table'],
   fingerprints: ['table', 'block'],
   snapshots: ['table', 'block'],
+  parts: ['object', 'id'],
   written: ['object', 'key'],
   chunks: ['id'],
   messages: ['id'],

@@ -17,6 +17,7 @@ export interface Tables {
   bookmarks: { flow: string; table: string; place: JsonText };
   fingerprints: { flow: string; table: string; block: number; data: Uint8Array };
   snapshots: SnapshotBlock;
+  parts: PartRow;
   /** The variation is text, since one that a source brought may need all 64 bits. */
   written: { flow: string; object: string; key: string; variation: string; claimedBy: string | null };
   schemas: { id: string; body: JsonText };
@@ -158,6 +159,10 @@ interface MessagesTable extends Claimable {
   lastVariation: number;
   /** The variation of a reload that brings all that this message would. */
   supersededBy: number | null;
+  /** How many of its rows were sent alone and refused. The next attempt tries others. */
+  refusedRows: number;
+  /** 1 if it is the rest of a rejected message of which the destination took a row. */
+  partlyTaken: number;
   sequence: number | null;
   batchSize: number | null;
   committedAt: number;
@@ -219,6 +224,23 @@ export interface EventRow {
   servedAs: number | null;
   firstVariation: number | null;
   lastVariation: number | null;
+}
+
+/** What a verification found in one part of an object. */
+export interface PartRow {
+  flow: string;
+  object: string;
+  /** The table for which it was read, and with which it is forgotten. */
+  table: string;
+  /** Stands for the destination and the part. */
+  id: string;
+  /** Stands for how the fingerprints were made. */
+  basis: string;
+  /** As text, since the destination may hold any number. */
+  highest: string;
+  /** What the row takes in the store. */
+  bytes: number;
+  data: Uint8Array;
 }
 
 /** A connection or a transaction. */

@@ -7,10 +7,8 @@ import { sleep, Task, Wakeup } from '../../model/waiting.js';
 import { tokenOf } from '../../store/flows.js';
 import { deepDigest } from '../settings.js';
 import { certificatesIn } from './certificates.js';
-import { checkConnection, flowsUsing } from './checks.js';
+import { checkConnection, flowsUsing, pauseAfter } from './checks.js';
 
-const HEALTHY_EVERY_MS = 300_000;
-const FAILING_EVERY_MS = 15_000;
 /** However many flows doubt a connection. */
 const LEAST_PAUSE_MS = 3000;
 
@@ -69,13 +67,18 @@ export class ConnectionMonitor {
 
   private async watch(plan: Plan, connection: IngestionConnection, signal: AbortSignal): Promise<never> {
     const { name, generation } = connection.metadata;
-    for (;;) {
+    for (let isRoutine = false, failures = 0; ; isRoutine = true) {
       const startedAt = performance.now();
       let tlsFiles: ConnectionReport['tlsFiles'];
       const onTlsFile = (path: string, text: string): void => {
         tlsFiles = { ...tlsFiles, [path]: certificatesIn(text) };
       };
-      const services = await checkConnection(plan, connection, { allowedPaths: this.allowedPaths, signal, onTlsFile });
+      const services = await checkConnection(plan, connection, {
+        allowedPaths: this.allowedPaths,
+        signal,
+        isRoutine,
+        onTlsFile,
+      });
       signal.throwIfAborted();
       const handledCheck = tokenOf(connection, 'check');
       this.reports.set(name, {
@@ -87,11 +90,11 @@ export class ConnectionMonitor {
         tlsFiles,
       });
       this.checkedAt.set(name, startedAt);
-      const isFailing = services.some(({ problem }) => problem);
-      await sleep(isFailing ? FAILING_EVERY_MS : LEAST_PAUSE_MS, signal);
-      const dueAt = startedAt + HEALTHY_EVERY_MS;
+      failures = services.some(({ problem }) => problem) ? failures + 1 : 0;
+      const dueAt = performance.now() + pauseAfter(plan.connectors.connection(connection.spec), failures);
+      await sleep(failures > 0 ? dueAt - performance.now() : LEAST_PAUSE_MS, signal);
       const isDue = async (): Promise<boolean> =>
-        isFailing || performance.now() >= dueAt || (this.wantedAt.get(name) ?? -Infinity) > startedAt;
+        performance.now() >= dueAt || (this.wantedAt.get(name) ?? -Infinity) > startedAt;
       await this.doubted.until(isDue, signal, () => dueAt - performance.now());
     }
   }

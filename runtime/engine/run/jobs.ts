@@ -36,8 +36,8 @@ export function keepUp(capture: Capture, pollIntervalMs: number | undefined): Pr
   const poll = async (signal: AbortSignal): Promise<never> => {
     if (flow.traits.source.topic) return flow.pod.published.repeat(() => capture.catchUp(), signal, pollIntervalMs);
     for (;;) {
-      await sleep(pollIntervalMs ?? FOLLOW_MS, signal);
-      await (pollIntervalMs === undefined ? capture.follow() : capture.catchUp());
+      await sleep(await flow.rationing.pauseMs(pollIntervalMs ?? FOLLOW_MS), signal);
+      await flow.rationing.routinely(() => (pollIntervalMs === undefined ? capture.follow() : capture.catchUp()));
     }
   };
   // Failing the feed stops the other jobs even in the middle of a step.

@@ -3,7 +3,10 @@
 
 import type { Rate } from '../../../kit/http/gate.js';
 
-const perMinute = (calls: number): Rate => ({ calls, perMs: 60_000 });
+const perMinute = (calls: number): Rate => ({ calls, perMs: 60_000, isShared: true });
+
+/** All calls through the API gateway together, in the lowest tier. */
+export const PEAK_RATE = perMinute(3000);
 
 /** Below `{iu}/{ti}` of an .ionapi file. */
 export const GATEWAY_PATHS = {
@@ -17,7 +20,8 @@ export const GATEWAY_PATHS = {
 };
 
 /** Assumed: a 400 whose text names one of these is about the envelope, and any other is about the records. */
-export const ENVELOPE_COMPLAINT = /logical.?id|document.?name|object.?name|tenant|not registered/i;
+export const ENVELOPE_COMPLAINT =
+  /logical.?id|document.?name|object.?name|tenant|not registered|ParameterRequest|characterSet|batch(Id|Sequence)/i;
 
 export const CATALOG = {
   /** Assumed: a URL that ends so takes the same POST as `/object`, and has `/object` beside it. */
@@ -48,7 +52,7 @@ export const INGESTION_LOGICAL_ID = /^lid:\/\/(?:(?!infor\.)[\w-]+\.){2}(?!infor
 
 export const STREAMING = {
   /** Assumed to be per tenant. */
-  rate: { calls: 100, perMs: 1000 },
+  rate: { calls: 100, perMs: 1000, isShared: true },
   /** Assumed to be before Base64. */
   recordBytes: 4_500_000,
   longestAckMs: 300_000,
@@ -76,5 +80,8 @@ export const COMPASS = {
   rates: { submit: perMinute(100), status: perMinute(1000), result: perMinute(10_000) },
   pageRows: 100_000,
   pageBytes: 10_000_000,
+  pageTooLarge: /"messageCode"\s*:\s*"?760\b/,
+  /** It keeps every number as this decimal. */
+  digits: { whole: 23, scale: 15 },
   longestJobMs: 3_600_000,
 };

@@ -1,9 +1,10 @@
 import { Decimal } from 'decimal.js';
 import { LosslessNumber, parse, stringify } from 'lossless-json';
-import { BACKSLASH, CLOSE_BRACE, MINUS, NINE, OPEN_BRACE, QUOTE } from '../../formats/ascii.js';
-import { Cells, NULL_CELL } from '../../formats/decode/cells.js';
-import { ObjectReader, skipSpace } from '../../formats/decode/json-scan.js';
-import { inputOf } from '../../formats/encode/output.js';
+import { BACKSLASH, CLOSE_BRACE, MINUS, NINE, OPEN_BRACE, QUOTE } from '../ascii.js';
+import { Cells, NULL_CELL } from '../decode/cells.js';
+import { ObjectReader, skipSpace } from '../decode/json-scan.js';
+import { inputOf } from '../encode/output.js';
+import { SEALED } from '../records/pseudonyms.js';
 import { Stalled } from '../../model/errors.js';
 import type { Column, ObjectSchema } from '../../model/schema.js';
 
@@ -13,6 +14,10 @@ export interface Fingerprint {
   key: string;
   /** The same with the record's own digits. Some readers tell `1` from `1.00`, so a delete must keep them. */
   spelledKey: string;
+  /** The key as the source's record spells it, where the destination stores it otherwise. */
+  sourceKey?: string;
+  /** The clear key, sealed, where the records' is hashed. */
+  sealedKey?: string;
   /** 52 bits over the columns, or null for a delete. */
   hash: number | null;
   variation: number;
@@ -31,16 +36,19 @@ export class Fingerprints {
   private readonly reader: ObjectReader;
   private readonly keyCells: number[];
 
-  constructor(private readonly schema: ObjectSchema) {
+  constructor(
+    private readonly schema: ObjectSchema,
+    private readonly hasSealedKeys = false,
+  ) {
     const { columns, key, recordFields } = schema;
     const names = columns.map(({ name }) => name);
-    this.reader = new ObjectReader([...names, recordFields.variation, recordFields.timestamp, recordFields.deleted]);
+    const { variation, timestamp, deleted } = recordFields;
+    this.reader = new ObjectReader([...names, variation, timestamp, deleted, ...(hasSealedKeys ? [SEALED] : [])]);
     this.keyCells = key.map((name) => names.indexOf(name));
   }
 
-  of(ndjson: Buffer): Fingerprint[] {
-    const cells = new Cells(inputOf(ndjson), this.schema.columns.length + 3);
-    const found: Fingerprint[] = [];
+  *of(ndjson: Buffer): Generator<Fingerprint> {
+    const cells = new Cells(inputOf(ndjson), this.schema.columns.length + 4);
     let escape = ndjson.indexOf(BACKSLASH);
     for (let at = skipSpace(ndjson, 0); at < ndjson.length; at = skipSpace(ndjson, at)) {
       const opens = ndjson[at] === OPEN_BRACE;
@@ -50,7 +58,7 @@ export class Fingerprints {
         if (!opens || ndjson[at - 1] !== CLOSE_BRACE) throw new SyntaxError();
         const hasEscapes = escape >= 0 && escape < at;
         if (hasEscapes) escape = ndjson.indexOf(BACKSLASH, at);
-        found.push(this.fingerprint(cells, hasEscapes));
+        yield this.fingerprint(cells, hasEscapes);
       } catch {
         throw new Stalled(
           'UnreadableRecord',
@@ -58,7 +66,6 @@ export class Fingerprints {
         );
       }
     }
-    return found;
   }
 
   private fingerprint(cells: Cells, hasEscapes: boolean): Fingerprint {
@@ -71,17 +78,30 @@ export class Fingerprints {
       spelled += `${spelled && ','}${json.charCodeAt(0) === QUOTE ? value : json}`;
     }
     const deleted = cells.starts[columns.length + 2]!;
+    const bracketed = `[${key}]`;
     return {
-      key: `[${key}]`,
-      spelledKey: `[${spelled}]`,
+      key: bracketed,
+      spelledKey: spelled === key ? bracketed : `[${spelled}]`,
       hash: deleted !== NULL_CELL && cells.input.bytes[deleted] === LOWER_T ? null : hashOf(cells, columns, hasEscapes),
-      variation: Number(textOf(cells, columns.length)) || 0,
+      variation: variationOf(cells, columns.length),
+      sealedKey: this.hasSealedKeys ? textOf(cells, columns.length + 3).slice(1, -1) : undefined,
     };
   }
 }
 
 function textOf({ input, starts, ends }: Cells, cell: number): string {
   return starts[cell] === NULL_CELL ? 'null' : input.bytes.toString('utf8', starts[cell], ends[cell]);
+}
+
+function variationOf(cells: Cells, cell: number): number {
+  const { bytes } = cells.input;
+  let value = 0;
+  for (let at = cells.starts[cell]!; at !== NULL_CELL && at < cells.ends[cell]!; at++) {
+    value = value * 10 + (bytes[at]! - ZERO!);
+    if (bytes[at]! < ZERO! || bytes[at]! > NINE || value > Number.MAX_SAFE_INTEGER)
+      return Number(textOf(cells, cell)) || 0;
+  }
+  return value;
 }
 
 function canonical(json: string, { type }: Column): string {
