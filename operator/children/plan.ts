@@ -1,5 +1,6 @@
 import type { DataPublisher } from '../../crds/index.js';
 import { type Problem, Stalled } from '../../runtime/model/errors.js';
+import { WITHHELD_ANNOTATION } from '../../runtime/model/move.js';
 import { typeOf } from '../kube/kinds.js';
 import { digest, PLAN_ANNOTATION, STORE_MARK_ANNOTATION } from '../kube/names.js';
 import type { Secret, Stored } from '../kube/objects.js';
@@ -43,10 +44,13 @@ export function renderPlan(input: PlanInput): RenderedPlan {
     ...spec
   } = { ...publisher.spec, state: { ...publisher.spec.state, size: stateSize } };
   // A flow creates nothing in a database before its finalizer is there to remove it.
+  const canRun = (flow: Stored<'PublicationFlow'>): boolean => isHeld(flow) && !check(flow).problem;
   const runnable = flows
-    .filter((flow) => isHeld(flow) && !check(flow).problem)
+    .filter(canRun)
     .map(manifestOf)
     .map((flow) => (suspendOthers ? { ...flow, spec: { ...flow.spec, suspend: true } } : flow));
+  // Pods would otherwise take such a flow for one that has moved away, and erase its state.
+  const withheld = flows.filter((flow) => flow.status?.publisher && !canRun(flow)).map(({ metadata }) => metadata.name);
 
   const references = new References(namespace);
   const shelves = (deleted: unknown): Shelf[] => (deleted ? [live, kept] : [live]);
@@ -60,11 +64,16 @@ export function renderPlan(input: PlanInput): RenderedPlan {
 
   // The id is no secret, so versions stand in for values: a hash of a weak password gives it away.
   const versions = [...references.secrets.values()].map(({ metadata }) => metadata);
-  const id = digest([spec, runnable, [...references.connections.values()], versions]);
+  const id = digest([spec, runnable, [...references.connections.values()], versions, ...withheld]);
+  // The mark is no part of the id: only a pod that starts needs it, so those that run are not nudged.
+  const annotations = {
+    [PLAN_ANNOTATION]: id,
+    [STORE_MARK_ANNOTATION]: storeMark,
+    [WITHHELD_ANNOTATION]: withheld.join(',') || undefined,
+  };
   const head = {
     ...typeOf('DataPublisher'),
-    // The mark is no part of the id: only a pod that starts needs it, so those that run are not nudged.
-    metadata: { name, namespace, uid, annotations: { [PLAN_ANNOTATION]: id, [STORE_MARK_ANNOTATION]: storeMark } },
+    metadata: { name, namespace, uid, annotations },
     spec,
   };
 

@@ -33,6 +33,8 @@ export function nextMoveStep(scope: Scope, flow: Flow, from: string): MoveStep {
     return { placement: {}, verdict: moving('Its state cannot come along.') };
 
   const staying = { publisher: from, lastMove: flow.status?.lastMove };
+  const { problem: invalid } = check(flow);
+  if (invalid) return { placement: staying, verdict: verdictOf(invalid) };
   const target = scope.caches.DataPublisher.get(namespace, to);
   if (!target) {
     const message = `There is no DataPublisher ${to} in this namespace. Create it. The flow stays with ${from} meanwhile.`;

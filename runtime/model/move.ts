@@ -1,6 +1,7 @@
-import { GROUP, type PublicationFlow } from '../../crds/index.js';
+import { type DataPublisher, GROUP, type PublicationFlow } from '../../crds/index.js';
 
 export const MOVE_ANNOTATION = `${GROUP}/move`;
+export const WITHHELD_ANNOTATION = `${GROUP}/withheld-flows`;
 
 /** One attempt to take a flow's state to another publisher. Both have the flow suspended meanwhile. */
 export interface Move {
@@ -20,4 +21,9 @@ export interface MoveOrder {
 
 export function moveOrderOf({ metadata }: PublicationFlow): MoveOrder {
   return JSON.parse(metadata.annotations?.[MOVE_ANNOTATION] ?? '{}') as MoveOrder;
+}
+
+/** The flows that are still the publisher's, though its plan leaves them out because they cannot run. */
+export function withheldFlows({ metadata }: DataPublisher): string[] {
+  return metadata.annotations?.[WITHHELD_ANNOTATION]?.split(',') ?? [];
 }

@@ -5,7 +5,7 @@ import type { Piece } from '../model/payload.js';
 import { finishDelivery } from './loads.js';
 import { freeFor, isMember } from './members.js';
 import { insertMessage, nextInLoad, remove } from './outbox.js';
-import type { Db, MessageRow, TableRow, Tables } from './rows.js';
+import { type Db, type MessageRow, parsed, type TableRow, type Tables } from './rows.js';
 import { TABLE_AFTER } from './states.js';
 import type { Store } from './store.js';
 import { countPublished, gapText, openGap, readTable, takenOver, updateTable } from './tables.js';
@@ -241,12 +241,15 @@ export function failedDeliveries(db: Db): Promise<FailedDelivery[]> {
     .execute();
 }
 
-/** Unlike a reset it keeps their attempts, so that they are back in Error at once if they still fail. */
+/**
+ * They are back in Error at once if they still fail, since they keep their attempts. Stalled ones need none for that,
+ * and without them `standingStall` lets one message try for all.
+ */
 export async function retryNow(tx: Db, failed: FailedDelivery[]): Promise<void> {
   for (const { flow, problem } of failed) {
     await tx
       .updateTable('messages')
-      .set({ state: 'Pending', notBefore: 0 })
+      .set({ state: 'Pending', notBefore: 0, ...(parsed<Problem>(problem)!.stalled && { attempts: 0 }) })
       .where('state', '=', 'Error')
       .where('flow', '=', flow)
       .where('kind', '!=', 'failed')

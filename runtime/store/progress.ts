@@ -6,7 +6,7 @@ import type { Db } from './rows.js';
 export interface Pass {
   /** All that the source had committed before this time is staged. */
   readUpTo: number;
-  /** How much later the next pass is expected to have ended. */
+  /** How much later the next pass is expected to have ended. With a schedule, it counts from the next run's time. */
   cycleMs: number;
 }
 
@@ -28,7 +28,8 @@ export async function keepProgress(tx: Db, passes: Map<string, Pass | undefined>
     const before = notes.get(name);
     const { readUpTo, cycleMs } = pass ?? before ?? {};
     const wholeAt = (lacking.has(name) ? undefined : readUpTo) ?? before?.wholeAt ?? (await beginningOf(tx, name));
-    if (readUpTo !== before?.readUpTo || wholeAt !== before?.wholeAt) changed.set(name, { readUpTo, cycleMs, wholeAt });
+    if (readUpTo !== before?.readUpTo || cycleMs !== before?.cycleMs || wholeAt !== before?.wholeAt)
+      changed.set(name, { readUpTo, cycleMs, wholeAt });
   }
   await progressNotes.setAll(tx, changed);
 }

@@ -11,6 +11,9 @@ test.each([
   ['a rare comparison', undefined, 72 * HOUR, undefined, [50, 0]],
   ['a manual flow', 'Manual', 0, undefined, [50, 0]],
   ['a manual flow that cannot deliver', 'Manual', 0, 3, [50, 2]],
+  ['a rare poll whose changes have just been read', undefined, 72 * HOUR, 0.5, [50, 0]],
+  ['a rare poll that cannot deliver', undefined, 72 * HOUR, 3, [50, 2]],
+  ['a scheduled run that takes long', '* * * * *', 72 * HOUR, undefined, [50, 0]],
   ['a schedule that was missed', '* * * * *', 0, undefined, [50, 49]],
   ['a schedule that is not valid', '99 * * * *', 0, undefined, [50, 49]],
 ])('lag and its overdue part, in hours, of %s', (_, schedule, cycleMs, stagedHoursAgo, expected) => {

@@ -106,17 +106,17 @@ test('flows move to a shared store and back with all that they hold, and a move 
   expect(first.output.stderr + second.output.stderr).not.toMatch(/StoreReplaced|ObjectConflict|InternalError/);
 });
 
-test('a flow does not leave another that fills the same object', async () => {
+test("a flow does not leave another that fills the same object, and is forgotten only once it is not the publisher's", async () => {
   const project = new Project();
   const inbox = join(project.directory, 'inbox');
   mkdirSync(inbox);
   writeFileSync(join(inbox, 'a.csv'), 'id\n1\n');
-  const plan = (...leaving: string[]) =>
+  const plan = (leaving: string[], withheld?: string) =>
     project.write([
-      publisher({ transformers: 1 }),
+      publisher({ transformers: 1 }, { annotations: withheld ? { 'sluice.dev/withheld-flows': withheld } : {} }),
       connection('inbox', { files: { path: inbox } }),
       connection('out', { files: { path: join(project.directory, 'out') } }),
-      ...['one', 'two'].map((name) => {
+      ...(withheld ? [] : ['one', 'two']).map((name) => {
         const move = leaving.includes(name) ? { id: name, token: 'secret' } : undefined;
         const source = {
           files: { connectionRef: { name: 'inbox' }, objects: [{ name: 'a', pattern: '*', key: ['id'] }] },
@@ -129,12 +129,16 @@ test('a flow does not leave another that fills the same object', async () => {
         return flow(name, spec, { annotations: { 'sluice.dev/move': JSON.stringify({ move }) } });
       }),
     ]);
-  plan();
+  plan([]);
   const pod = await serving(project);
   for (const name of ['one', 'two']) await pod.until({ phase: 'Running', tables: [{ phase: 'Live' }] }, name);
-  plan('one');
+  plan(['one']);
   await pod.until({ problem: { reason: 'ObjectShared' } }, 'one');
   expect(await pod.flow('one')).not.toHaveProperty('readyForMove');
-  plan('one', 'two');
+  plan(['one', 'two']);
   for (const name of ['one', 'two']) await pod.until({ readyForMove: name }, name);
+
+  // Flow `one` is looked at first, so it has been spared by the time that `two` is gone.
+  plan([], 'one');
+  await expect.poll(() => inStore(project, 'SELECT group_concat(flow) FROM tables')).toBe('one');
 });

@@ -7,6 +7,7 @@ import { CARRIED_OVER, storageOf } from '../../operator/children/storage.js';
 import { outdatedAndUnready, statefulSet } from '../../operator/children/workload.js';
 import { childName, FINALIZER } from '../../operator/kube/names.js';
 import { publisherFields } from '../../operator/status/publisher.js';
+import { withheldFlows } from '../../runtime/model/move.js';
 import { loadPlan } from '../../runtime/plan/plan.js';
 import { connection, flow, publisher, scratchDirectory } from '../support/sluice.js';
 
@@ -160,6 +161,13 @@ describe('the plan', () => {
       render([flowOf('new', { finalizers: [] }), flowOf('bad', {}, { schedule: 'x' }), flowOf('good')]),
     );
     expect(plan.flows.map(({ metadata }) => metadata.name)).toEqual(['good']);
+  });
+
+  test('names an invalid flow that the publisher has run, so that its state is kept', async () => {
+    const bad = { ...flowOf('bad', {}, { schedule: 'x' }), status: { publisher: 'main' } };
+    const rendered = render([bad, flowOf('good')]);
+    expect(withheldFlows((await read(rendered)).publisher)).toEqual(['bad']);
+    expect(rendered.id).not.toBe(render([flowOf('good')]).id);
   });
 
   test('holds kept credentials only for a deleted flow', async () => {

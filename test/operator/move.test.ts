@@ -96,6 +96,10 @@ test('a change of the spec, or the loss of the new publisher, calls a move off',
   expect(roles()).toEqual(['run', 'nothing']);
 });
 
+test('a flow that is invalid stays where it is', () => {
+  expect(cluster({ schedule: 'x' }).step()).toEqual({ publisher: 'old' });
+});
+
 test('a flow on a topic, or one whose publisher is gone, changes over without its state', () => {
   const [onTopic, orphaned] = [cluster({ destination: { topic: { name: 'sales' } } }), cluster()];
   orphaned.publishers.delete('old');

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import type { Reader } from '../../model/source.js';
-import { abortable } from '../../model/waiting.js';
+import { abortable, sleep } from '../../model/waiting.js';
 import { backlog, hasPending } from '../../store/deliveries.js';
 import { sealOpen } from '../../store/outbox.js';
 import type { Db, FlowRow } from '../../store/rows.js';
@@ -11,6 +11,9 @@ import type { FlowFeed } from './feed.js';
 export class Capture {
   readonly signal: AbortSignal;
   private readonly inTurn = pLimit(1);
+  private nextPollAt = 0;
+  /** How long a pass is expected to take. It stays 0 for a reader that only has to keep up. */
+  private readingMs = 0;
 
   constructor(
     readonly flow: Flow,
@@ -39,13 +42,31 @@ export class Capture {
     return this.reader.follow ? this.pass(() => this.reader.follow!()) : this.catchUp();
   }
 
-  private async pass(read: () => Promise<void>): Promise<void> {
+  /** Waits for the next poll. The flow is not overdue meanwhile, even if that is longer than the reader's interval. */
+  async pause(ms: number, signal: AbortSignal): Promise<void> {
     const { flow, reader } = this;
+    if (reader.pollIntervalMs !== undefined && ms > reader.pollIntervalMs) {
+      this.nextPollAt = Date.now() + Math.round(ms);
+      if (flow.lastPass) this.notePass(flow.lastPass.readUpTo);
+    }
+    await sleep(ms, signal);
+  }
+
+  private async pass(read: () => Promise<void>): Promise<void> {
+    const { flow } = this;
     const [readUpTo, start] = [Date.now(), performance.now()];
     await abortable(read(), this.signal);
-    // A comparison takes as long each time, and the pause lies between two of them.
-    const readingMs = flow.traits.source.compares ? 2 * Math.round(performance.now() - start) : 0;
-    flow.lastPass = { readUpTo, cycleMs: (reader.pollIntervalMs ?? 0) + readingMs };
+    const tookMs = Math.round(performance.now() - start);
+    if (flow.manifest.spec.schedule) this.readingMs = Math.max(this.readingMs, tookMs);
+    else if (flow.traits.source.compares) this.readingMs = tookMs;
+    this.notePass(readUpTo);
+  }
+
+  private notePass(readUpTo: number): void {
+    const { flow, reader } = this;
+    const pauseMs = flow.manifest.spec.schedule ? 0 : Math.max(reader.pollIntervalMs ?? 0, this.nextPollAt - readUpTo);
+    // The pause lies between two passes.
+    flow.lastPass = { readUpTo, cycleMs: pauseMs + 2 * this.readingMs };
   }
 
   /**

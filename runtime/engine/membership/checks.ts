@@ -10,6 +10,8 @@ import type { ServiceCheck } from '../../model/status.js';
 const HEALTHY_EVERY_MS = 300_000;
 const FAILING_EVERY_MS = 15_000;
 const RATIONED_EVERY_MS = 1_800_000;
+/** While failed messages wait for the result of a check. */
+const AWAITED_EVERY_MS = { rationed: 30_000, rationedAndFailing: 120_000, other: 3000 };
 
 /** How long a pod waits before it checks a connection again, after so many checks in a row have failed. */
 export function pauseAfter({ isRationed }: ConnectionType, failures: number): number {
@@ -17,6 +19,12 @@ export function pauseAfter({ isRationed }: ConnectionType, failures: number): nu
   // Every pod checks, so each does it less often.
   const usual = RATIONED_EVERY_MS * fellowship.pods;
   return failures > 0 ? Math.min(FAILING_EVERY_MS * 2 ** (failures - 1), usual) : usual;
+}
+
+/** As `pauseAfter`, while a flow needs a new check to send its failed messages again. It is never longer. */
+export function shortestPauseAfter(type: ConnectionType, failures: number): number {
+  if (failures > 0) return Math.min(pauseAfter(type, failures), AWAITED_EVERY_MS.rationedAndFailing);
+  return type.isRationed ? AWAITED_EVERY_MS.rationed : AWAITED_EVERY_MS.other;
 }
 
 export function flowsUsing(plan: Plan, { metadata }: IngestionConnection): Plan['flows'] {

@@ -19,9 +19,9 @@ export function lagOf(
   if (!progress) return {};
   const { wholeAt, cycleMs = 0 } = progress;
   const secondsSince = (time: number): number => Math.max(0, Date.now() - time) / 1000;
-  const nextRead = spec.schedule ? nextRun(spec, wholeAt) : wholeAt + cycleMs;
-  // Between its runs, a scheduled flow is meant to leave changes waiting.
-  const nextDelivery = spec.schedule ? waiting.stagedAt : waiting.committedAt + cycleMs;
+  const nextRead = (spec.schedule ? nextRun(spec, wholeAt) : wholeAt) + cycleMs;
+  // Between its runs or polls, a flow is meant to leave changes in the source.
+  const nextDelivery = spec.schedule || cycleMs > 0 ? waiting.stagedAt : waiting.committedAt;
   return {
     lagSeconds: secondsSince(Math.min(wholeAt, waiting.committedAt)),
     overdueSeconds: secondsSince(Math.min(nextRead, nextDelivery) + maxDelayMs),

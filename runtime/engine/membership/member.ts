@@ -21,7 +21,7 @@ import { forgetOldEvents, keepTopics } from '../deliver/topics.js';
 import { Flow, type Pod } from '../flow.js';
 import { tendOrphans } from '../footprint/orphans.js';
 import { separateNamesakes } from '../former-flows.js';
-import { forgetMoved } from '../move/settling.js';
+import { forgetMoved, settleMove } from '../move/settling.js';
 import { deepDigest } from '../settings.js';
 import { isPublisherAwaited } from '../verify/co-publishers.js';
 import { shareAllowances } from './allowances.js';
@@ -238,7 +238,10 @@ export class Member {
       if (held >= share || (holder !== member && members.includes(holder!))) continue;
       if (once && this.awaitsPublishers(worker.flow.traits)) continue;
       const { flow } = worker;
-      const lease = await acquire(store, name, member, flow.edition, (tx, row) => separateNamesakes(tx, row, flow));
+      const lease = await acquire(store, name, member, flow.edition, async (tx, row) => {
+        await settleMove(tx, flow);
+        await separateNamesakes(tx, row, flow);
+      });
       if (lease === undefined) continue;
       worker.take(lease);
       held++;

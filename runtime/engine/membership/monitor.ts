@@ -3,14 +3,11 @@ import { digest } from '../../model/digest.js';
 import type { Problem } from '../../model/errors.js';
 import type { Plan } from '../../model/plan.js';
 import type { ConnectionReport } from '../../model/status.js';
-import { sleep, Task, Wakeup } from '../../model/waiting.js';
+import { sleep, Task, together, Wakeup } from '../../model/waiting.js';
 import { tokenOf } from '../../store/flows.js';
 import { deepDigest } from '../settings.js';
 import { certificatesIn } from './certificates.js';
-import { checkConnection, flowsUsing, pauseAfter } from './checks.js';
-
-/** However many flows doubt a connection. */
-const LEAST_PAUSE_MS = 3000;
+import { checkConnection, flowsUsing, pauseAfter, shortestPauseAfter } from './checks.js';
 
 /** Checks each connection when it changes, when its annotation asks, when a flow doubts it, and periodically. */
 export class ConnectionMonitor {
@@ -27,15 +24,17 @@ export class ConnectionMonitor {
     return [...this.reports.values()];
   }
 
-  /** What checks that began after `since` have found. Until there are such, it is undefined and asks for them. */
+  /** What checks that began after `since` have found, if there are such. It asks for more until they pass. */
   problemsSince(connections: string[], since: number): Problem[] | undefined {
     if (performance.now() < since) return undefined;
-    const unchecked = connections.filter((name) => (this.checkedAt.get(name) ?? -Infinity) < since);
-    if (unchecked.length === 0)
-      return connections.flatMap((name) => this.reports.get(name)!.services.flatMap(({ problem }) => problem ?? []));
-    for (const name of unchecked) this.wantedAt.set(name, performance.now());
+    const found = connections.map((name) => {
+      const isChecked = (this.checkedAt.get(name) ?? -Infinity) >= since;
+      const problems = isChecked ? this.reports.get(name)!.services.flatMap(({ problem }) => problem ?? []) : undefined;
+      if (problems?.length !== 0) this.wantedAt.set(name, performance.now());
+      return problems;
+    });
     this.doubted.wake();
-    return undefined;
+    return found.every((problems) => problems !== undefined) ? found.flat() : undefined;
   }
 
   apply(plan: Plan): void {
@@ -91,11 +90,14 @@ export class ConnectionMonitor {
       });
       this.checkedAt.set(name, startedAt);
       failures = services.some(({ problem }) => problem) ? failures + 1 : 0;
-      const dueAt = performance.now() + pauseAfter(plan.connectors.connection(connection.spec), failures);
-      await sleep(failures > 0 ? dueAt - performance.now() : LEAST_PAUSE_MS, signal);
-      const isDue = async (): Promise<boolean> =>
-        performance.now() >= dueAt || (this.wantedAt.get(name) ?? -Infinity) > startedAt;
-      await this.doubted.until(isDue, signal, () => dueAt - performance.now());
+      const type = plan.connectors.connection(connection.spec);
+      const shortestMs = shortestPauseAfter(type, failures);
+      await sleep(shortestMs, signal);
+      const isWanted = async (): Promise<boolean> => (this.wantedAt.get(name) ?? -Infinity) > startedAt;
+      await together(signal, [
+        (stop) => sleep(pauseAfter(type, failures) - shortestMs, stop),
+        (stop) => this.doubted.until(isWanted, stop, Infinity),
+      ]);
     }
   }
 }

@@ -10,7 +10,6 @@ import type { Dispatcher } from '../deliver/dispatcher.js';
 import type { Flow } from '../flow.js';
 import { takeUpSource } from '../footprint/former-source.js';
 import { ChunkReader } from '../load/chunks.js';
-import { settleMove } from '../move/settling.js';
 import { Observer } from '../observer.js';
 import { takeUpAnnotations } from '../run/annotations.js';
 import { WHEN_WOKEN } from '../run/jobs.js';
@@ -55,7 +54,6 @@ export class FlowWorker {
     flow.lastPass = undefined;
     const work = async (signal: AbortSignal): Promise<void> => {
       try {
-        await settleMove(flow, lease);
         const { move } = moveOrderOf(flow.manifest);
         if (move?.from) await (await import('../move/arriving.js')).arrive(flow, lease, move, signal);
         await takeUpSource(flow, lease, signal);

@@ -36,7 +36,7 @@ export function keepUp(capture: Capture, pollIntervalMs: number | undefined): Pr
   const poll = async (signal: AbortSignal): Promise<never> => {
     if (flow.traits.source.topic) return flow.pod.published.repeat(() => capture.catchUp(), signal, pollIntervalMs);
     for (;;) {
-      await sleep(await flow.rationing.pauseMs(pollIntervalMs ?? FOLLOW_MS), signal);
+      await capture.pause(await flow.rationing.pauseMs(pollIntervalMs ?? FOLLOW_MS), signal);
       await flow.rationing.routinely(() => (pollIntervalMs === undefined ? capture.follow() : capture.catchUp()));
     }
   };

@@ -79,3 +79,17 @@ test("an application behind the gateway is read within the day's allowance", asy
   expect(gateway.requests(/LN/).length).toBeLessThanOrEqual(200);
   expect(gateway.requests(/LN/).length).toBeGreaterThan(0);
 });
+
+test('a flow that rests between its polls has lag, but is not overdue', async () => {
+  const { running, pass, hasRows } = await reading(application);
+  await hasRows('a', 1);
+  await running.until({ phase: 'Running', tables: [{ phase: 'Live' }] });
+  await pass(600_000);
+  const isResting = async () => {
+    await pass(10_000);
+    // The lag is stored on the real clock.
+    await expect.poll(async () => (await running.flow('erp'))!.overdueSeconds).toBe(0);
+    return (await running.flow('erp'))!.lagSeconds! > 30;
+  };
+  await expect.poll(isResting, { timeout: 60_000 }).toBe(true);
+});
