@@ -73,7 +73,7 @@ export async function serving(project: Project) {
   const until = (state: object, name = 'erp') => expect.poll(() => flow(name)).toMatchObject(state);
   const metrics = async () => (await fetch(`${url}/metrics`)).text();
   const metric = async (series: string) => {
-    const lines = (await metrics()).replaceAll(',publisher="main"', '').split('\n');
+    const lines = (await metrics()).replaceAll(/,publisher="main"|publisher="main",/g, '').split('\n');
     return Number(lines.find((line) => line.startsWith(`${series} `))?.slice(series.length) ?? 0);
   };
   return { ...process, url, report, flow, until, metric, metrics };
