@@ -34,6 +34,7 @@ export const options = {
     'runtime/formats/parquet/worker.ts',
     'runtime/connectors/iceberg/table/worker.ts',
     'runtime/connectors/kinesis/codec.ts',
+    'runtime/connectors/postgres/destination/worker.ts',
     'runtime/connectors/sqlite/compare/reader.ts',
   ],
   outdir: 'dist',

@@ -1,7 +1,7 @@
 import { asciiLowerCase, assertDistinctNames } from '../records/cells.js';
 import type { Format } from '../writing/format.js';
 import { extendLayout } from './message.js';
-import { inThreads } from './threads.js';
+import { inThreads } from '../threads.js';
 import type { Tasks } from './worker.js';
 
 const inThread = inThreads<Tasks>('#parquet');

@@ -1,5 +1,5 @@
 import { filesOf } from './message.js';
-import { serving } from './threads.js';
+import { serving } from '../threads.js';
 
 const tasks = { filesOf };
 

@@ -1,29 +1,25 @@
-import { Readable } from 'node:stream';
-import { quote } from '../../formats/encode/json.js';
-import { type Cell, columnsOf, isString, lineWriter, rowsOf, textOf } from '../../formats/records/cells.js';
-import { canonicalNumber, digitsOf } from '../../formats/records/numbers.js';
+import { setImmediate } from 'node:timers/promises';
+import { type Cell, columnsOf, rowsOf } from '../../formats/records/cells.js';
+import { inflated } from '../../formats/records/inflate.js';
 import type { Message, Receipt } from '../../model/destination.js';
 import { Rejected, Transient } from '../../model/errors.js';
-import type { Payload } from '../../model/payload.js';
+import type { Payload, Piece } from '../../model/payload.js';
+import { release } from '../../model/release.js';
 import type { ObjectSchema } from '../../model/schema.js';
-import type { Binding, LockMode, Merge, StoredColumn, TableDialect } from './dialect.js';
-import { digestOf, type Entry, Registry, type Tombstone } from './registry.js';
-import { rescuerOf, withRescueColumn } from './rescuing.js';
+import { batchOf, deletedColumnsOf, writtenOf } from './batch.js';
+import type { Batch, Binding, Doubt, LockMode, Merge, Recipe, Rows, StoredColumn, TableDialect } from './dialect.js';
+import { type Entry, Registry, type Tombstone } from './registry.js';
+import { withRescueColumn } from './rescuing.js';
 import { bindingsOf, omittedFrom, storedColumnsOf } from './table.js';
 
-/** Bounds the memory of a delivery and the size of a statement. */
+/** Bounds the memory of a delivery, the size of a statement and a pause of the main thread. */
 const BATCH_BYTES = 900_000;
-
-interface Change {
-  /** Equal for equal keys. */
-  key: string;
-  variation: bigint;
-  deleted: boolean;
-  cells: Cell[];
-}
 
 /** By object: true while every change has been an insert into a table that Sluice created. */
 export type OnlyInserted = Map<string, boolean>;
+
+/** A message under the shared lock turned out to delete a row, so it must start again under the exclusive one. */
+export class NeedsExclusiveLock extends Error {}
 
 /** Applies a whole message in one transaction. The object's lock keeps its tombstones and rows in step. */
 export function applyMessage(
@@ -34,20 +30,16 @@ export function applyMessage(
 ): Promise<Receipt> {
   const registry = new Registry(db, schema);
   const apply = async (): Promise<Receipt> => {
-    const { target, rescue } = await targetOf(db, schema, registry);
+    const target = await targetOf(db, schema, registry);
     if (schema.key.length === 0 && !(await registry.recordMessage(id))) return {};
-    let rescued = 0;
     target.expectsNewKeys =
-      target.entry.claim.created && (kind === 'load' || onlyInserted.get(schema.object) !== false);
-    // The next batch is read while the database works on this one.
-    const batches: AsyncIterable<Cell[][]> = Readable.from(batchesOf(payload, target.schema), { highWaterMark: 1 });
-    for await (const rows of batches) {
-      if (rescue) rescued += rows.filter(rescue).length;
-      await (schema.key.length > 0 ? target.merge(rows) : target.append(rows));
+      !!db.tryInsert && target.entry.claim.created && (kind === 'load' || onlyInserted.get(schema.object) !== false);
+    try {
+      return { rescued: await target.write(payload, mode) };
+    } finally {
+      if (kind === 'changes' && onlyInserted.get(schema.object) !== false)
+        onlyInserted.set(schema.object, target.expectsNewKeys && !target.hasMetDelete);
     }
-    if (kind === 'changes' && onlyInserted.get(schema.object) !== false)
-      onlyInserted.set(schema.object, target.expectsNewKeys);
-    return { rescued };
   };
   return db.locked(registry.id, apply, mode);
 }
@@ -56,9 +48,8 @@ export function applyMessage(
 export function isOvertaken(db: TableDialect, { schema, payload }: Message): Promise<boolean> {
   const registry = new Registry(db, schema);
   return db.locked(registry.id, async () => {
-    const { target } = await targetOf(db, schema, registry);
-    const { value: rows } = await batchesOf(payload, target.schema).next();
-    return target.holdsNewer(rows as Cell[][]);
+    const target = await targetOf(db, schema, registry);
+    return target.holdsNewer([...rowsOf(inflated(payload.pieces), columnsOf(target.schema))]);
   });
 }
 
@@ -71,21 +62,12 @@ export function removeRows(db: TableDialect, schema: ObjectSchema, rows: Cell[][
   });
 }
 
-/** Messages with new keys can run side by side, unless they delete a row or, having no key, must record their id. */
-export async function canShareLock({ kind, schema, payload }: Message, onlyInserted: OnlyInserted): Promise<boolean> {
-  if (schema.key.length === 0 || (kind === 'changes' && !onlyInserted.get(schema.object))) return false;
-  const deleted = `${quote(schema.recordFields.deleted)}:true`;
-  for await (const lines of payload.fleetingNdjson()) if (lines.includes(deleted)) return false;
-  return true;
+/** Messages with new keys can run side by side, unless, having no key, they must record their id. */
+export function canShareLock({ kind, schema }: Message, onlyInserted: OnlyInserted): boolean {
+  return schema.key.length > 0 && (kind === 'load' || onlyInserted.get(schema.object) === true);
 }
 
-interface Targeted {
-  target: Target;
-  /** Unset while the table has no rescue column. */
-  rescue?: (cells: Cell[]) => boolean;
-}
-
-async function targetOf(db: TableDialect, sent: ObjectSchema, registry: Registry): Promise<Targeted> {
+async function targetOf(db: TableDialect, sent: ObjectSchema, registry: Registry): Promise<Target> {
   const table = await db.describe(sent.object);
   const entry = await registry.read();
   const schema = table && entry ? withRescueColumn(sent, table, entry.claim.created) : sent;
@@ -93,23 +75,19 @@ async function targetOf(db: TableDialect, sent: ObjectSchema, registry: Registry
   if (!entry || bindings.length < storedColumnsOf(schema).length) {
     throw new Transient('SchemaChanged', `The table ${db.table(schema.object)}, or a column of it, was dropped.`);
   }
-  const target = new Target(db, schema, bindings, omittedFrom(bindings, table!, entry), registry, entry);
-  return { target, rescue: schema === sent ? undefined : rescuerOf(db, schema, bindings) };
+  return new Target(db, schema, bindings, omittedFrom(bindings, table!, entry), registry, entry, schema !== sent);
 }
 
-async function* batchesOf(payload: Payload, schema: ObjectSchema): AsyncGenerator<Cell[][]> {
-  let [rows, bytes] = [[] as Cell[][], 0];
-  for await (const lines of payload.fleetingNdjson()) {
-    for (const cells of rowsOf(lines, columnsOf(schema))) rows.push(cells);
-    bytes += lines.length;
-    if (bytes < BATCH_BYTES) continue;
-    yield rows;
-    [rows, bytes] = [[], 0];
+function* partsOf({ pieces }: Payload): Generator<Piece[], void> {
+  let [part, bytes] = [[] as Piece[], 0];
+  for (const piece of pieces) {
+    part.push(piece);
+    if ((bytes += piece.bytes) < BATCH_BYTES) continue;
+    yield part;
+    [part, bytes] = [[], 0];
   }
-  if (rows.length > 0) yield rows;
+  if (part.length > 0) yield part;
 }
-
-const isDelete = (cells: Cell[]): boolean => cells.at(-1) === 'true';
 
 /** In these PostgreSQL types, equal values can be spelled differently: `a ` and `a`, `1 day` and `24 hours`. */
 const hasSpellings = ({ stored }: Binding): boolean => /^(bpchar|interval|numeric|jsonb|numrange)$/.test(stored.sql);
@@ -117,6 +95,7 @@ const hasSpellings = ({ stored }: Binding): boolean => /^(bpchar|interval|numeri
 class Target {
   /** Rows are inserted directly while this holds. The first batch that the table refuses ends it. */
   expectsNewKeys = false;
+  hasMetDelete = false;
   readonly #written: Binding[];
   readonly #key: Binding[];
   readonly #variation: Binding;
@@ -126,107 +105,106 @@ class Target {
   constructor(
     private readonly db: TableDialect,
     readonly schema: ObjectSchema,
-    bindings: Binding[],
+    private readonly bindings: Binding[],
     private readonly omitted: StoredColumn[],
     private readonly registry: Registry,
     readonly entry: Entry,
+    private readonly rescues = false,
   ) {
-    this.#written = bindings.filter(({ stored }) => !stored.generated);
+    this.#written = writtenOf(bindings);
     this.#key = bindings.filter(({ column }) => schema.key.includes(column.name));
     this.#variation = bindings[schema.columns.length]!;
     this.#doubtfulKey = entry.claim.created ? [] : this.#key.filter(({ stored }) => stored.type === 'text');
   }
 
-  async append(rows: Cell[][]): Promise<void> {
-    if (rows.some(isDelete))
-      throw new Rejected('KeyMissing', `${this.schema.object} has no key, so no row can be deleted. Set its key.`);
-    await this.#upsert(rows);
+  /** Returns how many records were rescued. */
+  async write(payload: Payload, mode: LockMode): Promise<number> {
+    const parts = [...partsOf(payload)];
+    let [rescued, ahead] = [0, undefined as Promise<Batch> | undefined];
+    for (const [at, pieces] of parts.entries()) {
+      const batch = await (ahead ?? this.#batchOf(pieces));
+      rescued += batch.rescued;
+      this.hasMetDelete ||= batch.doubts.some(({ record }) => record);
+      if (this.hasMetDelete && mode === 'Shared') throw new NeedsExclusiveLock();
+      const overtaken = await this.#settleTombstones(batch.doubts);
+      // The next batch is made while the database works on this one. If it fails, its turn will tell.
+      ahead = parts[at + 1] && this.#batchOf(parts[at + 1]!);
+      ahead?.catch(() => {});
+      const again = (): Promise<Batch> => this.#batchOf(pieces, overtaken);
+      await this.#apply(batch.rows && overtaken.size === 0 ? batch : await again(), again);
+    }
+    return rescued;
   }
 
-  async merge(rows: Cell[][]): Promise<void> {
-    const changes = await this.#settleTombstones(this.#newestOf(rows));
-    const deletes = changes.filter(({ deleted }) => deleted).map(({ cells }) => cells);
-    const upserts = changes.filter(({ deleted }) => !deleted).map(({ cells }) => cells);
-    // Deletes go first: a new row may take a unique value from a deleted one.
-    if (deletes.length > 0) await this.remove(deletes);
-    if (upserts.length > 0) await this.#upsert(upserts);
-  }
-
-  async remove(rows: Cell[][]): Promise<void> {
-    await this.db.remove(this.#merge(), await this.#stage([...this.#key, this.#variation], rows));
+  async remove(rows: Rows): Promise<void> {
+    await this.db.remove(this.#merge(), await this.#stage(deletedColumnsOf(this.schema, this.bindings), rows));
   }
 
   async holdsNewer(rows: Cell[][]): Promise<boolean> {
     const { table, sameKey, variation } = this.#merge();
-    const stage = await this.#stage([...this.#key, this.#variation], rows);
+    const stage = await this.#stage(deletedColumnsOf(this.schema, this.bindings), rows);
     const newer = `SELECT 1 FROM ${stage} AS s JOIN ${table} AS t ON ${sameKey} WHERE t.${variation} > s.${variation}`;
     return (await this.db.query(newer)).length > 0;
   }
 
-  async #stage(bindings: Binding[], rows: Cell[][]): Promise<string> {
+  async #batchOf(pieces: Piece[], overtaken?: Set<number>): Promise<Batch> {
+    const { db, schema, rescues, bindings, entry } = this;
+    const recipe: Recipe = {
+      pieces,
+      schema,
+      rescues,
+      bindings,
+      alignsKeys: !!db.alignKeys,
+      trustsKeys: this.expectsNewKeys,
+      lastDelete: entry.lastDelete,
+      overtaken,
+    };
+    if (db.batchOf) return db.batchOf(recipe);
+    // SQLite never waits, which would starve every timer and socket.
+    await setImmediate();
+    return batchOf(recipe, db, (lines, columns) => [...rowsOf(lines, columns)]);
+  }
+
+  async #apply({ rows, mayRepeatKeys }: Batch, again: () => Promise<Batch>): Promise<void> {
+    const { deletes, upserts } = rows!;
+    // Deletes go first: a new row may take a unique value from a deleted one.
+    if (deletes) await this.remove(deletes);
+    if (!upserts) return;
+    this.expectsNewKeys &&= await this.db.tryInsert!(this.schema.object, this.#written, upserts);
+    if (!this.expectsNewKeys) await (mayRepeatKeys ? this.#apply(await again(), again) : this.#upsert(upserts));
+    if (!Array.isArray(upserts) && upserts.length > Buffer.poolSize) release(upserts);
+  }
+
+  async #stage(bindings: Binding[], rows: Rows): Promise<string> {
     const stage = await this.db.stage(this.schema.object, bindings, rows);
     await this.db.alignKeys?.(this.schema.object, this.#key, stage);
     return stage;
   }
 
-  #newestOf(rows: Cell[][]): Change[] {
-    const newest = new Map<string, Change>();
-    for (const cells of rows) {
-      const key = this.#key.map((binding) => this.#keyPart(cells, binding)).join(',');
-      const variation = BigInt(cells[this.#variation.cell]!);
-      const known = newest.get(key);
-      if (!known || known.variation <= variation) newest.set(key, { key, variation, deleted: isDelete(cells), cells });
-    }
-    return [...newest.values()];
-  }
-
-  #keyPart(cells: Cell[], { cell, column, stored }: Binding): string {
-    const json = cells[cell];
-    if (!json)
-      throw new Rejected('KeyMissing', `A row of ${this.schema.object} has NULL in the key column ${column.name}.`);
-    // In a text column, 1 and 1.00 are two keys, unless the dialect aligns them.
-    const isVerbatim = stored.type === 'text' && column.type !== 'any' && !this.db.alignKeys;
-    if (!isString(json)) return JSON.stringify(isVerbatim ? json : canonicalNumber(json));
-    // In an untyped source column, 7 and '7' are two keys.
-    const text = textOf(json);
-    return JSON.stringify(column.type === 'any' && column.native && digitsOf(text) ? json : text);
-  }
-
-  /** Drops the changes that a later delete has overtaken, and leaves a tombstone for each delete that remains. */
-  async #settleTombstones(changes: Change[]): Promise<Change[]> {
+  /** Finds the changes that a later delete has overtaken, and leaves a tombstone for each delete that remains. */
+  async #settleTombstones(doubts: Doubt[]): Promise<Set<number>> {
     const { registry, entry } = this;
     const { lastDelete } = entry;
-    const doubtful = changes.filter(
-      ({ deleted, variation }) => deleted || (lastDelete !== undefined && variation <= lastDelete),
-    );
-    const keyIds = doubtful.map(({ key }) => digestOf(key));
-    const deletions = await registry.deletions(keyIds);
-    const { variation: variationField, deleted: deletedField } = this.schema.recordFields;
-    const lineOf = lineWriter([...this.#key.map(({ column }) => column.name), variationField, deletedField]);
-    const [overtaken, outdated, added] = [new Set<Change>(), [] as string[], [] as Tombstone[]];
-    for (const [at, change] of doubtful.entries()) {
-      const { variation, cells } = change;
-      const keyId = keyIds[at]!;
+    const deletions = await registry.deletions(doubts.map(({ keyId }) => keyId));
+    const [overtaken, outdated, added] = [new Set<number>(), [] as string[], [] as Tombstone[]];
+    for (const { place, keyId, variation, record } of doubts) {
       const deletedAt = deletions.get(keyId);
       if (deletedAt !== undefined && deletedAt > variation) {
-        overtaken.add(change);
+        overtaken.add(place);
         continue;
       }
       if (deletedAt !== undefined) outdated.push(keyId);
-      if (!change.deleted) continue;
-      const record = lineOf([...this.#key.map(({ cell }) => cells[cell]!), String(variation), 'true']);
+      if (!record) continue;
       added.push({ keyId, variation, record });
       if (entry.lastDelete === undefined || variation > entry.lastDelete) entry.lastDelete = variation;
     }
     await registry.replaceTombstones(outdated, added);
     if (entry.lastDelete !== lastDelete) await registry.setLastDelete(entry.lastDelete!);
-    return changes.filter((change) => !overtaken.has(change));
+    return overtaken;
   }
 
-  async #upsert(rows: Cell[][]): Promise<void> {
+  async #upsert(rows: Rows): Promise<void> {
     const { db } = this;
-    if (this.expectsNewKeys && (await db.tryInsert?.(this.schema.object, this.#written, rows))) return;
-    this.expectsNewKeys = false;
     const merge = this.#merge();
     const stage = await this.#stage(this.#written, rows);
     await db.upsert(merge, stage);

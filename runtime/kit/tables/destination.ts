@@ -5,7 +5,7 @@ import type { Destination, Message, Receipt, Settled } from '../../model/destina
 import { Rejected } from '../../model/errors.js';
 import type { ObjectSchema } from '../../model/schema.js';
 import { answersForAll } from '../writers.js';
-import { applyMessage, canShareLock, isOvertaken, type OnlyInserted } from './apply.js';
+import { applyMessage, canShareLock, isOvertaken, NeedsExclusiveLock, type OnlyInserted } from './apply.js';
 import { checkDatabase } from './check.js';
 import { Connections } from './connections.js';
 import type { Database, TableDialect } from './dialect.js';
@@ -50,8 +50,12 @@ export async function openDatabase(
   }
 
   async function apply(message: Message, signal: AbortSignal): Promise<Receipt> {
-    if (database.writers === 'ManyPerTable' && (await canShareLock(message, onlyInserted)))
-      return connections.use(signal, (db) => applyMessage(db, message, 'Shared', onlyInserted));
+    try {
+      if (database.writers === 'ManyPerTable' && canShareLock(message, onlyInserted))
+        return await connections.use(signal, (db) => applyMessage(db, message, 'Shared', onlyInserted));
+    } catch (error) {
+      if (!(error instanceof NeedsExclusiveLock)) throw error;
+    }
     return inTurn(message.schema, signal, (db) => applyMessage(db, message, 'Exclusive', onlyInserted));
   }
 

@@ -1,6 +1,7 @@
 import type { Cell } from '../../formats/records/cells.js';
 import { groupBy } from '../../model/lists.js';
-import type { Column, ColumnType } from '../../model/schema.js';
+import type { Piece } from '../../model/payload.js';
+import type { Column, ColumnType, ObjectSchema } from '../../model/schema.js';
 
 /** The temporary table through which rows reach their table. */
 export const STAGE = '_sluice_stage';
@@ -38,6 +39,44 @@ export interface Binding {
   stored: StoredColumn;
   /** Its place among a row's cells. */
   cell: number;
+}
+
+/** Cells, or the bytes that the dialect's own `batchOf` made of them. */
+export type Rows = Cell[][] | Uint8Array;
+
+/** How some records become a batch for one table. Plain data, so that it can cross to a worker thread. */
+export interface Recipe {
+  pieces: Piece[];
+  /** With the rescue column last, if `rescues`. */
+  schema: ObjectSchema;
+  rescues: boolean;
+  bindings: Binding[];
+  /** The dialect has `alignKeys`. */
+  alignsKeys: boolean;
+  /** The table will refuse a key that comes twice, so inserts need not be compared. */
+  trustsKeys: boolean;
+  /** No tombstone ranks higher. */
+  lastDelete?: bigint;
+  /** The places of the doubts that tombstones have outranked. Unset until those have been looked up. */
+  overtaken?: Set<number>;
+}
+
+/** A change whose key may have a tombstone. */
+export interface Doubt {
+  place: number;
+  keyId: string;
+  variation: bigint;
+  /** For a delete: the record of its own tombstone. */
+  record?: string;
+}
+
+export interface Batch {
+  doubts: Doubt[];
+  /** Unset while an upsert is in doubt, since an outranked row must not be refused for its values. */
+  rows?: { deletes?: Rows; upserts?: Rows };
+  /** The keys were trusted, so one may come twice. */
+  mayRepeatKeys: boolean;
+  rescued: number;
 }
 
 /** Quoted names and conditions for applying the stage, called `s`, to the table, called `t`. */
@@ -105,12 +144,14 @@ export interface TableDialect {
   addKey(table: string, key: StoredColumn[]): Promise<void>;
   /** Changes a column's type, if need be, to one that holds its old values and the new ones. */
   widen(table: string, binding: Binding, key: Column[]): Promise<void>;
-  /** Fills a new stage that has the types of the table. Gives its name for a FROM clause. */
-  stage(table: string, bindings: Binding[], rows: Cell[][]): Promise<string>;
+  /** Makes a batch in a worker thread, with its rows as the bytes that the database takes. */
+  batchOf?(recipe: Recipe): Promise<Batch>;
+  /** Fills an empty stage that has the types of the table. Gives its name for a FROM clause. */
+  stage(table: string, bindings: Binding[], rows: Rows): Promise<string>;
   /** Respells staged keys as the table has them, where it tells 7 from '7' or '7.0' and the source does not. */
   alignKeys?(table: string, key: Binding[], stage: string): Promise<void>;
   /** A faster way in for rows whose keys are probably new. False, with nothing changed, if the table refuses any. */
-  tryInsert?(table: string, bindings: Binding[], rows: Cell[][]): Promise<boolean>;
+  tryInsert?(table: string, bindings: Binding[], rows: Rows): Promise<boolean>;
   /** Both leave alone a row whose variation is higher than the staged one's. */
   upsert(merge: Merge, stage: string): Promise<void>;
   remove(merge: Merge, stage: string): Promise<void>;

@@ -15,7 +15,7 @@ export function withRescueColumn(schema: ObjectSchema, table: StoredTable, creat
 
 /** Makes a function that finds the values of a row that their columns cannot hold. It skips the key. */
 export function misfitFinder(
-  db: TableDialect,
+  db: Pick<TableDialect, 'holds'>,
   { key }: ObjectSchema,
   bindings: Binding[],
 ): (cells: Cell[]) => Binding[] {
@@ -27,7 +27,11 @@ export function misfitFinder(
 }
 
 /** For a schema that ends in its rescue column. The function mends a row in place, and says whether it had to. */
-export function rescuerOf(db: TableDialect, schema: ObjectSchema, bindings: Binding[]): (cells: Cell[]) => boolean {
+export function rescuerOf(
+  db: Pick<TableDialect, 'holds'>,
+  schema: ObjectSchema,
+  bindings: Binding[],
+): (cells: Cell[]) => boolean {
   const place = schema.columns.length - 1;
   const misfitsOf = misfitFinder(db, schema, bindings.slice(0, place));
   return (cells) => {

@@ -1,4 +1,4 @@
-import { inThreads } from '../../../formats/parquet/threads.js';
+import { inThreads } from '../../../formats/threads.js';
 import type { Tasks } from './worker.js';
 
 export const inThread = inThreads<Tasks>('#iceberg');

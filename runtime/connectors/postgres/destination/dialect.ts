@@ -1,15 +1,18 @@
 import pg from 'pg';
 import type { ConnectionSpec } from '../../../../crds/index.js';
-import type { Cell } from '../../../formats/records/cells.js';
+import { inThreads } from '../../../formats/threads.js';
 import {
   addressOf,
+  type Batch,
   type Binding,
   type Database,
   keysOf,
   type LockMode,
   type Merge,
   nameList,
+  type Recipe,
   REWRITE_TIMEOUT_MS,
+  type Rows,
   STAGE,
   STATEMENT_TIMEOUT_MS,
   type StoredColumn,
@@ -32,8 +35,13 @@ import {
   sqlState,
   timedOut,
 } from '../connection/index.js';
+import { isBinaryCopy } from './copy-binary.js';
+import { copyTextOf } from './copy-text.js';
 import { missingPostgresRights } from './rights.js';
-import { copyTextOf, readerOf, storedTypeOf, typeOf, widerType } from './types.js';
+import { readerOf, storedTypeOf, typeOf, widerType } from './types.js';
+import type { Tasks } from './worker.js';
+
+const inThread = inThreads<Tasks>('#postgres');
 
 const MAX_NAME_BYTES = 63;
 const FETCH_BYTES = 1_000_000;
@@ -85,6 +93,8 @@ class Postgres implements TableDialect {
   readonly literal = literal;
   readonly typeOf = typeOf;
   readonly reader = readerOf;
+  /** The stages of the present transaction, by the query that gave them their columns. */
+  readonly #stages = new Map<string, string>();
 
   constructor(
     private readonly session: Session,
@@ -141,6 +151,7 @@ class Postgres implements TableDialect {
   async locked<T>(lock: string, work: () => Promise<T>, mode?: LockMode): Promise<T> {
     const take = mode === 'Shared' ? 'pg_advisory_xact_lock_shared' : 'pg_advisory_xact_lock';
     await this.query(`BEGIN; SELECT ${take}(hashtextextended(${literal(this.table(lock))}, 0))`);
+    this.#stages.clear();
     const result = await work();
     // Deferred constraints are checked here.
     await this.query('COMMIT').catch(refuse);
@@ -194,20 +205,25 @@ class Postgres implements TableDialect {
     await this.rewrite(`ALTER TABLE ${this.table(table)} ALTER ${name} TYPE ${type} USING ${text}::${type}`);
   }
 
-  async stage(table: string, bindings: Binding[], rows: Cell[][]): Promise<string> {
-    const stage = `pg_temp.${STAGE}`;
-    const names = bindings.map(({ stored }) => identifier(stored.name)).join(', ');
-    await this.query(`DROP TABLE IF EXISTS ${stage};
-      CREATE TEMPORARY TABLE ${stage} ON COMMIT DROP AS SELECT ${names} FROM ${this.table(table)} WITH NO DATA`);
-    await this.#copy(stage, bindings, rows);
+  batchOf(recipe: Recipe): Promise<Batch> {
+    return inThread('batchOf', recipe);
+  }
+
+  async stage(table: string, bindings: Binding[], rows: Rows): Promise<string> {
+    const select = `SELECT ${bindings.map(({ stored }) => identifier(stored.name)).join(', ')} FROM ${this.table(table)}`;
+    const known = this.#stages.get(select);
+    const stage = known ?? `pg_temp.${STAGE}_${this.#stages.size}`;
+    this.#stages.set(select, stage);
+    const emptying = known
+      ? `TRUNCATE ${stage}`
+      : `CREATE TEMPORARY TABLE ${stage} ON COMMIT DROP AS ${select} WITH NO DATA`;
+    await this.#copy(stage, bindings, rows, (copy) => `${emptying}; ${copy}`);
     return stage;
   }
 
-  async tryInsert(table: string, bindings: Binding[], rows: Cell[][]): Promise<boolean> {
-    await this.query('SAVEPOINT attempt');
+  async tryInsert(table: string, bindings: Binding[], rows: Rows): Promise<boolean> {
     try {
-      await this.#copy(this.table(table), bindings, rows);
-      await this.query('RELEASE attempt');
+      await this.#copy(this.table(table), bindings, rows, (copy) => `SAVEPOINT attempt; ${copy}; RELEASE attempt`);
       return true;
     } catch (error) {
       if (!(error instanceof Rejected)) throw error;
@@ -230,19 +246,21 @@ class Postgres implements TableDialect {
     this.session.close();
   }
 
-  async #copy(table: string, bindings: Binding[], rows: Cell[][]): Promise<void> {
+  /** `among` adds the statements that share the round trip. */
+  async #copy(table: string, bindings: Binding[], rows: Rows, among: (copy: string) => string): Promise<void> {
     const { session } = this;
     const columns = bindings.map(({ stored }) => stored);
-    const data = Buffer.from(copyTextOf(bindings, rows));
+    const data = Array.isArray(rows) ? copyTextOf(bindings, rows) : rows;
+    const copy = `COPY ${table} (${nameList(this, columns)}) FROM STDIN (FORMAT ${isBinaryCopy(data) ? 'binary' : 'text'})`;
     // This goes past the session's queries, so it has neither their deadline nor their errors.
     const deadline = setTimeout(() => session.close(timedOut()), STATEMENT_TIMEOUT_MS);
     try {
-      await copyIn(session.client, `COPY ${table} (${nameList(this, columns)}) FROM STDIN`, data);
+      await copyIn(session.client, among(copy), data);
     } catch (error) {
       session.closed.throwIfAborted();
-      // `COPY stage, line 3, column total: "value"`
+      // `COPY stage, line 3, column total: "value"`, or without the value
       const place = (error as { where?: string }).where?.replace(/^[^,]*,[^,]*, \S+ /, '');
-      refuse(postgresError(error), columns.find(({ name }) => place?.startsWith(`${name}:`))?.name);
+      refuse(postgresError(error), columns.find(({ name }) => place === name || place?.startsWith(`${name}:`))?.name);
     } finally {
       clearTimeout(deadline);
     }
@@ -250,11 +268,15 @@ class Postgres implements TableDialect {
 }
 
 /** `pg` takes no copy stream on a connection that pipelines, so an ordinary query answers the server's request for data. */
-function copyIn(client: pg.Client, statement: string, data: Buffer): Promise<void> {
+function copyIn(client: pg.Client, statement: string, data: Uint8Array): Promise<void> {
   return new Promise((resolve, reject) => {
     const query = new pg.Query(statement, (error) => (error ? reject(error) : resolve()));
-    const handleCopyInResponse = (connection: { sendCopyFromChunk(data: Buffer): void; endCopyFrom(): void }): void => {
-      connection.sendCopyFromChunk(data);
+    const handleCopyInResponse = (connection: pg.Connection & { endCopyFrom(): void }): void => {
+      // A CopyData message. The driver would copy the bytes into one of its own.
+      const header = Buffer.alloc(5, 'd');
+      header.writeUInt32BE(4 + data.length, 1);
+      connection.stream.write(header);
+      connection.stream.write(data);
       connection.endCopyFrom();
     };
     client.query(Object.assign(query, { handleCopyInResponse }));

@@ -1,9 +1,8 @@
-import { parse, stringify } from 'lossless-json';
 import { postgresEncoder } from '../../../formats/encode/postgres.js';
-import { type Cell, holdsJson, jsonBy, textOf } from '../../../formats/records/cells.js';
+import { holdsJson, jsonBy } from '../../../formats/records/cells.js';
 import { isUnsignedBigint } from '../../../formats/records/numbers.js';
 import type { Binding, StoredColumn } from '../../../kit/tables/dialect.js';
-import { exactValueOf, jsonOfStored } from '../../../kit/tables/values.js';
+import { jsonOfStored } from '../../../kit/tables/values.js';
 import type { Column, ColumnType } from '../../../model/schema.js';
 import { identifier } from '../connection/index.js';
 
@@ -80,47 +79,6 @@ export function widerType({ column, stored }: Binding): string | undefined {
     LADDERS.flatMap((ladder) => (ladder.includes(name) ? ladder.slice(ladder.indexOf(name)) : []));
   const common = above(old).find((name) => above(next).includes(name)) ?? 'text';
   return common === old ? undefined : common + suffix;
-}
-
-const COPY_ESCAPES: Record<string, string> = { '\\': '\\\\', '\n': '\\n', '\r': '\\r', '\t': '\\t' };
-
-/** COPY's text format. */
-export function copyTextOf(bindings: Binding[], rows: Cell[][]): string {
-  const fields = bindings.map(copyFieldOf);
-  const lines: string[] = [];
-  const line: string[] = [];
-  for (const cells of rows) {
-    for (let at = 0; at < bindings.length; at++) line[at] = fields[at]!(cells[bindings[at]!.cell]!);
-    lines.push(line.join('\t'));
-  }
-  return [...lines, ''].join('\n');
-}
-
-function copyFieldOf(binding: Binding): (cell: Cell) => string {
-  const text = binding.stored.array ? arrayOf(binding) : scalarOf(binding);
-  return (cell) => {
-    if (cell === null) return '\\N';
-    const field = text(cell);
-    return /[\\\n\r\t]/.test(field) ? field.replaceAll(/[\\\n\r\t]/g, (special) => COPY_ESCAPES[special]!) : field;
-  };
-}
-
-function scalarOf(binding: Binding): (json: string) => string {
-  const valueOf = exactValueOf(binding);
-  return (json) => {
-    const value = valueOf(json);
-    return typeof value === 'string' ? value : `\\x${value.toString('hex')}`;
-  };
-}
-
-function arrayOf(binding: Binding): (json: string) => string {
-  const elementOf = scalarOf({ ...binding, column: { ...binding.column, array: false } });
-  const literalOf = (value: unknown): string => {
-    if (Array.isArray(value)) return `{${value.map(literalOf).join(',')}}`;
-    if (value === null) return 'NULL';
-    return `"${elementOf(stringify(value)!).replaceAll(/["\\]/g, '\\$&')}"`;
-  };
-  return (json) => (json.startsWith('[') ? literalOf(parse(json)) : textOf(json));
 }
 
 export function readerOf(binding: Binding): { select: string; json: (text: string) => string } {

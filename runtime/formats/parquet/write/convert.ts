@@ -6,9 +6,10 @@ import { holdsJson, looseTextOf, textOf } from '../../records/cells.js';
 import { keyPartOf } from '../../records/erasure.js';
 import { canonicalNumber } from '../../records/numbers.js';
 import { nearestOf } from '../../records/rescue.js';
+import type { Parser } from '../../records/usual.js';
 import type { FieldType, Raw, Value } from '../columns/fields.js';
 import { isUndeclared, parquetType } from '../columns/types.js';
-import { parseNothing, type Parser, parserOf } from './plain.js';
+import { parseNothing, parserOf } from './plain.js';
 
 /** How the cells of a record's column become the values of a field. */
 export interface Converter {

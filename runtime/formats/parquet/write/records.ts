@@ -1,4 +1,3 @@
-import { constants, inflateRawSync } from 'node:zlib';
 import type { Piece } from '../../../model/payload.js';
 import { release } from '../../../model/release.js';
 import type { Column } from '../../../model/schema.js';
@@ -6,6 +5,7 @@ import { codeOf } from '../../ascii.js';
 import { Cells, NULL_CELL } from '../../decode/cells.js';
 import { ObjectReader, skipSpace } from '../../decode/json-scan.js';
 import { inputOf, Output } from '../../encode/output.js';
+import { inflated } from '../../records/inflate.js';
 import { rescuedText } from '../../records/rescue.js';
 import { bufferOf, type Field, type RowGroup } from '../columns/fields.js';
 import { ChunkWriter, groupOf } from './chunk.js';
@@ -46,7 +46,7 @@ export function encodeRecords({ ndjson, columns, targets, deleteTargets, compres
   const deletes = deleteTargets && new GroupWriter(columns, deleteTargets, compressed);
   const strays: Encoded['strays'] = [];
   for (const part of ndjson) {
-    const lines = part instanceof Uint8Array ? bufferOf(part) : inflated(part);
+    const lines = part instanceof Uint8Array ? bufferOf(part) : inflated([part]);
     const cells = new Cells(inputOf(lines), columns.length);
     for (let start = 0, end; start < lines.length; start = skipSpace(lines, end)) {
       cells.starts.fill(NULL_CELL);
@@ -60,10 +60,6 @@ export function encodeRecords({ ndjson, columns, targets, deleteTargets, compres
     if (!(part instanceof Uint8Array)) release(lines);
   }
   return { rows: rows.finish(), deletes: deletes?.finish(), rescued: rows.rescued, strays };
-}
-
-function inflated({ data, bytes }: Piece): Buffer {
-  return inflateRawSync(data, { chunkSize: bytes + Buffer.poolSize, finishFlush: constants.Z_SYNC_FLUSH });
 }
 
 interface Filler extends Converter {

@@ -1,8 +1,8 @@
 import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
 import { move, Piscina, transferableSymbol, valueSymbol } from 'piscina';
-import { type Problem, problemOf, Rejected, SluiceError, Stalled } from '../../model/errors.js';
-import { release } from '../../model/release.js';
+import { type Problem, problemOf, Rejected, SluiceError, Stalled } from '../model/errors.js';
+import { release } from '../model/release.js';
 
 const MOST_THREADS = 4;
 const IDLE_MS = 10_000;
