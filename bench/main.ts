@@ -3,6 +3,7 @@ import { availableParallelism, machine, totalmem } from 'node:os';
 import { csv, oversizedFiles } from './cases/csv.js';
 import { compare, compareTenTimes } from './cases/compare.js';
 import * as iceberg from './cases/iceberg.js';
+import * as intoPostgres from './cases/into-postgres.js';
 import { binlogChanges, binlogLoad, binlogTransaction } from './cases/binlog.js';
 import { verifyTables } from './cases/many-verified.js';
 import * as orderLines from './cases/order-lines.js';
@@ -27,12 +28,14 @@ const CASES: Record<string, () => Promise<void>> = {
   'start-up': running.startUp,
   'take-over': running.takeOver,
   'shared-store': orderLines.sharedStore,
-  'into-postgres': orderLines.intoPostgres,
+  'into-postgres': intoPostgres.loads,
+  'changes-into-postgres': intoPostgres.changes,
+  'mariadb-into-postgres': intoPostgres.fromMariaDb,
   iceberg: iceberg.loads,
   'iceberg-ten-times': iceberg.tenTimes,
   'iceberg-wide': iceberg.wide,
   'iceberg-small-commits': iceberg.smallCommits,
-  'query-all': orderLines.queryAll,
+  'query-all': intoPostgres.queryAll,
   verify: orderLines.verify,
   'verify-tables': verifyTables,
   'calculated-field': orderLines.calculatedField,

@@ -110,7 +110,7 @@ export class Lake implements Sink {
 
 export class Database implements Sink {
   readonly destination = { database: { connectionRef } };
-  private database!: TestDatabase;
+  database!: TestDatabase;
 
   async open() {
     this.database = await (await otherServer()).createDatabase();

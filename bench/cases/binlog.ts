@@ -5,7 +5,7 @@ import { BINLOG, startMariaDb } from '../../test/support/mariadb.js';
 import { run } from '../../test/support/programs.js';
 import { databaseConnection, flow, publisher } from '../../test/support/sluice.js';
 import { lazy } from '../data.js';
-import { costOf, figure, measure, MEMORY, shown, timeRatio, type Trial } from '../figures.js';
+import { costOf, figure, measure, MEMORY, shown, timeRatio } from '../figures.js';
 import { ROWS } from '../options.js';
 import { newFolder, remove, scratch, start } from '../process.js';
 import { Project, tableSource } from '../publisher.js';
@@ -61,6 +61,7 @@ async function dataSet(rows: number, statements: string) {
   const shell = (script: string) => () => start('bash', ['-o', 'pipefail', '-c', script]).ended();
   const script = fileURLToPath(new URL('../binlog-reader.js', import.meta.url));
   return {
+    database,
     load: async () => deliver(await publish()),
     catchUp: () => (cpSync(kept, follower.project.state, { recursive: true }), deliver(follower)),
     dump: shell(
@@ -69,10 +70,10 @@ async function dataSet(rows: number, statements: string) {
     floor: shell(`mariadb-binlog ${client} -R -v --to-last-log --start-position=${position} ${file} > /dev/null`),
     library: () =>
       start(process.execPath, [script, database.url, file, String(position), String(rows), OUTPUT]).ended(),
-  } satisfies Record<string, Trial>;
+  };
 }
 
-const orderLines = lazy(() => dataSet(ROWS, fill(ROWS)));
+export const orderLines = lazy(() => dataSet(ROWS, fill(ROWS)));
 
 export async function binlogLoad(): Promise<void> {
   const set = await orderLines();

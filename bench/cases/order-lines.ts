@@ -1,15 +1,13 @@
 import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { inforConnection } from '../../test/support/infor.js';
-import { flow, publisher } from '../../test/support/sluice.js';
 import { copyToGzip, otherReaders } from '../baselines.js';
 import { type Data, fill, lazy, newDatabase, ORDER_LINES } from '../data.js';
-import { costOf, figure, measure, MEMORY, percentile, shown, timeRatio } from '../figures.js';
+import { figure, measure, MEMORY, percentile, shown, timeRatio } from '../figures.js';
 import { ROWS } from '../options.js';
 import type { Sample } from '../process.js';
-import { catchUp, load, Project, Publication } from '../publisher.js';
-import { Database, Files, Lake } from '../sinks.js';
+import { catchUp, load, Publication } from '../publisher.js';
+import { Files, Lake } from '../sinks.js';
 
 const LAKE = { must: 1.5, aim: 1.15 };
 const MIN_MESSAGE_SIZE = 5e6;
@@ -64,36 +62,6 @@ export async function calculatedField(): Promise<void> {
   const transforms = [{ object: '*', calculatedFields: { amount: 'row.quantity * row.unit_price' } }];
   const [plain, calculated] = await measure(load(data), load(data, { flow: { transforms } }));
   timeRatio('Load with one calculated field', calculated, ['plain', plain], { must: 2 });
-}
-
-function rowRate(name: string, sample: Sample): void {
-  figure(name, ROWS / sample.seconds, 'rows/s', { must: 50_000, atLeast: true }, costOf(sample));
-}
-
-export async function intoPostgres(): Promise<void> {
-  const [sample] = await measure(load((await orderLines()).data, { sink: new Database() }));
-  rowRate('PostgreSQL to PostgreSQL', sample);
-}
-
-export async function queryAll(): Promise<void> {
-  const [lake, sink] = [new Lake(), new Database()];
-  const dataLake = { connectionRef: { name: 'lake' }, function: 'queryAll', objects: [{ name: 'order_line' }] };
-  const pull = async (): Promise<Sample> => {
-    const project = new Project().write([
-      publisher(),
-      ...inforConnection('lake', lake.ionapi),
-      ...(await sink.open()),
-      flow('pull', { source: { dataLake }, destination: sink.destination }),
-    ]);
-    const sample = await project.runOnce();
-    await sink.expect(ROWS);
-    await sink.close();
-    return sample;
-  };
-  const publication = new Publication((await orderLines()).data, { sink: lake });
-  const [sample] = await publication.during(() => publication.deliver().then(() => measure(pull)));
-  await publication.drop();
-  rowRate('queryAll into PostgreSQL', sample);
 }
 
 export async function verify(): Promise<void> {
