@@ -162,7 +162,7 @@ class Target {
     if (db.batchOf) return db.batchOf(recipe);
     // SQLite never waits, which would starve every timer and socket.
     await setImmediate();
-    return batchOf(recipe, db, (lines, columns) => [...rowsOf(lines, columns)]);
+    return batchOf(recipe, db, (grid, rows) => grid.cellsOf(rows));
   }
 
   async #apply({ rows, mayRepeatKeys }: Batch, again: () => Promise<Batch>): Promise<void> {
@@ -187,10 +187,10 @@ class Target {
     const { lastDelete } = entry;
     const deletions = await registry.deletions(doubts.map(({ keyId }) => keyId));
     const [overtaken, outdated, added] = [new Set<number>(), [] as string[], [] as Tombstone[]];
-    for (const { place, keyId, variation, record } of doubts) {
+    for (const { row, keyId, variation, record } of doubts) {
       const deletedAt = deletions.get(keyId);
       if (deletedAt !== undefined && deletedAt > variation) {
-        overtaken.add(place);
+        overtaken.add(row);
         continue;
       }
       if (deletedAt !== undefined) outdated.push(keyId);

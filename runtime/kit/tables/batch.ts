@@ -1,33 +1,20 @@
 import { codeOf } from '../../formats/ascii.js';
-import { Cells, NULL_CELL } from '../../formats/decode/cells.js';
-import { ObjectReader, skipSpace } from '../../formats/decode/json-scan.js';
-import { quote } from '../../formats/encode/json.js';
-import { inputOf, Output } from '../../formats/encode/output.js';
 import { type Cell, columnsOf, isString, lineWriter, rowsOf, textOf } from '../../formats/records/cells.js';
+import { Grid } from '../../formats/records/grid.js';
 import { inflated } from '../../formats/records/inflate.js';
 import { canonicalNumber, digitsOf } from '../../formats/records/numbers.js';
+import { EXACT, unscaled } from '../../formats/records/usual.js';
 import { Rejected } from '../../model/errors.js';
 import { release } from '../../model/release.js';
-import type { Column, ObjectSchema } from '../../model/schema.js';
+import type { ObjectSchema } from '../../model/schema.js';
 import type { Batch, Binding, Doubt, Recipe, Rows, TableDialect } from './dialect.js';
 import { digestOf } from './registry.js';
 import { rescuerOf } from './rescuing.js';
 
 const LOWER_T = codeOf('t');
 
-/** Gives the bound cells of NDJSON lines, which have `columns`, in the form that a dialect stages. */
-export type Packer = (lines: Buffer, columns: Column[], bindings: Binding[]) => Rows;
-
-interface Change {
-  /** Equal for equal keys. */
-  key: string;
-  keyCells: Cell[];
-  variation: bigint;
-  deleted: boolean;
-  /** Where its line lies. */
-  start: number;
-  end: number;
-}
+/** Gives the bound cells of some rows in the form that a dialect stages. */
+export type Packer = (grid: Grid, rows: number[], bindings: Binding[]) => Rows;
 
 export const writtenOf = (bindings: Binding[]): Binding[] => bindings.filter(({ stored }) => !stored.generated);
 
@@ -43,7 +30,8 @@ export function deletedColumnsOf(schema: ObjectSchema, bindings: Binding[]): Bin
 export function batchOf(recipe: Recipe, db: Pick<TableDialect, 'holds'>, pack: Packer): Batch {
   const sent = inflated(recipe.pieces);
   const { lines, rescued } = recipe.rescues ? rescue(sent, recipe, db) : { lines: sent, rescued: 0 };
-  const batch = { ...sort(lines, recipe, pack), rescued };
+  const records = recipe.pieces.reduce((sum, piece) => sum + piece.records, 0);
+  const batch = { ...sort(new Grid(lines, columnsOf(recipe.schema), records), recipe, pack), rescued };
   release(sent);
   return batch;
 }
@@ -60,28 +48,23 @@ function rescue(
   return { lines: rescued > 0 ? Buffer.from(rows.map(lineOf).join('')) : sent, rescued };
 }
 
-/** Sorts lines into deletes and upserts, with only the newest of each key. */
-function sort(lines: Buffer, recipe: Recipe, pack: Packer): Omit<Batch, 'rescued'> {
+/** Sorts records into deletes and upserts, with only the newest of each key. */
+function sort(grid: Grid, recipe: Recipe, pack: Packer): Omit<Batch, 'rescued'> {
   const { schema, bindings, lastDelete, overtaken } = recipe;
-  const columns = columnsOf(schema);
+  const all = Array.from({ length: grid.rows }, (_, row) => row);
+  const hasDelete = all.some((row) => isDelete(grid, row));
   const isKeyed = schema.key.length > 0;
-  const areTrusted =
-    recipe.trustsKeys && lastDelete === undefined && !lines.includes(`${quote(schema.recordFields.deleted)}:true`);
-  if (!isKeyed) assertNoDelete(lines, schema);
-  if (!isKeyed || areTrusted)
-    return { doubts: [], rows: { upserts: pack(lines, columns, writtenOf(bindings)) }, mayRepeatKeys: isKeyed };
+  if (!isKeyed && hasDelete)
+    throw new Rejected('KeyMissing', `${schema.object} has no key, so no row can be deleted. Set its key.`);
+  if (!isKeyed || (recipe.trustsKeys && lastDelete === undefined && !hasDelete))
+    return { doubts: [], rows: { upserts: pack(grid, all, writtenOf(bindings)) }, mayRepeatKeys: isKeyed };
 
-  const changes = newestOf(lines, recipe).filter(({ start }) => !overtaken?.has(start));
-  const doubts = overtaken ? [] : doubtsAbout(changes, recipe);
+  const newest = newestOf(grid, recipe);
+  const doubts = overtaken ? [] : doubtsAbout(grid, newest, recipe);
   if (doubts.some(({ record }) => !record)) return { doubts, mayRepeatKeys: false };
   const packed = (deleted: boolean, bound: Binding[]): Rows | undefined => {
-    const some = changes.filter((change) => change.deleted === deleted);
-    if (some.length === 0) return undefined;
-    const kept = new Output(lines.length);
-    for (const { start, end } of some) kept.length += lines.copy(kept.bytes, kept.length, start, end);
-    const rows = pack(kept.bytes.subarray(0, kept.length), columns, bound);
-    release(kept.bytes);
-    return rows;
+    const rows = [...newest.values()].filter((row) => isDelete(grid, row) === deleted && !overtaken?.has(row));
+    return rows.length > 0 ? pack(grid, rows, bound) : undefined;
   };
   const rows = {
     deletes: packed(true, deletedColumnsOf(schema, bindings)),
@@ -90,44 +73,28 @@ function sort(lines: Buffer, recipe: Recipe, pack: Packer): Omit<Batch, 'rescued
   return { doubts, rows, mayRepeatKeys: false };
 }
 
-/** Calls `visit` for each line, with a function that gives its cells. Only those asked for become strings. */
-function eachLine(
-  lines: Buffer,
-  schema: ObjectSchema,
-  visit: (cellAt: (cell: number) => Cell, deleted: boolean, start: number, end: number) => void,
-): void {
-  const names = columnsOf(schema).map(({ name }) => name);
-  const reader = new ObjectReader(names);
-  const cells = new Cells(inputOf(lines), names.length);
-  const { starts, ends } = cells;
-  const cellAt = (cell: number): Cell =>
-    starts[cell] === NULL_CELL ? null : lines.toString('utf8', starts[cell], ends[cell]);
-  for (let start = 0, end; start < lines.length; start = end) {
-    starts.fill(NULL_CELL);
-    end = skipSpace(lines, reader.read(cells, start));
-    visit(cellAt, lines[starts[names.length - 1]!] === LOWER_T, start, end);
-  }
+// A record ends in its variation, its timestamp and its deleted flag.
+
+const isDelete = ({ input, starts, width }: Grid, row: number): boolean =>
+  input.bytes[starts[(row + 1) * width - 1]!] === LOWER_T;
+
+function variationOf(grid: Grid, row: number): number | bigint {
+  const at = (row + 1) * grid.width - 3;
+  const variation = unscaled(grid.input.bytes, grid.starts[at]!, grid.ends[at]!, 0);
+  return Math.abs(variation) < EXACT ? variation : BigInt(grid.cellAt(row, grid.width - 3)!);
 }
 
-function assertNoDelete(lines: Buffer, schema: ObjectSchema): void {
-  eachLine(lines, schema, (_, deleted) => {
-    if (deleted)
-      throw new Rejected('KeyMissing', `${schema.object} has no key, so no row can be deleted. Set its key.`);
-  });
-}
-
-function newestOf(lines: Buffer, recipe: Recipe): Change[] {
-  const { schema } = recipe;
-  const bound = keyOf(schema, recipe.bindings);
-  const newest = new Map<string, Change>();
-  eachLine(lines, schema, (cellAt, deleted, start, end) => {
-    const keyCells = bound.map(({ cell }) => cellAt(cell));
-    const key = bound.map((binding, at) => keyPart(keyCells[at]!, binding, recipe)).join(',');
-    const variation = BigInt(cellAt(schema.columns.length)!);
+/** The row with the highest variation, by a text that is equal for equal keys. */
+function newestOf(grid: Grid, recipe: Recipe): Map<string, number> {
+  const bound = keyOf(recipe.schema, recipe.bindings);
+  const newest = new Map<string, number>();
+  for (let row = 0; row < grid.rows; row++) {
+    let key = '';
+    for (const binding of bound) key += (key && ',') + keyPart(grid.cellAt(row, binding.cell), binding, recipe);
     const known = newest.get(key);
-    if (!known || known.variation <= variation) newest.set(key, { key, keyCells, variation, deleted, start, end });
-  });
-  return [...newest.values()];
+    if (known === undefined || variationOf(grid, known) <= variationOf(grid, row)) newest.set(key, row);
+  }
+  return newest;
 }
 
 function keyPart(json: Cell, { column, stored }: Binding, { schema, alignsKeys }: Recipe): string {
@@ -140,15 +107,18 @@ function keyPart(json: Cell, { column, stored }: Binding, { schema, alignsKeys }
   return JSON.stringify(column.type === 'any' && column.native && digitsOf(text) ? json : text);
 }
 
-function doubtsAbout(changes: Change[], { schema, bindings, lastDelete }: Recipe): Doubt[] {
-  const names = keyOf(schema, bindings).map(({ column }) => column.name);
-  const lineOf = lineWriter([...names, schema.recordFields.variation, schema.recordFields.deleted]);
-  return changes
-    .filter(({ deleted, variation }) => deleted || (lastDelete !== undefined && variation <= lastDelete))
-    .map(({ key, keyCells, variation, deleted, start }) => ({
-      place: start,
-      keyId: digestOf(key),
-      variation,
-      record: deleted ? lineOf([...keyCells, String(variation), 'true']) : undefined,
-    }));
+function doubtsAbout(grid: Grid, newest: Map<string, number>, { schema, bindings, lastDelete }: Recipe): Doubt[] {
+  const bound = keyOf(schema, bindings);
+  const { recordFields } = schema;
+  const lineOf = lineWriter([...bound.map(({ column }) => column.name), recordFields.variation, recordFields.deleted]);
+  const doubts: Doubt[] = [];
+  for (const [key, row] of newest) {
+    const [deleted, variation] = [isDelete(grid, row), variationOf(grid, row)];
+    if (!deleted && (lastDelete === undefined || variation > lastDelete)) continue;
+    const record = deleted
+      ? lineOf([...bound.map(({ cell }) => grid.cellAt(row, cell)), String(variation), 'true'])
+      : undefined;
+    doubts.push({ row, keyId: digestOf(key), variation: BigInt(variation), record });
+  }
+  return doubts;
 }

@@ -57,13 +57,13 @@ export interface Recipe {
   trustsKeys: boolean;
   /** No tombstone ranks higher. */
   lastDelete?: bigint;
-  /** The places of the doubts that tombstones have outranked. Unset until those have been looked up. */
+  /** The rows in doubt that tombstones have outranked. Unset until those have been looked up. */
   overtaken?: Set<number>;
 }
 
 /** A change whose key may have a tombstone. */
 export interface Doubt {
-  place: number;
+  row: number;
   keyId: string;
   variation: bigint;
   /** For a delete: the record of its own tombstone. */

@@ -1,8 +1,8 @@
 import { MINUS } from '../../../formats/ascii.js';
-import { Cells, NULL_CELL } from '../../../formats/decode/cells.js';
-import { ObjectReader, skipSpace } from '../../../formats/decode/json-scan.js';
-import { inputOf, Output } from '../../../formats/encode/output.js';
+import { NULL_CELL } from '../../../formats/decode/cells.js';
+import { Output } from '../../../formats/encode/output.js';
 import { holdsJson } from '../../../formats/records/cells.js';
+import type { Grid } from '../../../formats/records/grid.js';
 import { isInt64 } from '../../../formats/records/numbers.js';
 import {
   dateAt,
@@ -18,7 +18,6 @@ import {
 } from '../../../formats/records/usual.js';
 import type { Binding } from '../../../kit/tables/dialect.js';
 import { exactValueOf } from '../../../kit/tables/values.js';
-import type { Column } from '../../../model/schema.js';
 
 /** The signature, no flags and no extension. Text never starts so, since it is UTF-8. */
 const HEADER = Buffer.from('PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0', 'latin1');
@@ -37,33 +36,33 @@ export const isBinaryCopy = (data: Uint8Array): boolean => HEADER.equals(data.su
  * COPY's binary format, which saves the server a third of its work. Undefined unless all types are common ones and
  * all values plainly fit them. It is then for the server to read the text, and to say what it refuses.
  */
-export function binaryCopyOf(lines: Buffer, columns: Column[], bindings: Binding[]): Buffer | undefined {
+export function binaryCopyOf(grid: Grid, rows: number[], bindings: Binding[]): Buffer | undefined {
   const parsers = bindings.map(parserOf);
-  if (parsers.includes(undefined)) return undefined;
-  const places = Int32Array.from(bindings, ({ cell }) => cell);
-  const reader = new ObjectReader(columns.map(({ name }) => name));
-  const cells = new Cells(inputOf(lines), columns.length);
-  const out = new Output(HEADER.length + lines.length);
+  if (!parsers.every((parser) => parser !== undefined)) return undefined;
+  const cells = Int32Array.from(bindings, ({ cell }) => cell);
+  const out = new Output(HEADER.length + Math.ceil((grid.input.bytes.length * rows.length) / grid.rows));
   out.length = HEADER.copy(out.bytes);
-  for (let at = 0; at < lines.length; at = skipSpace(lines, at)) {
-    cells.starts.fill(NULL_CELL);
-    at = reader.read(cells, at);
-    if (!putRow(out, cells, places, parsers as Parser[])) return undefined;
-  }
+  if (!rows.every((row) => putRow(out, grid, row, cells, parsers))) return undefined;
   out.reserve(2);
   putInteger(out, -1, 2);
   return out.bytes.subarray(0, out.length);
 }
 
-function putRow(out: Output, { input, starts, ends }: Cells, places: Int32Array, parsers: Parser[]): boolean {
+function putRow(
+  out: Output,
+  { input, starts, ends, width }: Grid,
+  row: number,
+  cells: Int32Array,
+  parsers: Parser[],
+): boolean {
   out.reserve(2);
-  putInteger(out, places.length, 2);
-  for (let field = 0; field < places.length; field++) {
-    const cell = places[field]!;
-    const start = starts[cell]!;
+  putInteger(out, cells.length, 2);
+  for (let field = 0; field < cells.length; field++) {
+    const at = row * width + cells[field]!;
+    const start = starts[at]!;
     out.reserve(FIELD_ROOM);
     const from = (out.length += 4);
-    if (start !== NULL_CELL && !parsers[field]!(out, input, start, ends[cell]!)) return false;
+    if (start !== NULL_CELL && !parsers[field]!(out, input, start, ends[at]!)) return false;
     out.view.setInt32(from - 4, start === NULL_CELL ? -1 : out.length - from);
   }
   return true;

@@ -6,7 +6,7 @@ import { exactValueOf } from '../../../kit/tables/values.js';
 const COPY_ESCAPES: Record<string, string> = { '\\': '\\\\', '\n': '\\n', '\r': '\\r', '\t': '\\t' };
 
 /** COPY's text format, which can say any value of any type. */
-export function copyTextOf(bindings: Binding[], rows: Iterable<Cell[]>): Buffer {
+export function copyTextOf(bindings: Binding[], rows: Cell[][]): Buffer {
   const fields = bindings.map(copyFieldOf);
   const lines: string[] = [];
   const line: string[] = [];
