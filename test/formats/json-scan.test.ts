@@ -80,7 +80,7 @@ test('a line passes for an object exactly when JSON.parse gives one', () => {
       } catch {
         parsed = false;
       }
-      expect(isObject(bytes)).toBe(parsed && bytes.toString().trimStart().startsWith('{'));
+      expect(isObject(bytes.toString('latin1'))).toBe(parsed && bytes.toString().trimStart().startsWith('{'));
     }),
     { numRuns: 5000 },
   );

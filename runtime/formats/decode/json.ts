@@ -1,6 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { MAX_RECORD_BYTES, rowTooLarge } from '../../model/limits.js';
 import { linesOf } from '../../model/payload.js';
+import { release } from '../../model/release.js';
 import type { JsonRows, SourceTable } from '../../model/source.js';
 import { SPACE } from '../ascii.js';
 import { microsOf } from '../encode/instants.js';
@@ -18,10 +19,11 @@ const MEMBER = String.raw`${STRING}:(?:${STRING}|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[e
 const FLAT_OBJECT = new RegExp(String.raw`^\{${MEMBER}(?:,${MEMBER})*\}\n?$`);
 const MOST_MATCHED_BYTES = 100_000;
 
-export function isObject(line: Buffer): boolean {
-  if (line.length < MOST_MATCHED_BYTES && FLAT_OBJECT.test(line.toString('latin1'))) return true;
+/** `line` has a character for each byte. Outside its strings JSON is ASCII, so that changes no answer. */
+export function isObject(line: string): boolean {
+  if (line.length < MOST_MATCHED_BYTES && FLAT_OBJECT.test(line)) return true;
   try {
-    const value: unknown = JSON.parse(line.toString());
+    const value: unknown = JSON.parse(line);
     return typeof value === 'object' && value !== null && !Array.isArray(value);
   } catch {
     return false;
@@ -35,9 +37,10 @@ export function checkJson(
   table: SourceTable,
 ): string[] {
   if (!isUtf8(bytes)) throw undecodable(table, 'is not UTF-8');
-  for (const line of linesOf(bytes)) {
+  for (const line of checked && bytes.length <= MAX_RECORD_BYTES ? [] : linesOf(bytes)) {
     if (line.length > MAX_RECORD_BYTES) throw rowTooLarge(table.name);
-    if (!checked && !isBlank(line) && !isObject(line)) throw undecodable(table, 'is not a JSON object');
+    if (!checked && !isBlank(line) && !isObject(line.toString('latin1')))
+      throw undecodable(table, 'is not a JSON object');
   }
   const names = namesOf(table, incoming);
   const unknown = new Set(Object.keys(added).filter((name) => !names.includes(name)));
@@ -77,10 +80,12 @@ export function decodeJson(
   const names = namesOf(table, incoming);
   const cellOf = new Map(names.map((name, cell) => [name, cell]));
   const reader = new ObjectReader(names);
-  // The added values are one more object in the same buffer, which is read over each row.
+  // The added values are one more object in the same buffer, whose cells are laid over each row.
   const addedPairs = Object.entries(added).map(([name, json]) => `${JSON.stringify(name)}:${json}`);
   const bytes = Buffer.concat([lines, Buffer.from(`{${addedPairs.join()}}`)]);
-  const cells = new Cells(inputOf(bytes), names.length);
+  const [cells, constants] = [new Cells(inputOf(bytes), names.length), new Cells(inputOf(bytes), names.length)];
+  reader.read(constants, lines.length);
+  const addedCells = Object.keys(added).flatMap((name) => cellOf.get(name) ?? []);
 
   const jsonOf = (name: string): string | undefined => {
     const cell = cellOf.get(name)!;
@@ -90,11 +95,12 @@ export function decodeJson(
   for (let at = skipSpace(bytes, 0); at < lines.length; at = skipSpace(bytes, at)) {
     cells.starts.fill(NULL_CELL);
     at = reader.read(cells, at);
-    reader.read(cells, lines.length);
+    for (const cell of addedCells) cells.set(cell, constants.starts[cell]!, constants.ends[cell]!);
     if (variation !== undefined) sink.setVariation(variationOf(jsonOf(variation), table, raise));
     if (timestamp !== undefined) sink.setTimestamp(jsonOf(timestamp));
     if (deleted !== undefined && textOf(jsonOf(deleted.property) ?? 'null') === String(deleted.value))
       sink.delete(cells);
     else sink.upsert(cells);
   }
+  if (bytes.length > Buffer.poolSize) release(bytes);
 }

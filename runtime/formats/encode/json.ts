@@ -54,9 +54,14 @@ export const encodeString: Encoder = (out, { bytes, view }, start, end) => {
 };
 
 /** Copies valid JSON, replacing whatever could be taken for a line end. */
-export const encodeJson: Encoder = (out, { bytes }, start, end) => {
+export const encodeJson: Encoder = (out, { bytes, view }, start, end) => {
   for (let at = start; at < end;) {
-    if (bytes[at] === SEPARATOR_LEAD) at = escapeAt(out, bytes, at);
+    const word = at + 4 <= end ? view.getInt32(at, true) : 0;
+    if ((((word - 0x20202020) | word) & 0x80808080) === 0) {
+      out.view.setInt32(out.length, word, true);
+      out.length += 4;
+      at += 4;
+    } else if (bytes[at] === SEPARATOR_LEAD) at = escapeAt(out, bytes, at);
     else out.bytes[out.length++] = Math.max(bytes[at++]!, SPACE);
   }
 };

@@ -40,7 +40,7 @@ export function dialectOf(definition: CatalogObject | undefined): Dialect {
 export async function* csvBlocks(chunks: AsyncGenerator<Buffer>, id: string, layout: CsvLayout): AsyncGenerator<Block> {
   const { skipLines, headerLine } = layout.dialect;
   let columns = columnsNamed(layout.listed, layout.columns, id);
-  let block: Buffer[] = [];
+  let block: string[] = [];
   let bytes = 0;
   let row = 0;
   for await (const cells of cellsOf(chunks, id, layout.dialect)) {
@@ -53,7 +53,7 @@ export async function* csvBlocks(chunks: AsyncGenerator<Buffer>, id: string, lay
         throw unreadable(id, `has ${cells.length} cells in row ${row}, and ${columns.length} columns`);
       }
       const members = columns.map((column, index) => `${JSON.stringify(column.name)}:${jsonOf(cells[index]!, column)}`);
-      block.push(Buffer.from(`{${members.join()}}\n`));
+      block.push(Buffer.from(`{${members.join()}}\n`).toString('latin1'));
       bytes += block.at(-1)!.length;
     }
     if (bytes < BLOCK_BYTES) continue;

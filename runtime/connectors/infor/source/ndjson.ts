@@ -1,18 +1,17 @@
 import { isUtf8 } from 'node:buffer';
-import { OPEN_BRACE } from '../../../formats/ascii.js';
 import { eachProperty, skipSpace, textOf, unquote } from '../../../formats/decode/json-scan.js';
-import { isBlank, isObject } from '../../../formats/decode/json.js';
+import { isObject } from '../../../formats/decode/json.js';
 import { microsOf } from '../../../formats/encode/instants.js';
 import { Stalled } from '../../../model/errors.js';
-import { linesOf } from '../../../model/payload.js';
 import type { Column } from '../../../model/schema.js';
 import { blocksOf } from '../client/lines.js';
 
+const NOT_BLANK = /[!-\xff]/;
 const PLAIN_VALUE = /^("?)([\w:.+-]+)\1[,}]/;
 
 export interface Block {
-  /** Each is one JSON object and a newline. */
-  lines: Buffer[];
+  /** Each is one JSON object and a newline, with a character for each byte. That costs far less than a buffer each. */
+  lines: string[];
   /** The columns that a header names. */
   columns?: Column[];
 }
@@ -29,10 +28,13 @@ export async function* ndjsonBlocks(chunks: AsyncIterable<Buffer>, id: string): 
   let number = 0;
   for await (const block of blocksOf(chunks, `The data object ${id}`)) {
     if (!isUtf8(block)) throw unreadable(id, 'is not UTF-8');
-    const lines: Buffer[] = [];
-    for (const line of linesOf(block)) {
+    const text = block.toString('latin1');
+    const lines: string[] = [];
+    for (let start = 0, end; start < text.length; start = end) {
+      end = text.indexOf('\n', start) + 1 || text.length;
+      const line = text.slice(start, end);
       number++;
-      if (isBlank(line)) continue;
+      if (!NOT_BLANK.test(line)) continue;
       if (!isObject(line)) throw unreadable(id, `is not newline-delimited JSON: line ${number} is no object`);
       lines.push(line);
     }
@@ -42,18 +44,18 @@ export async function* ndjsonBlocks(chunks: AsyncIterable<Buffer>, id: string): 
 
 /** Passes blocks on, and throws for a record that has no valid variation in `property`. */
 export async function* ranked(blocks: AsyncIterable<Block>, id: string, property: string): AsyncGenerator<Block> {
-  const label = Buffer.from(`${JSON.stringify(property)}:`);
+  const label = Buffer.from(`${JSON.stringify(property)}:`).toString('latin1');
   // A flat and compact record, as most are, need not be taken apart.
-  const plainValueIn = (line: Buffer): string | undefined => {
+  const plainValueIn = (line: string): string | undefined => {
     const at = line.lastIndexOf(label) + label.length;
-    if (at < label.length || line.includes(OPEN_BRACE, 1)) return undefined;
-    return PLAIN_VALUE.exec(line.toString('latin1', at, at + 40))?.[2];
+    if (at < label.length || line.includes('{', 1)) return undefined;
+    return PLAIN_VALUE.exec(line.slice(at))?.[2];
   };
   let number = 0;
   for await (const block of blocks) {
     for (const line of block.lines) {
       number++;
-      if (isVariation(plainValueIn(line) ?? valueIn(line, property))) continue;
+      if (isVariation(plainValueIn(line) ?? valueIn(Buffer.from(line, 'latin1'), property))) continue;
       throw unreadable(id, `has no 64-bit integer or datetime for the variation ${property} in record ${number}`);
     }
     yield block;
@@ -70,6 +72,7 @@ function valueIn(line: Buffer, property: string): string {
 }
 
 function isVariation(text: string): boolean {
+  if (/^\d{1,18}$/.test(text)) return true;
   const value = /^-?\d{1,19}$/.test(text) ? BigInt(text) : microsOf(text);
   return value !== undefined && value === BigInt.asIntN(64, value);
 }

@@ -172,7 +172,7 @@ export class Payloads implements Input {
       records += block.value.lines.length;
       table = widened(table, block.value.columns ?? []);
       block = await rest.next();
-      const rows: JsonRows = { ...common, table, count: lines.length, bytes: Buffer.concat(lines) };
+      const rows: JsonRows = { ...common, table, count: lines.length, bytes: Buffer.from(lines.join(''), 'latin1') };
       const remember = position.reach(object, block.done ? TAKEN : Math.max(records, object.staged));
       await pass.stage(table, { rows: [rows], remember });
     }
