@@ -8,6 +8,7 @@ import { type Cell, rowsOf } from './cells.js';
 export class Grid {
   readonly input: Input;
   readonly width: number;
+  readonly rows: number = 0;
   /** At `row * width + cell`. `NULL_CELL` for a null. */
   readonly starts: Int32Array;
   readonly ends: Int32Array;
@@ -16,19 +17,19 @@ export class Grid {
   constructor(
     lines: Buffer,
     private readonly columns: Column[],
-    readonly rows: number,
+    records: number,
   ) {
     this.input = inputOf(lines);
     this.width = columns.length;
-    this.starts = new Int32Array(rows * this.width);
-    this.ends = new Int32Array(rows * this.width);
+    this.starts = new Int32Array(records * this.width);
+    this.ends = new Int32Array(records * this.width);
     const reader = new ObjectReader(columns.map(({ name }) => name));
     const cells = new Cells(this.input, this.width);
-    for (let at = 0, row = 0; at < lines.length; at = skipSpace(lines, at), row++) {
+    for (let at = 0; at < lines.length; at = skipSpace(lines, at), this.rows++) {
       cells.starts.fill(NULL_CELL);
       at = reader.read(cells, at);
-      this.starts.set(cells.starts, row * this.width);
-      this.ends.set(cells.ends, row * this.width);
+      this.starts.set(cells.starts, this.rows * this.width);
+      this.ends.set(cells.ends, this.rows * this.width);
     }
   }
 

@@ -2,6 +2,7 @@ import { v7 as uuid } from 'uuid';
 import { describe, expect, test } from 'vitest';
 import type { Destination } from '../../../runtime/model/destination.js';
 import { Stalled, Transient } from '../../../runtime/model/errors.js';
+import { Payload } from '../../../runtime/model/payload.js';
 import { deliver, messageOf, never, schemaOf } from '../../support/messages.js';
 import type { DatabasePlace } from './places.js';
 
@@ -18,6 +19,40 @@ export function bookkeepingContract(name: string, open: () => Promise<DatabasePl
       await deliver(destination, { ...invoice, origin: 'sqlite:other/invoice' }, [{ id: 1, note: 'other' }]);
       expect(await state(invoice)).toEqual([{ id: '1', note: 'other' }]);
     });
+
+    test.each(['load', 'changes'] as const)(
+      'the newest of each key wins across the batches of a message (%s)',
+      async (kind) => {
+        const { destination, query } = await open();
+        const batches = [
+          [
+            { id: 1, note: 'old' },
+            { id: 2, note: 'new', _variation: 3 },
+          ],
+          [
+            { id: 3, note: 'new', _variation: 2 },
+            { id: 3, note: 'old' },
+            { id: 1, note: 'new', _variation: 2 },
+          ],
+          [
+            { id: 4, _variation: 5, _deleted: true },
+            { id: 2, _variation: 2, _deleted: true },
+          ],
+          // No database could store this text, which does not matter in a row that has been deleted since.
+          [
+            { id: 4, note: '\ud800', _variation: 4 },
+            { id: 5, note: 'new' },
+          ],
+        ];
+        const filler = { id: 0, note: 'x'.repeat(1_000_000) };
+        const payload = new Payload(batches.flatMap((rows) => messageOf(invoice, [...rows, filler]).payload.pieces));
+        await destination.prepare(invoice, never);
+        await destination.send(messageOf(invoice, [], { kind, payload }), never);
+        expect(await query('SELECT id, note FROM invoice WHERE id > 0 ORDER BY id')).toEqual(
+          ['1', '2', '3', '5'].map((id) => ({ id, note: 'new' })),
+        );
+      },
+    );
 
     test('a message without a key is remembered only until it can no longer come again', async () => {
       const { destination, query } = await open();
