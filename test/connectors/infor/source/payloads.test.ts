@@ -186,7 +186,7 @@ describe('a payload that arrives a byte at a time', () => {
     const blocks = await Readable.from(
       csvBlocks(trickle(text), 'x', { dialect: dialectOf(undefined), listed: [], columns: [] }),
     ).toArray();
-    return parseRecords(Buffer.concat(blocks.flatMap(({ lines }) => lines)));
+    return parseRecords(Buffer.from(blocks.flatMap(({ lines }) => lines).join(''), 'latin1'));
   }
 
   test('gives whole lines', async () => {
