@@ -8,7 +8,7 @@ import { release } from '../../model/release.js';
 import type { ObjectSchema } from '../../model/schema.js';
 import { batchOf, deletedColumnsOf, writtenOf } from './batch.js';
 import type { Batch, Binding, Doubt, LockMode, Merge, Recipe, Rows, StoredColumn, TableDialect } from './dialect.js';
-import { type Entry, Registry, type Tombstone } from './registry.js';
+import { type Entry, Registry } from './registry.js';
 import { withRescueColumn } from './rescuing.js';
 import { bindingsOf, omittedFrom, storedColumnsOf } from './table.js';
 
@@ -119,20 +119,26 @@ class Target {
 
   /** Returns how many records were rescued. */
   async write(payload: Payload, mode: LockMode): Promise<number> {
+    const { entry } = this;
+    const { lastDelete } = entry;
     const parts = [...partsOf(payload)];
     let [rescued, ahead] = [0, undefined as Promise<Batch> | undefined];
     for (const [at, pieces] of parts.entries()) {
       const batch = await (ahead ?? this.#batchOf(pieces));
       rescued += batch.rescued;
-      this.hasMetDelete ||= batch.doubts.some(({ record }) => record);
-      if (this.hasMetDelete && mode === 'Shared') throw new NeedsExclusiveLock();
-      const overtaken = await this.#settleTombstones(batch.doubts);
+      if (batch.lastDelete !== undefined) {
+        this.hasMetDelete = true;
+        if (mode === 'Shared') throw new NeedsExclusiveLock();
+        if (entry.lastDelete === undefined || batch.lastDelete > entry.lastDelete) entry.lastDelete = batch.lastDelete;
+      }
       // The next batch is made while the database works on this one. If it fails, its turn will tell.
       ahead = parts[at + 1] && this.#batchOf(parts[at + 1]!);
       ahead?.catch(() => {});
+      const overtaken = await this.#settle(batch.doubts);
       const again = (): Promise<Batch> => this.#batchOf(pieces, overtaken);
-      await this.#apply(batch.rows && overtaken.size === 0 ? batch : await again(), again);
+      await this.#apply(batch.rows ? batch : await again(), again);
     }
+    if (entry.lastDelete !== lastDelete) await this.registry.setLastDelete(entry.lastDelete!);
     return rescued;
   }
 
@@ -156,6 +162,7 @@ class Target {
       bindings,
       alignsKeys: !!db.alignKeys,
       trustsKeys: this.expectsNewKeys,
+      objectId: this.registry.id,
       lastDelete: entry.lastDelete,
       overtaken,
     };
@@ -166,7 +173,8 @@ class Target {
   }
 
   async #apply({ rows, mayRepeatKeys }: Batch, again: () => Promise<Batch>): Promise<void> {
-    const { deletes, upserts } = rows!;
+    const { deletes, tombstones, upserts } = rows!;
+    if (tombstones) await this.registry.addTombstones(tombstones);
     // Deletes go first: a new row may take a unique value from a deleted one.
     if (deletes) await this.remove(deletes);
     if (!upserts) return;
@@ -181,26 +189,13 @@ class Target {
     return stage;
   }
 
-  /** Finds the changes that a later delete has overtaken, and leaves a tombstone for each delete that remains. */
-  async #settleTombstones(doubts: Doubt[]): Promise<Set<number>> {
-    const { registry, entry } = this;
-    const { lastDelete } = entry;
-    const deletions = await registry.deletions(doubts.map(({ keyId }) => keyId));
-    const [overtaken, outdated, added] = [new Set<number>(), [] as string[], [] as Tombstone[]];
-    for (const { row, keyId, variation, record } of doubts) {
-      const deletedAt = deletions.get(keyId);
-      if (deletedAt !== undefined && deletedAt > variation) {
-        overtaken.add(row);
-        continue;
-      }
-      if (deletedAt !== undefined) outdated.push(keyId);
-      if (!record) continue;
-      added.push({ keyId, variation, record });
-      if (entry.lastDelete === undefined || variation > entry.lastDelete) entry.lastDelete = variation;
-    }
-    await registry.replaceTombstones(outdated, added);
-    if (entry.lastDelete !== lastDelete) await registry.setLastDelete(entry.lastDelete!);
-    return overtaken;
+  /** Finds the rows that a later delete has overtaken. The others outrank their tombstones, which go. */
+  async #settle(doubts: Doubt[]): Promise<Set<number>> {
+    const deletions = await this.registry.deletions(doubts.map(({ keyId }) => keyId));
+    const deleted = doubts.filter(({ keyId }) => deletions.has(keyId));
+    const isLate = ({ keyId, variation }: Doubt): boolean => deletions.get(keyId)! > variation;
+    await this.registry.removeTombstones(deleted.filter((doubt) => !isLate(doubt)).map(({ keyId }) => keyId));
+    return new Set(deleted.filter(isLate).map(({ row }) => row));
   }
 
   async #upsert(rows: Rows): Promise<void> {

@@ -8,13 +8,19 @@ import { Rejected } from '../../model/errors.js';
 import { release } from '../../model/release.js';
 import type { ObjectSchema } from '../../model/schema.js';
 import type { Batch, Binding, Doubt, Recipe, Rows, TableDialect } from './dialect.js';
-import { digestOf } from './registry.js';
+import { digestOf, TOMBSTONE_BINDINGS } from './registry.js';
 import { rescuerOf } from './rescuing.js';
 
 const LOWER_T = codeOf('t');
 
 /** Gives the bound cells of some rows in the form that a dialect stages. */
 export type Packer = (grid: Grid, rows: number[], bindings: Binding[]) => Rows;
+
+/** A row, and a text that is equal for equal keys. */
+interface Keyed {
+  key: string;
+  row: number;
+}
 
 export const writtenOf = (bindings: Binding[]): Binding[] => bindings.filter(({ stored }) => !stored.generated);
 
@@ -50,27 +56,38 @@ function rescue(
 
 /** Sorts records into deletes and upserts, with only the newest of each key. */
 function sort(grid: Grid, recipe: Recipe, pack: Packer): Omit<Batch, 'rescued'> {
-  const { schema, bindings, lastDelete, overtaken } = recipe;
+  const { schema, bindings, overtaken } = recipe;
   const all = Array.from({ length: grid.rows }, (_, row) => row);
   const hasDelete = all.some((row) => isDelete(grid, row));
   const isKeyed = schema.key.length > 0;
   if (!isKeyed && hasDelete)
     throw new Rejected('KeyMissing', `${schema.object} has no key, so no row can be deleted. Set its key.`);
-  if (!isKeyed || (recipe.trustsKeys && lastDelete === undefined && !hasDelete))
+  if (!isKeyed || (recipe.trustsKeys && recipe.lastDelete === undefined && !hasDelete))
     return { doubts: [], rows: { upserts: pack(grid, all, writtenOf(bindings)) }, mayRepeatKeys: isKeyed };
 
-  const newest = newestOf(grid, recipe);
-  const doubts = overtaken ? [] : doubtsAbout(grid, newest, recipe);
-  if (doubts.some(({ record }) => !record)) return { doubts, mayRepeatKeys: false };
-  const packed = (deleted: boolean, bound: Binding[]): Rows | undefined => {
-    const rows = [...newest.values()].filter((row) => isDelete(grid, row) === deleted && !overtaken?.has(row));
-    return rows.length > 0 ? pack(grid, rows, bound) : undefined;
-  };
+  const [deletes, upserts]: [Keyed[], Keyed[]] = [[], []];
+  for (const [key, row] of newestOf(grid, recipe))
+    if (!overtaken?.has(row)) (isDelete(grid, row) ? deletes : upserts).push({ key, row });
+  const lastDelete = highestOf(grid, deletes);
+  const doubts = overtaken ? [] : doubtsAbout(grid, upserts, recipe);
+  if (doubts.length > 0) return { doubts, lastDelete, mayRepeatKeys: false };
+  const packed = (some: Keyed[], bound: Binding[]): Rows | undefined =>
+    some.length > 0
+      ? pack(
+          grid,
+          some.map(({ row }) => row),
+          bound,
+        )
+      : undefined;
   const rows = {
-    deletes: packed(true, deletedColumnsOf(schema, bindings)),
-    upserts: packed(false, writtenOf(bindings)),
+    deletes: packed(deletes, deletedColumnsOf(schema, bindings)),
+    tombstones:
+      deletes.length > 0
+        ? pack(tombstonesOf(grid, deletes, recipe), [...deletes.keys()], TOMBSTONE_BINDINGS)
+        : undefined,
+    upserts: packed(upserts, writtenOf(bindings)),
   };
-  return { doubts, rows, mayRepeatKeys: false };
+  return { doubts, rows, lastDelete, mayRepeatKeys: false };
 }
 
 // A record ends in its variation, its timestamp and its deleted flag.
@@ -84,7 +101,12 @@ function variationOf(grid: Grid, row: number): number | bigint {
   return Math.abs(variation) < EXACT ? variation : BigInt(grid.cellAt(row, grid.width - 3)!);
 }
 
-/** The row with the highest variation, by a text that is equal for equal keys. */
+function highestOf(grid: Grid, some: Keyed[]): bigint | undefined {
+  const variations = some.map(({ row }) => variationOf(grid, row));
+  return some.length > 0 ? BigInt(variations.reduce((a, b) => (a > b ? a : b))) : undefined;
+}
+
+/** For each key, the row with the highest variation. */
 function newestOf(grid: Grid, recipe: Recipe): Map<string, number> {
   const bound = keyOf(recipe.schema, recipe.bindings);
   const newest = new Map<string, number>();
@@ -107,18 +129,20 @@ function keyPart(json: Cell, { column, stored }: Binding, { schema, alignsKeys }
   return JSON.stringify(column.type === 'any' && column.native && digitsOf(text) ? json : text);
 }
 
-function doubtsAbout(grid: Grid, newest: Map<string, number>, { schema, bindings, lastDelete }: Recipe): Doubt[] {
-  const bound = keyOf(schema, bindings);
-  const { recordFields } = schema;
-  const lineOf = lineWriter([...bound.map(({ column }) => column.name), recordFields.variation, recordFields.deleted]);
-  const doubts: Doubt[] = [];
-  for (const [key, row] of newest) {
-    const [deleted, variation] = [isDelete(grid, row), variationOf(grid, row)];
-    if (!deleted && (lastDelete === undefined || variation > lastDelete)) continue;
-    const record = deleted
-      ? lineOf([...bound.map(({ cell }) => grid.cellAt(row, cell)), String(variation), 'true'])
-      : undefined;
-    doubts.push({ row, keyId: digestOf(key), variation: BigInt(variation), record });
-  }
-  return doubts;
+function doubtsAbout(grid: Grid, upserts: Keyed[], { lastDelete }: Recipe): Doubt[] {
+  return upserts
+    .filter(({ row }) => lastDelete !== undefined && variationOf(grid, row) <= lastDelete)
+    .map(({ key, row }) => ({ row, keyId: digestOf(key), variation: BigInt(variationOf(grid, row)) }));
+}
+
+function tombstonesOf(grid: Grid, deletes: Keyed[], { schema, bindings, objectId }: Recipe): Grid {
+  const bound = deletedColumnsOf(schema, bindings);
+  const recordOf = lineWriter([...bound.map(({ column }) => column.name), schema.recordFields.deleted]);
+  const columns = TOMBSTONE_BINDINGS.map(({ column }) => column);
+  const lineOf = lineWriter(columns.map(({ name }) => name));
+  const lines = deletes.map(({ key, row }) => {
+    const cells = bound.map(({ cell }) => grid.cellAt(row, cell));
+    return lineOf([`"${objectId}"`, `"${digestOf(key)}"`, JSON.stringify(recordOf([...cells, 'true'])), cells.at(-1)!]);
+  });
+  return new Grid(Buffer.from(lines.join('')), columns, lines.length);
 }

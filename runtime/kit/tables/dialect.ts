@@ -55,25 +55,27 @@ export interface Recipe {
   alignsKeys: boolean;
   /** The table will refuse a key that comes twice, so inserts need not be compared. */
   trustsKeys: boolean;
+  /** The object's id among the tombstones. */
+  objectId: string;
   /** No tombstone ranks higher. */
   lastDelete?: bigint;
   /** The rows in doubt that tombstones have outranked. Unset until those have been looked up. */
   overtaken?: Set<number>;
 }
 
-/** A change whose key may have a tombstone. */
+/** An upsert that a tombstone may outrank. */
 export interface Doubt {
   row: number;
   keyId: string;
   variation: bigint;
-  /** For a delete: the record of its own tombstone. */
-  record?: string;
 }
 
 export interface Batch {
   doubts: Doubt[];
-  /** Unset while an upsert is in doubt, since an outranked row must not be refused for its values. */
-  rows?: { deletes?: Rows; upserts?: Rows };
+  /** Unset while there are doubts, since an outranked row must not be refused for its values. */
+  rows?: { deletes?: Rows; tombstones?: Rows; upserts?: Rows };
+  /** The highest variation of its deletes. */
+  lastDelete?: bigint;
   /** The keys were trusted, so one may come twice. */
   mayRepeatKeys: boolean;
   rescued: number;

@@ -35,7 +35,7 @@ async function eraseRows(connect: Connect, schema: ObjectSchema, { edit, isTrial
   for (const some of isTrial ? [] : slices(tombstones)) {
     await connect((db) => {
       const registry = new Registry(db, schema);
-      return db.locked(registry.id, () => registry.replaceTombstones(some, []));
+      return db.locked(registry.id, () => registry.removeTombstones(some));
     });
   }
   return rows.length + tombstones.length;

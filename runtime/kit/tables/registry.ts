@@ -1,9 +1,9 @@
 import { hash } from 'node:crypto';
 import type { Writer } from '../../model/destination.js';
-import type { ObjectSchema } from '../../model/schema.js';
+import type { Column, ObjectSchema } from '../../model/schema.js';
 import { assertClaim, type Claim, parseClaim, type Place } from '../ownership.js';
 import { takenOverBy } from '../writers.js';
-import type { TableDialect } from './dialect.js';
+import type { Binding, Rows, TableDialect } from './dialect.js';
 
 export const OWN_PREFIX = '_sluice_';
 const OBJECTS = `${OWN_PREFIX}objects`;
@@ -19,6 +19,7 @@ const datedId = (uuid: string): string =>
   `m${uuid.replace('-', '').slice(0, 12)}${digestOf(uuid)}`.replaceAll(/\W/g, '0').slice(0, 32);
 
 const PRUNED_AT_ONCE = 5000;
+const SAME_TOMBSTONE = 't.object_id = s.object_id AND t.key_id = s.key_id';
 
 export interface Entry {
   /** `brought` has every column that any record had, in lower case. */
@@ -30,12 +31,19 @@ export interface Entry {
   lastDelete?: bigint;
 }
 
-export interface Tombstone {
-  keyId: string;
-  /** The delete's record. */
-  record: string;
-  variation: bigint;
-}
+/** `record` is that of the delete. */
+const TOMBSTONE_COLUMNS: Column[] = [
+  { name: 'object_id', type: 'text' },
+  { name: 'key_id', type: 'text' },
+  { name: 'record', type: 'text' },
+  { name: 'variation', type: 'integer' },
+];
+
+/** Tombstones are staged and merged like the rows of any table. */
+export const TOMBSTONE_BINDINGS = TOMBSTONE_COLUMNS.map((column, cell): Binding => {
+  const sql = column.type === 'text' ? 'text' : 'bigint';
+  return { column, stored: { ...column, sql, generated: false, required: true }, cell };
+});
 
 export async function createRegistry(db: TableDialect): Promise<void> {
   if (await hasRegistry(db)) return;
@@ -123,23 +131,36 @@ export class Registry {
   /** The variations at which keys were deleted. */
   async deletions(keyIds: string[]): Promise<Map<string, bigint>> {
     if (keyIds.length === 0) return new Map();
-    const rows = await this.db.query(`SELECT key_id, variation FROM ${this.#tombstonesOf(keyIds)}`);
-    return new Map(rows.map(([keyId, variation]) => [keyId!, BigInt(variation!)]));
-  }
-
-  async replaceTombstones(outdated: string[], added: Tombstone[]): Promise<void> {
     const { db } = this;
-    if (outdated.length > 0) await db.query(`DELETE FROM ${this.#tombstonesOf(outdated)}`);
-    if (added.length === 0) return;
-    const rows = added.map(
-      ({ keyId, record, variation }) => `('${this.id}', '${keyId}', ${db.literal(record)}, ${variation})`,
+    const stage = await db.stage(
+      TOMBSTONES,
+      TOMBSTONE_BINDINGS.slice(0, 2),
+      keyIds.map((keyId) => [`"${this.id}"`, `"${keyId}"`]),
     );
-    await db.query(
-      `INSERT INTO ${db.table(TOMBSTONES)} (object_id, key_id, record, variation) VALUES ${rows.join(', ')}`,
+    // Given a list or a join, PostgreSQL would read all the object's tombstones until it has statistics of them.
+    const rows = await db.query(
+      `SELECT key_id, (SELECT variation FROM ${db.table(TOMBSTONES)} AS t WHERE ${SAME_TOMBSTONE}) FROM ${stage} AS s`,
+    );
+    return new Map(rows.flatMap(([keyId, variation]) => (variation ? [[keyId!, BigInt(variation)]] : [])));
+  }
+
+  /** A key keeps its tombstone if that ranks higher. */
+  async addTombstones(rows: Rows): Promise<void> {
+    const { db } = this;
+    const columns = TOMBSTONE_COLUMNS.map(({ name }) => name);
+    const merge = { columns, omitted: [], key: columns.slice(0, 2), respelled: [], variation: 'variation' };
+    const stage = await db.stage(TOMBSTONES, TOMBSTONE_BINDINGS, rows);
+    await db.upsert({ ...merge, table: db.table(TOMBSTONES), sameKey: SAME_TOMBSTONE }, stage);
+  }
+
+  async removeTombstones(keyIds: string[]): Promise<void> {
+    if (keyIds.length === 0) return;
+    await this.db.query(
+      `DELETE FROM ${this.db.table(TOMBSTONES)} WHERE ${this.#mine} AND key_id IN ('${keyIds.join("', '")}')`,
     );
   }
 
-  async *tombstones(): AsyncGenerator<Omit<Tombstone, 'variation'>> {
+  async *tombstones(): AsyncGenerator<{ keyId: string; record: string }> {
     const all = `SELECT key_id, record FROM ${this.db.table(TOMBSTONES)} WHERE ${this.#mine}`;
     for await (const [keyId, record] of this.db.scan(all)) yield { keyId: keyId!, record: record! };
   }
@@ -166,10 +187,6 @@ export class Registry {
       what: `The object ${schema.object} in ${db.engine}`,
       removal: `drop the table ${db.table(schema.object)}`,
     };
-  }
-
-  #tombstonesOf(keyIds: string[]): string {
-    return `${this.db.table(TOMBSTONES)} WHERE ${this.#mine} AND key_id IN ('${keyIds.join("', '")}')`;
   }
 
   async #set(assignment: string): Promise<void> {

@@ -1,3 +1,5 @@
+import { availableParallelism } from 'node:os';
+import pLimit from 'p-limit';
 import pg from 'pg';
 import type { ConnectionSpec } from '../../../../crds/index.js';
 import { inThreads } from '../../../formats/threads.js';
@@ -42,6 +44,8 @@ import { readerOf, storedTypeOf, typeOf, widerType } from './types.js';
 import type { Tasks } from './worker.js';
 
 const inThread = inThreads<Tasks>('#postgres');
+/** Reading the rows takes more than half of a pod's work, so further threads would only cost memory and their start. */
+const inTurn = pLimit(Math.ceil(availableParallelism() / 2));
 
 const MAX_NAME_BYTES = 63;
 const FETCH_BYTES = 1_000_000;
@@ -208,7 +212,7 @@ class Postgres implements TableDialect {
   }
 
   batchOf(recipe: Recipe): Promise<Batch> {
-    return inThread('batchOf', recipe);
+    return inTurn(() => inThread('batchOf', recipe));
   }
 
   async stage(table: string, bindings: Binding[], rows: Rows): Promise<string> {
