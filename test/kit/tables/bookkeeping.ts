@@ -38,6 +38,7 @@ export function bookkeepingContract(name: string, open: () => Promise<DatabasePl
             { id: 4, _variation: 5, _deleted: true },
             { id: 2, _variation: 2, _deleted: true },
           ],
+          [{ id: 4, _variation: 3, _deleted: true }],
           // No database could store this text, which does not matter in a row that has been deleted since.
           [
             { id: 4, note: '\ud800', _variation: 4 },
