@@ -1,9 +1,10 @@
 import { BACKSLASH, codeOf, MINUS, QUOTE } from '../ascii.js';
 import type { Input, Output } from '../encode/output.js';
 
-// Reads JSON cells that are spelled in the usual way, without making strings of them. Binary formats are written so.
+// Reads JSON cells that are spelled in the usual way, without making strings of them. A parser here that
+// returns false has appended nothing.
 
-/** Appends the value of a JSON cell. Returns false, with nothing appended, unless it is spelled in the usual way and fits. */
+/** Appends the value of a JSON cell. Returns false unless it is spelled in the usual way and fits. */
 export type Parser = (out: Output, input: Input, start: number, end: number) => boolean;
 
 export const POINT = codeOf('.');

@@ -148,7 +148,7 @@ export interface TableDialect {
   widen(table: string, binding: Binding, key: Column[]): Promise<void>;
   /** Makes a batch in a worker thread, with its rows as the bytes that the database takes. */
   batchOf?(recipe: Recipe): Promise<Batch>;
-  /** Fills an empty stage that has the types of the table. Gives its name for a FROM clause. */
+  /** Within `locked`: fills an empty stage that has the types of the table. Gives its name for a FROM clause. */
   stage(table: string, bindings: Binding[], rows: Rows): Promise<string>;
   /** Respells staged keys as the table has them, where it tells 7 from '7' or '7.0' and the source does not. */
   alignKeys?(table: string, key: Binding[], stage: string): Promise<void>;

@@ -105,7 +105,7 @@ function parserOf(binding: Binding): Parser | undefined {
   }
 }
 
-/** Into room that the caller has reserved. False for NaN. */
+/** Into room that the caller has reserved. False for NaN, after which the whole output is dropped. */
 function putInteger(out: Output, value: number, width: 2 | 4 | 8): boolean {
   const { view, length } = out;
   if (width === 2) view.setInt16(length, value);
