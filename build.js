@@ -27,6 +27,12 @@ const BUNDLED = [
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
+/** Zod's messages in fifty languages are half of its code. */
+const englishOnly = {
+  name: 'english-only',
+  setup: ({ onLoad }) => onLoad({ filter: /zod.v4.locales.index\.js$/ }, () => ({ contents: '' })),
+};
+
 export const options = {
   entryPoints: [
     'cli/main.ts',
@@ -46,11 +52,24 @@ export const options = {
   // What is imported only when used is still loaded only then.
   splitting: true,
   external: [...Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)), 'pg-native'],
+  // Where there is no navigator, pg loads all of Node's fetch to learn what it runs on.
+  define: { navigator: JSON.stringify({ userAgent: 'Node.js' }) },
+  plugins: [englishOnly],
   // The CommonJS libraries among them require Node's own modules.
   banner: { js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);" },
 };
 
+/** The local lake's page, for the browser. */
+const page = {
+  entryPoints: ['index.html', 'main.tsx', 'style.css'].map((file) => `lake/page/browser/${file}`),
+  outdir: 'dist/page',
+  loader: { '.html': 'copy' },
+  target: 'es2023',
+  format: 'esm',
+  bundle: true,
+};
+
 if (process.argv[1] === import.meta.filename) {
   rmSync(options.outdir, { recursive: true, force: true });
-  await build(options);
+  await Promise.all([build(options), build(page)]);
 }

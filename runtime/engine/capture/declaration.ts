@@ -4,10 +4,19 @@ import { type Problem, problemOf, Stalled } from '../../model/errors.js';
 import type { ObjectSchema } from '../../model/schema.js';
 import type { Declaration, SourceTable } from '../../model/source.js';
 import { stepsOf } from '../../model/transforms.js';
+import { shareThread } from '../../model/turns.js';
 import { recall, remember, updateFlow } from '../../store/flows.js';
 import { saveSchemas } from '../../store/outbox.js';
 import type { Db, FlowRow } from '../../store/rows.js';
-import { declareTables, openGap, readTable, type Recipe, requestReload, takenOver } from '../../store/tables.js';
+import {
+  type DeclaredTable,
+  declareTables,
+  openGap,
+  readTable,
+  type Recipe,
+  requestReload,
+  takenOver,
+} from '../../store/tables.js';
 import { readTopic } from '../../store/topics.js';
 import type { TablePlan } from '../../transform/job.js';
 import { mentionsOf } from '../../transform/strays.js';
@@ -36,6 +45,7 @@ export async function judge(flow: Flow, declaration: Declaration, afresh: boolea
   const plans: TablePlan[] = [];
   const { verdicts, census } = await vet(flow, declaration, afresh);
   for (const [table, verdict] of verdicts) {
+    await shareThread();
     await (verdict instanceof Stalled ? Promise.reject(verdict) : flow.plan(verdict)).then(
       (plan) => plans.push(plan),
       (error: unknown) => refuse(table, error),
@@ -52,12 +62,12 @@ export async function judge(flow: Flow, declaration: Declaration, afresh: boolea
 
   const destination = await flow.destination();
   const schemas = new Map<string, ObjectSchema>();
-  const accepted = plans
-    .filter(({ table }) => !refused.has(table.name))
-    .map((plan) => {
-      schemas.set(schemaIdOf(plan.schema), plan.schema);
-      return { table: plan.table, ...recipeOf(flow, destination, plan), schemaId: schemaIdOf(plan.schema) };
-    });
+  const accepted: DeclaredTable[] = [];
+  for (const plan of plans.filter(({ table }) => !refused.has(table.name))) {
+    await shareThread();
+    schemas.set(schemaIdOf(plan.schema), plan.schema);
+    accepted.push({ table: plan.table, ...recipeOf(flow, destination, plan), schemaId: schemaIdOf(plan.schema) });
+  }
   return {
     refused,
     verdicts,

@@ -1,3 +1,4 @@
+import type { OnWait } from '../../model/allowance.js';
 import type { ReadBack } from '../../model/destination.js';
 import { type Problem, problemOf, Stalled } from '../../model/errors.js';
 import type { Loader, SourceTable } from '../../model/source.js';
@@ -34,7 +35,7 @@ export interface Verifying extends VerifyOptions {
   /** Absent if no publisher is running. Unpublished changes then count as differences, and nothing is repaired. */
   capture?: Capture;
   /** For a verification that nobody waits for. It spares the source, and can be stopped and resumed. */
-  scheduled?: { tables: Set<string>; pace: Pace; onSaved: () => void };
+  scheduled?: { tables: Set<string>; pace: Pace; onSaved: () => void; onWait?: OnWait };
   signal: AbortSignal;
   onProgress: (progress: Progress) => void;
 }
@@ -52,9 +53,16 @@ interface Trial extends Subject {
 /** Compares each table of the source, after its transforms, with what the destination gives back. */
 export async function verify(verifying: Verifying): Promise<TableVerification[]> {
   const { flow, scheduled, signal } = verifying;
-  const readBack = await readBackOf(flow);
+  const asked = await readBackOf(flow);
+  const readBack = (scheduled && asked.routine?.(scheduled.onWait)) ?? asked;
   const loader = (await loaderOf(flow)) as Required<Loader>;
-  const reading = { flow, readBack, signal, comparison: new Comparison(flow.traits.destination) };
+  const reading = {
+    flow,
+    readBack,
+    signal,
+    onSaved: scheduled?.onSaved,
+    comparison: new Comparison(flow.traits.destination),
+  };
   // A compared table is read in one statement, which resting would keep open.
   const pace = flow.traits.source.compares ? undefined : scheduled?.pace;
   try {
@@ -197,6 +205,7 @@ class Verifier {
       if (capture && repair) toRepair = toRepair.concat(page);
       if (toRepair.length >= keysAtOnce(flow)) await this.repair(capture!, trial, toRepair.splice(0));
     }
+    for (const keys of Object.values(result.samples)) keys.sort();
     if (toRepair.length > 0) await this.repair(capture!, trial, toRepair);
   }
 

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { digest } from '../../../model/digest.js';
 import { PositionLost } from '../../../model/errors.js';
 import type { SourceTable } from '../../../model/source.js';
-import { ResultExpired } from '../client/compass.js';
+import { type Finished, ResultExpired } from '../client/compass.js';
 import { RETRIEVAL } from '../client/protocol.js';
 import { named } from '../client/retrieval.js';
 import type { Tenant } from '../client/tenant.js';
@@ -12,12 +12,14 @@ import { resultOf, resultTable, rowsOf } from './result.js';
 import { inRevision, revisionOf } from './revision.js';
 
 /** A period whose result is being staged. */
-type Job = { until: number; queryId: string; offset: number; listed?: number };
+type Job = Finished & { until: number; offset: number; listed?: number };
 /** Everything modified before `from` is staged. `listed` is how many data objects the lake then had before `from`. */
 type Progress = { from: number; listed?: number; job?: Job };
 
 interface Horizon {
   newest: number;
+  /** Changes whenever the lake gains or loses a data object. */
+  state: string;
   /** When every data object dated up to `newest` will have appeared, as `performance.now()`. */
   settledAt: number;
 }
@@ -27,8 +29,9 @@ const horizons = new WeakMap<Pass, Horizon>();
 /** The lake's newest date, so that our clock does not matter. Asked once a pass, so objects share one wait. */
 async function horizonOf(pass: Pass, tenant: Tenant): Promise<Horizon> {
   if (!horizons.has(pass)) {
-    const newest = (await tenant.retrieval().newest([], pass.signal)) ?? 0;
-    horizons.set(pass, { newest, settledAt: performance.now() + RETRIEVAL.indexLagMs });
+    const { objects, total } = await tenant.retrieval().latest([], 1, pass.signal);
+    const newest = objects[0]?.date ?? 0;
+    horizons.set(pass, { newest, state: digest(total, newest), settledAt: performance.now() + RETRIEVAL.indexLagMs });
   }
   return horizons.get(pass)!;
 }
@@ -39,6 +42,8 @@ export class Incremental implements Input {
   private key = '';
   private progress?: Progress;
   private hasReadBefore = false;
+  /** The state of the lake in which no data object was late. */
+  private counted?: string;
 
   constructor(private readonly setting: Setting) {
     this.name = setting.object.name;
@@ -49,10 +54,11 @@ export class Incremental implements Input {
     this.key ||= await this.keyOf(pass);
     this.hasReadBefore = last !== undefined;
     this.progress ??= ((await pass.feed.recall([this.key])).get(this.key) as Progress | undefined) ?? { from: 0 };
-    await this.lookForLateObjects(pass);
+    const { newest, state, settledAt } = await horizonOf(pass, tenant);
+    if (state !== this.counted) await this.lookForLateObjects(pass);
+    this.counted = this.progress.job ? undefined : state;
     const { from, listed, job } = this.progress;
     let columns = last?.columns;
-    const { newest, settledAt } = await horizonOf(pass, tenant);
     if (!columns || (!job && newest >= from)) {
       const sql = queryFor(this.setting, from, newest);
       await sleep(Math.max(0, settledAt - performance.now()), undefined, { signal: pass.signal });
@@ -60,7 +66,7 @@ export class Incremental implements Input {
       const period = { until, offset: 0, listed: await this.count(until, pass.signal) };
       const result = await resultOf(tenant.compass(), sql, columns ?? [], pass.signal);
       columns = result.columns;
-      this.progress = { from, listed, job: job ?? { ...period, queryId: result.queryId } };
+      this.progress = { from, listed, job: job ?? { ...period, ...result.job } };
     }
     const names = columns.map(({ name }) => name);
     const settings = digest(object.columns, names);
@@ -75,7 +81,7 @@ export class Incremental implements Input {
     const resumed = job.offset > 0;
     let { offset } = job;
     try {
-      for await (const lines of this.setting.tenant.compass().rows(job.queryId, offset, pass.signal)) {
+      for await (const lines of this.setting.tenant.compass().rows(job, offset, pass.signal)) {
         offset += lines.length;
         await this.reach(pass, table, { from, listed, job: { ...job, offset } }, lines);
       }
