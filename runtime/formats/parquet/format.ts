@@ -2,9 +2,9 @@ import { Readable } from 'node:stream';
 import { arrayBuffer } from 'node:stream/consumers';
 import { asciiLowerCase, assertDistinctNames } from '../records/cells.js';
 import { highestAmong } from '../records/variations.js';
+import { inThreads } from '../threads.js';
 import type { Format } from '../writing/format.js';
 import { extendLayout } from './message.js';
-import { inThreads } from '../threads.js';
 import type { Tasks } from './worker.js';
 
 const inThread = inThreads<Tasks>('#parquet');

@@ -1,5 +1,5 @@
-import { filesOf } from './message.js';
 import { serving } from '../threads.js';
+import { filesOf } from './message.js';
 
 const tasks = { filesOf };
 

@@ -6,7 +6,7 @@ import { Rejected, Transient } from '../../model/errors.js';
 import type { Payload, Piece } from '../../model/payload.js';
 import { release } from '../../model/release.js';
 import type { ObjectSchema } from '../../model/schema.js';
-import { batchOf, deletedColumnsOf, writtenOf } from './batch.js';
+import { batchOf, deletedColumnsOf, keyOf, writtenOf } from './batch.js';
 import type { Batch, Binding, Doubt, LockMode, Merge, Recipe, Rows, StoredColumn, TableDialect } from './dialect.js';
 import { type Entry, Registry } from './registry.js';
 import { withRescueColumn } from './rescuing.js';
@@ -62,7 +62,7 @@ export function removeRows(db: TableDialect, schema: ObjectSchema, rows: Cell[][
   });
 }
 
-/** Messages with new keys can run side by side, unless, having no key, they must record their id. */
+/** Messages with new keys can run side by side. Those without a key cannot, since each must record its id. */
 export function canShareLock({ kind, schema }: Message, onlyInserted: OnlyInserted): boolean {
   return schema.key.length > 0 && (kind === 'load' || onlyInserted.get(schema.object) === true);
 }
@@ -81,6 +81,7 @@ async function targetOf(db: TableDialect, sent: ObjectSchema, registry: Registry
 function* partsOf({ pieces }: Payload): Generator<Piece[], void> {
   let [part, bytes] = [[] as Piece[], 0];
   for (const piece of pieces) {
+    if (piece.records === 0) continue;
     part.push(piece);
     if ((bytes += piece.bytes) < BATCH_BYTES) continue;
     yield part;
@@ -112,7 +113,7 @@ class Target {
     private readonly rescues = false,
   ) {
     this.#written = writtenOf(bindings);
-    this.#key = bindings.filter(({ column }) => schema.key.includes(column.name));
+    this.#key = keyOf(schema, bindings);
     this.#variation = bindings[schema.columns.length]!;
     this.#doubtfulKey = entry.claim.created ? [] : this.#key.filter(({ stored }) => stored.type === 'text');
   }
@@ -131,7 +132,7 @@ class Target {
         if (mode === 'Shared') throw new NeedsExclusiveLock();
         if (entry.lastDelete === undefined || batch.lastDelete > entry.lastDelete) entry.lastDelete = batch.lastDelete;
       }
-      // The next batch is made while the database works on this one. If it fails, its turn will tell.
+      // The next batch is made while the database works on this one. A failure is thrown when it is awaited.
       ahead = parts[at + 1] && this.#batchOf(parts[at + 1]!);
       ahead?.catch(() => {});
       const overtaken = await this.#settle(batch.doubts);
@@ -189,7 +190,7 @@ class Target {
     return stage;
   }
 
-  /** Finds the rows that a later delete has overtaken. The others outrank their tombstones, which go. */
+  /** Finds the rows that a later delete has overtaken. Removes the tombstones of the others. */
   async #settle(doubts: Doubt[]): Promise<Set<number>> {
     const deletions = await this.registry.deletions(doubts.map(({ keyId }) => keyId));
     const deleted = doubts.filter(({ keyId }) => deletions.has(keyId));

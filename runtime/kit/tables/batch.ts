@@ -24,7 +24,7 @@ interface Keyed {
 
 export const writtenOf = (bindings: Binding[]): Binding[] => bindings.filter(({ stored }) => !stored.generated);
 
-const keyOf = ({ key }: ObjectSchema, bindings: Binding[]): Binding[] =>
+export const keyOf = ({ key }: ObjectSchema, bindings: Binding[]): Binding[] =>
   bindings.filter(({ column }) => key.includes(column.name));
 
 /** What is staged of a delete: its key and its variation. */
@@ -32,7 +32,7 @@ export function deletedColumnsOf(schema: ObjectSchema, bindings: Binding[]): Bin
   return [...keyOf(schema, bindings), bindings[schema.columns.length]!];
 }
 
-/** Does all that applying some records takes, short of asking the database. So it can run in any thread. */
+/** Prepares some records for their table. It never asks the database, so it can run in any thread. */
 export function batchOf(recipe: Recipe, db: Pick<TableDialect, 'holds'>, pack: Packer): Batch {
   const sent = inflated(recipe.pieces);
   const { lines, rescued } = recipe.rescues ? rescue(sent, recipe, db) : { lines: sent, rescued: 0 };
@@ -54,31 +54,38 @@ function rescue(
   return { lines: rescued > 0 ? Buffer.from(rows.map(lineOf).join('')) : sent, rescued };
 }
 
-/** Sorts records into deletes and upserts, with only the newest of each key. */
+/** Takes all records as they are where keys need not be compared. */
 function sort(grid: Grid, recipe: Recipe, pack: Packer): Omit<Batch, 'rescued'> {
-  const { schema, bindings, overtaken } = recipe;
+  const { schema, bindings } = recipe;
   const all = Array.from({ length: grid.rows }, (_, row) => row);
   const hasDelete = all.some((row) => isDelete(grid, row));
   const isKeyed = schema.key.length > 0;
   if (!isKeyed && hasDelete)
     throw new Rejected('KeyMissing', `${schema.object} has no key, so no row can be deleted. Set its key.`);
-  if (!isKeyed || (recipe.trustsKeys && recipe.lastDelete === undefined && !hasDelete))
-    return { doubts: [], rows: { upserts: pack(grid, all, writtenOf(bindings)) }, mayRepeatKeys: isKeyed };
+  if (!isKeyed || (recipe.trustsKeys && recipe.lastDelete === undefined && !hasDelete)) {
+    try {
+      return { doubts: [], rows: { upserts: pack(grid, all, writtenOf(bindings)) }, mayRepeatKeys: isKeyed };
+    } catch (error) {
+      // The refused row may have a newer version in this batch, so compare the keys after all.
+      if (!isKeyed || !(error instanceof Rejected)) throw error;
+    }
+  }
+  return sortByKey(grid, recipe, pack);
+}
 
+/** Sorts records into deletes and upserts, with only the newest of each key. */
+function sortByKey(grid: Grid, recipe: Recipe, pack: Packer): Omit<Batch, 'rescued'> {
+  const { schema, bindings, overtaken } = recipe;
   const [deletes, upserts]: [Keyed[], Keyed[]] = [[], []];
   for (const [key, row] of newestOf(grid, recipe))
     if (!overtaken?.has(row)) (isDelete(grid, row) ? deletes : upserts).push({ key, row });
   const lastDelete = highestOf(grid, deletes);
   const doubts = overtaken ? [] : doubtsAbout(grid, upserts, recipe);
   if (doubts.length > 0) return { doubts, lastDelete, mayRepeatKeys: false };
-  const packed = (some: Keyed[], bound: Binding[]): Rows | undefined =>
-    some.length > 0
-      ? pack(
-          grid,
-          some.map(({ row }) => row),
-          bound,
-        )
-      : undefined;
+  const packed = (some: Keyed[], bound: Binding[]): Rows | undefined => {
+    const rows = some.map(({ row }) => row);
+    return rows.length > 0 ? pack(grid, rows, bound) : undefined;
+  };
   const rows = {
     deletes: packed(deletes, deletedColumnsOf(schema, bindings)),
     tombstones:

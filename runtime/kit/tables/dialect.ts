@@ -59,7 +59,7 @@ export interface Recipe {
   objectId: string;
   /** No tombstone ranks higher. */
   lastDelete?: bigint;
-  /** The rows in doubt that tombstones have outranked. Unset until those have been looked up. */
+  /** The rows that a tombstone outranks. Unset until the batch's doubts have been looked up. */
   overtaken?: Set<number>;
 }
 

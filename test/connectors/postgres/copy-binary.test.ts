@@ -16,6 +16,7 @@ beforeAll(async () => {
   server = await startPostgres();
   const resolver = { secret: () => server.admin.url, host: String } as unknown as Resolver;
   db = await postgresDatabase({ postgres: { urlSecretRef: { name: 'out', key: 'url' } } }, resolver).connect(never);
+  await db.query('CREATE DOMAIN amount AS numeric(9,3) CHECK (VALUE <> 10000)');
 });
 afterAll(async () => {
   db?.close();
@@ -47,6 +48,7 @@ const TYPES: [string, ColumnType, fc.Arbitrary<string>][] = [
   ['bigint', 'integer', fc.oneof(integers(63n), integers(54n))],
   ['numeric', 'decimal', decimals(40, 40)],
   ['numeric(9,3)', 'decimal', decimals(6, 3)],
+  ['amount', 'decimal', decimals(4, 3)],
   ['double precision', 'float', json(fc.double({ noNaN: true, noDefaultInfinity: true }))],
   ['date', 'date', isoOf('0001-01-01', '9999-12-31').map((iso) => `"${iso.slice(0, 10)}"`)],
   ['timestamp', 'timestamp', times(6, '')],

@@ -55,6 +55,39 @@ export function bookkeepingContract(name: string, open: () => Promise<DatabasePl
       },
     );
 
+    test.each(['load', 'changes'] as const)(
+      'a row is not refused for the values of a version that its message replaces (%s)',
+      async (kind) => {
+        const { destination, state } = await open();
+        const rows = [
+          { id: 1, note: '\ud800' },
+          { id: 1, note: 'mended', _variation: 2 },
+        ];
+        await destination.prepare(invoice, never);
+        await destination.send(messageOf(invoice, rows, { kind }), never);
+        expect(await state(invoice)).toEqual([{ id: '1', note: 'mended' }]);
+      },
+    );
+
+    test.each([[['id']], [[]]])('a piece without records writes nothing (key %j)', async (key) => {
+      const { destination, query } = await open();
+      await deliver(destination, { ...invoice, key }, []);
+      expect(await query('SELECT id FROM invoice')).toEqual([]);
+    });
+
+    test('a tombstone ranks by every digit of its variation, and keeps apart keys with escapes', async () => {
+      const { destination, query } = await open();
+      const schema = schemaOf({ id: 'text', note: 'text' });
+      const [late, kept] = ['a\\"\t\n😀', 'a\\\\"\t\n😀'];
+      const at = 2n ** 62n + 1n;
+      await deliver(destination, schema, [{ id: late, _variation: at, _deleted: true }]);
+      await deliver(destination, schema, [
+        { id: late, note: 'late', _variation: at - 1n },
+        { id: kept, note: 'kept', _variation: at - 1n },
+      ]);
+      expect(await query('SELECT id, note FROM invoice')).toEqual([{ id: kept, note: 'kept' }]);
+    });
+
     test('a message without a key is remembered only until it can no longer come again', async () => {
       const { destination, query } = await open();
       const log = schemaOf({ note: 'text' }, { key: [] });

@@ -34,7 +34,7 @@ export const isBinaryCopy = (data: Uint8Array): boolean => HEADER.equals(data.su
 
 /**
  * COPY's binary format, which saves the server a third of its work. Undefined unless all types are common ones and
- * all values plainly fit them. It is then for the server to read the text, and to say what it refuses.
+ * all values plainly fit them. The caller then sends text, which the server parses or refuses.
  */
 export function binaryCopyOf(grid: Grid, rows: number[], bindings: Binding[]): Buffer | undefined {
   const parsers = bindings.map(parserOf);

@@ -58,7 +58,7 @@ const SETTINGS = {
   // The stage has no statistics, and scanning the whole table for each batch would make a load quadratic.
   enable_hashjoin: 'off',
   enable_mergejoin: 'off',
-  // Nor have new tombstones, which would all be sorted for each page that is pruned.
+  // New tombstones have no statistics either, and would all be sorted for each page that is pruned.
   enable_sort: 'off',
   array_nulls: 'on',
   xmloption: 'content',

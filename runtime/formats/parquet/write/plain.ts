@@ -94,6 +94,7 @@ const parseDouble: Parser = (out, { bytes }, start, end) => {
 
 const parseText: Parser = (out, input, start, end) => {
   const at = out.length;
+  out.reserve(4);
   out.length += 4;
   const isUsual = parseString(out, input, start, end);
   if (isUsual) out.view.setUint32(at, out.length - at - 4, true);
