@@ -1,5 +1,5 @@
+import { serving } from '../threads.js';
 import { filesOf } from './message.js';
-import { serving } from './threads.js';
 
 const tasks = { filesOf };
 

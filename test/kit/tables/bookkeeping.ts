@@ -2,6 +2,7 @@ import { v7 as uuid } from 'uuid';
 import { describe, expect, test } from 'vitest';
 import type { Destination } from '../../../runtime/model/destination.js';
 import { Stalled, Transient } from '../../../runtime/model/errors.js';
+import { Payload } from '../../../runtime/model/payload.js';
 import { deliver, messageOf, never, schemaOf } from '../../support/messages.js';
 import type { DatabasePlace } from './places.js';
 
@@ -17,6 +18,74 @@ export function bookkeepingContract(name: string, open: () => Promise<DatabasePl
       await expect(destination.send(messageOf(invoice, [{ id: 1 }]), never)).rejects.toBeInstanceOf(Transient);
       await deliver(destination, { ...invoice, origin: 'sqlite:other/invoice' }, [{ id: 1, note: 'other' }]);
       expect(await state(invoice)).toEqual([{ id: '1', note: 'other' }]);
+    });
+
+    test.each(['load', 'changes'] as const)(
+      'the newest of each key wins across the batches of a message (%s)',
+      async (kind) => {
+        const { destination, query } = await open();
+        const batches = [
+          [
+            { id: 1, note: 'old' },
+            { id: 2, note: 'new', _variation: 3 },
+          ],
+          [
+            { id: 3, note: 'new', _variation: 2 },
+            { id: 3, note: 'old' },
+            { id: 1, note: 'new', _variation: 2 },
+          ],
+          [
+            { id: 4, _variation: 5, _deleted: true },
+            { id: 2, _variation: 2, _deleted: true },
+          ],
+          [{ id: 4, _variation: 3, _deleted: true }],
+          // No database could store this text, which does not matter in a row that has been deleted since.
+          [
+            { id: 4, note: '\ud800', _variation: 4 },
+            { id: 5, note: 'new' },
+          ],
+        ];
+        const filler = { id: 0, note: 'x'.repeat(1_000_000) };
+        const payload = new Payload(batches.flatMap((rows) => messageOf(invoice, [...rows, filler]).payload.pieces));
+        await destination.prepare(invoice, never);
+        await destination.send(messageOf(invoice, [], { kind, payload }), never);
+        expect(await query('SELECT id, note FROM invoice WHERE id > 0 ORDER BY id')).toEqual(
+          ['1', '2', '3', '5'].map((id) => ({ id, note: 'new' })),
+        );
+      },
+    );
+
+    test.each(['load', 'changes'] as const)(
+      'a row is not refused for the values of a version that its message replaces (%s)',
+      async (kind) => {
+        const { destination, state } = await open();
+        const rows = [
+          { id: 1, note: '\ud800' },
+          { id: 1, note: 'mended', _variation: 2 },
+        ];
+        await destination.prepare(invoice, never);
+        await destination.send(messageOf(invoice, rows, { kind }), never);
+        expect(await state(invoice)).toEqual([{ id: '1', note: 'mended' }]);
+      },
+    );
+
+    test.each([[['id']], [[]]])('a piece without records writes nothing (key %j)', async (key) => {
+      const { destination, query } = await open();
+      await deliver(destination, { ...invoice, key }, []);
+      expect(await query('SELECT id FROM invoice')).toEqual([]);
+    });
+
+    test('a tombstone ranks by every digit of its variation, and keeps apart keys with escapes', async () => {
+      const { destination, query } = await open();
+      const schema = schemaOf({ id: 'text', note: 'text' });
+      const [late, kept] = ['a\\"\t\n😀', 'a\\\\"\t\n😀'];
+      const at = 2n ** 62n + 1n;
+      await deliver(destination, schema, [{ id: late, _variation: at, _deleted: true }]);
+      await deliver(destination, schema, [
+        { id: late, note: 'late', _variation: at - 1n },
+        { id: kept, note: 'kept', _variation: at - 1n },
+      ]);
+      expect(await query('SELECT id, note FROM invoice')).toEqual([{ id: kept, note: 'kept' }]);
     });
 
     test('a message without a key is remembered only until it can no longer come again', async () => {

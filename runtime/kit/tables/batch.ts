@@ -1,0 +1,155 @@
+import { codeOf } from '../../formats/ascii.js';
+import { type Cell, columnsOf, isString, lineWriter, rowsOf, textOf } from '../../formats/records/cells.js';
+import { Grid } from '../../formats/records/grid.js';
+import { inflated } from '../../formats/records/inflate.js';
+import { canonicalNumber, digitsOf } from '../../formats/records/numbers.js';
+import { EXACT, unscaled } from '../../formats/records/usual.js';
+import { Rejected } from '../../model/errors.js';
+import { release } from '../../model/release.js';
+import type { ObjectSchema } from '../../model/schema.js';
+import type { Batch, Binding, Doubt, Recipe, Rows, TableDialect } from './dialect.js';
+import { digestOf, TOMBSTONE_BINDINGS } from './registry.js';
+import { rescuerOf } from './rescuing.js';
+
+const LOWER_T = codeOf('t');
+
+/** Gives the bound cells of some rows in the form that a dialect stages. */
+export type Packer = (grid: Grid, rows: number[], bindings: Binding[]) => Rows;
+
+/** A row, and a text that is equal for equal keys. */
+interface Keyed {
+  key: string;
+  row: number;
+}
+
+export const writtenOf = (bindings: Binding[]): Binding[] => bindings.filter(({ stored }) => !stored.generated);
+
+export const keyOf = ({ key }: ObjectSchema, bindings: Binding[]): Binding[] =>
+  bindings.filter(({ column }) => key.includes(column.name));
+
+/** What is staged of a delete: its key and its variation. */
+export function deletedColumnsOf(schema: ObjectSchema, bindings: Binding[]): Binding[] {
+  return [...keyOf(schema, bindings), bindings[schema.columns.length]!];
+}
+
+/** Prepares some records for their table. It never asks the database, so it can run in any thread. */
+export function batchOf(recipe: Recipe, db: Pick<TableDialect, 'holds'>, pack: Packer): Batch {
+  const sent = inflated(recipe.pieces);
+  const { lines, rescued } = recipe.rescues ? rescue(sent, recipe, db) : { lines: sent, rescued: 0 };
+  const records = recipe.pieces.reduce((sum, piece) => sum + piece.records, 0);
+  const batch = { ...sort(new Grid(lines, columnsOf(recipe.schema), records), recipe, pack), rescued };
+  release(sent);
+  return batch;
+}
+
+function rescue(
+  sent: Buffer,
+  { schema, bindings }: Recipe,
+  db: Pick<TableDialect, 'holds'>,
+): { lines: Buffer; rescued: number } {
+  const columns = columnsOf(schema);
+  const rows = [...rowsOf(sent, columns)];
+  const rescued = rows.filter(rescuerOf(db, schema, bindings)).length;
+  const lineOf = lineWriter(columns.map(({ name }) => name));
+  return { lines: rescued > 0 ? Buffer.from(rows.map(lineOf).join('')) : sent, rescued };
+}
+
+/** Takes all records as they are where keys need not be compared. */
+function sort(grid: Grid, recipe: Recipe, pack: Packer): Omit<Batch, 'rescued'> {
+  const { schema, bindings } = recipe;
+  const all = Array.from({ length: grid.rows }, (_, row) => row);
+  const hasDelete = all.some((row) => isDelete(grid, row));
+  const isKeyed = schema.key.length > 0;
+  if (!isKeyed && hasDelete)
+    throw new Rejected('KeyMissing', `${schema.object} has no key, so no row can be deleted. Set its key.`);
+  if (!isKeyed || (recipe.trustsKeys && recipe.lastDelete === undefined && !hasDelete)) {
+    try {
+      return { doubts: [], rows: { upserts: pack(grid, all, writtenOf(bindings)) }, mayRepeatKeys: isKeyed };
+    } catch (error) {
+      // The refused row may have a newer version in this batch, so compare the keys after all.
+      if (!isKeyed || !(error instanceof Rejected)) throw error;
+    }
+  }
+  return sortByKey(grid, recipe, pack);
+}
+
+/** Sorts records into deletes and upserts, with only the newest of each key. */
+function sortByKey(grid: Grid, recipe: Recipe, pack: Packer): Omit<Batch, 'rescued'> {
+  const { schema, bindings, overtaken } = recipe;
+  const [deletes, upserts]: [Keyed[], Keyed[]] = [[], []];
+  for (const [key, row] of newestOf(grid, recipe))
+    if (!overtaken?.has(row)) (isDelete(grid, row) ? deletes : upserts).push({ key, row });
+  const lastDelete = highestOf(grid, deletes);
+  const doubts = overtaken ? [] : doubtsAbout(grid, upserts, recipe);
+  if (doubts.length > 0) return { doubts, lastDelete, mayRepeatKeys: false };
+  const packed = (some: Keyed[], bound: Binding[]): Rows | undefined => {
+    const rows = some.map(({ row }) => row);
+    return rows.length > 0 ? pack(grid, rows, bound) : undefined;
+  };
+  const rows = {
+    deletes: packed(deletes, deletedColumnsOf(schema, bindings)),
+    tombstones:
+      deletes.length > 0
+        ? pack(tombstonesOf(grid, deletes, recipe), [...deletes.keys()], TOMBSTONE_BINDINGS)
+        : undefined,
+    upserts: packed(upserts, writtenOf(bindings)),
+  };
+  return { doubts, rows, lastDelete, mayRepeatKeys: false };
+}
+
+// A record ends in its variation, its timestamp and its deleted flag.
+
+const isDelete = ({ input, starts, width }: Grid, row: number): boolean =>
+  input.bytes[starts[(row + 1) * width - 1]!] === LOWER_T;
+
+function variationOf(grid: Grid, row: number): number | bigint {
+  const at = (row + 1) * grid.width - 3;
+  const variation = unscaled(grid.input.bytes, grid.starts[at]!, grid.ends[at]!, 0);
+  return Math.abs(variation) < EXACT ? variation : BigInt(grid.cellAt(row, grid.width - 3)!);
+}
+
+function highestOf(grid: Grid, some: Keyed[]): bigint | undefined {
+  const variations = some.map(({ row }) => variationOf(grid, row));
+  return some.length > 0 ? BigInt(variations.reduce((a, b) => (a > b ? a : b))) : undefined;
+}
+
+/** For each key, the row with the highest variation. */
+function newestOf(grid: Grid, recipe: Recipe): Map<string, number> {
+  const bound = keyOf(recipe.schema, recipe.bindings);
+  const newest = new Map<string, number>();
+  for (let row = 0; row < grid.rows; row++) {
+    let key = '';
+    for (const binding of bound) key += (key && ',') + keyPart(grid.cellAt(row, binding.cell), binding, recipe);
+    const known = newest.get(key);
+    if (known === undefined || variationOf(grid, known) <= variationOf(grid, row)) newest.set(key, row);
+  }
+  return newest;
+}
+
+function keyPart(json: Cell, { column, stored }: Binding, { schema, alignsKeys }: Recipe): string {
+  if (!json) throw new Rejected('KeyMissing', `A row of ${schema.object} has NULL in the key column ${column.name}.`);
+  // In a text column, 1 and 1.00 are two keys, unless the dialect aligns them.
+  const isVerbatim = stored.type === 'text' && column.type !== 'any' && !alignsKeys;
+  if (!isString(json)) return JSON.stringify(isVerbatim ? json : canonicalNumber(json));
+  // In an untyped source column, 7 and '7' are two keys.
+  const text = textOf(json);
+  return JSON.stringify(column.type === 'any' && column.native && digitsOf(text) ? json : text);
+}
+
+function doubtsAbout(grid: Grid, upserts: Keyed[], { lastDelete }: Recipe): Doubt[] {
+  return upserts
+    .filter(({ row }) => lastDelete !== undefined && variationOf(grid, row) <= lastDelete)
+    .map(({ key, row }) => ({ row, keyId: digestOf(key), variation: BigInt(variationOf(grid, row)) }));
+}
+
+function tombstonesOf(grid: Grid, deletes: Keyed[], { schema, bindings, objectId }: Recipe): Grid {
+  const bound = deletedColumnsOf(schema, bindings);
+  const recordOf = lineWriter([...bound.map(({ column }) => column.name), schema.recordFields.deleted]);
+  const columns = TOMBSTONE_BINDINGS.map(({ column }) => column);
+  const lineOf = lineWriter(columns.map(({ name }) => name));
+  const lines = deletes.map(({ key, row }) => {
+    const cells = bound.map(({ cell }) => grid.cellAt(row, cell));
+    return lineOf([`"${objectId}"`, `"${digestOf(key)}"`, JSON.stringify(recordOf([...cells, 'true'])), cells.at(-1)!]);
+  });
+  return new Grid(Buffer.from(lines.join('')), columns, lines.length);
+}
