@@ -1,12 +1,13 @@
+import { sql } from 'kysely';
 import { z } from 'zod';
 import type { Flow } from '../engine/flow.js';
-import { groupBy, slices } from '../model/lists.js';
-import { Payload } from '../model/payload.js';
+import { groupBy, runsUpTo, slices } from '../model/lists.js';
+import { Payload, PIECE_BYTES } from '../model/payload.js';
 import { badRequest, Refusal } from '../model/refusal.js';
 import { readEvent, servedAs } from '../store/events.js';
 import { queueOf } from '../store/queues.js';
 import type { Db, EventRow } from '../store/rows.js';
-import { entryAt, saveEvents, takeNumbers } from '../store/topics.js';
+import { saveEvents, takeNumbers } from '../store/topics.js';
 
 /** An aggregated reply takes no further publication once it is this large in the store, where it is compressed. */
 const REPLY_STORED_BYTES = 4 * 2 ** 20;
@@ -116,20 +117,29 @@ async function mark(tx: Db, events: { id: number }[], changes: Partial<EventRow>
 /** The reply, a piece at a time: rows under their objects' names, then the status. */
 export async function* replyOf(db: Db, { id, events }: Serving): AsyncGenerator<string | Buffer> {
   const ids = events.map((event) => event.id);
-  const entries = db.selectFrom('entries').where('event', 'in', ids);
-  const index = await entries.select(['object', 'event', 'position']).orderBy('event').orderBy('position').execute();
+  const entries = db.selectFrom('entries').orderBy('event').orderBy('position');
+  const index = await entries.select(['object', 'event', 'position', 'bytes']).where('event', 'in', ids).execute();
   let rows = 0;
   yield '{';
   for (const [object, places] of groupBy(index, (entry) => entry.object)) {
     let separator = `${JSON.stringify(LIKE_A_REPLY_FIELD.test(object) ? `_${object}` : object)}:[`;
-    for (const { event, position } of places) {
-      const entry = await entryAt(db, event, position).executeTakeFirstOrThrow();
-      for await (const lines of new Payload([entry]).ndjson()) {
+    // One query for each entry would outlast the caller's patience when the store is slow.
+    for (const run of runsUpTo(places, PIECE_BYTES)) {
+      const [first, last] = [run[0]!, run.at(-1)!];
+      const pieces = await entries
+        .selectAll()
+        .where('event', 'in', [...new Set(run.map(({ event }) => event))])
+        .where('object', '=', object)
+        .where(sql<boolean>`(event, "position") >= (${first.event}, ${first.position})`)
+        .where(sql<boolean>`(event, "position") <= (${last.event}, ${last.position})`)
+        .execute();
+      const piece = new Payload(pieces).joined();
+      for await (const lines of new Payload([piece]).ndjson()) {
         for (let at = lines.indexOf('\n'); at >= 0; at = lines.indexOf('\n', at)) lines.write(',', at);
         yield* [separator, lines.subarray(0, -1)];
         separator = ',';
       }
-      rows += entry.records;
+      rows += piece.records;
     }
     yield '],';
   }

@@ -1,5 +1,5 @@
 import { sql, type UpdateObject, type UpdateQueryBuilder, type UpdateResult } from 'kysely';
-import { groupBy, slices } from '../model/lists.js';
+import { groupBy, runsUpTo, slices } from '../model/lists.js';
 import { Payload, type Piece } from '../model/payload.js';
 import type { ObjectSchema } from '../model/schema.js';
 import { addPiece, Batcher, type Output, ROW_BYTES, type SealRule } from './batcher.js';
@@ -86,18 +86,7 @@ async function save(tx: Db, messages: MessageRow[], pieces: PieceRow[]): Promise
 
 /** Joins small pieces, so that thousands of tiny requests do not each cost a row, a buffer and a write. */
 function joinSmall(pieces: PieceRow[]): PieceRow[] {
-  const runs: PieceRow[][] = [];
-  for (const ofMessage of groupBy(pieces, ({ message }) => message).values()) {
-    let room = 0;
-    for (const piece of ofMessage) {
-      if (piece.bytes > room) {
-        runs.push([]);
-        room = JOINED_BYTES;
-      }
-      runs.at(-1)!.push(piece);
-      room -= piece.bytes;
-    }
-  }
+  const runs = [...groupBy(pieces, ({ message }) => message).values()].flatMap((own) => runsUpTo(own, JOINED_BYTES));
   return runs.map((run) => (run.length > 1 ? { ...run[0]!, ...new Payload(run).joined() } : run[0]!));
 }
 
