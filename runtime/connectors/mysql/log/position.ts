@@ -1,3 +1,5 @@
+import { PositionLost } from '../../../model/errors.js';
+
 /** A place in one server's binary log. */
 export type Place = { file: string; offset: number };
 
@@ -22,4 +24,11 @@ export const fileNumber = (file: string): number => Number(file.slice(file.lastI
 
 export function isBefore(a: Place, b: Place): boolean {
   return a.file === b.file ? a.offset < b.offset : fileNumber(a.file) < fileNumber(b.file);
+}
+
+export function logReplaced(): PositionLost {
+  return new PositionLost(
+    'PositionMismatch',
+    "The binary log is not the one that the flow has read: the server was restored, reset or replaced, or lost the log's end in a crash.",
+  );
 }

@@ -1,7 +1,7 @@
 import { bodyOf, endOf, secondsOf } from './events.js';
 import { type Gtid, type GtidSet, gtidSetOf } from './gtids.js';
-import { type Checkpoint, isBefore, type Place } from './position.js';
-import { logReplaced, type Start } from './resume.js';
+import { type Checkpoint, isBefore, logReplaced, type Place } from './position.js';
+import type { Start } from './resume.js';
 
 /** How far the log has been read. */
 export class Progress {

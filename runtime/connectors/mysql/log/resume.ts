@@ -1,6 +1,6 @@
 import { PositionLost, Transient } from '../../../model/errors.js';
 import { logPurged } from './dump.js';
-import { type Checkpoint, fileNumber, type Place } from './position.js';
+import { type Checkpoint, fileNumber, logReplaced, type Place } from './position.js';
 import type { LogServer } from './server.js';
 
 /** The command that asks for a file takes 32 bits. Only a huge transaction makes a file that long. */
@@ -14,13 +14,6 @@ export interface Start extends Pick<Checkpoint, 'born' | 'gtids' | 'staged' | 't
   end: Place;
   /** The GTIDs are those of `end`, and hold only from there on. */
   hasLaterGtids?: boolean;
-}
-
-export function logReplaced(): PositionLost {
-  return new PositionLost(
-    'PositionMismatch',
-    "The binary log is not the one that the flow has read: the server was restored, reset or replaced, or lost the log's end in a crash.",
-  );
 }
 
 /** A file's name and offset serve on the server that has that file. Anywhere else, only GTIDs do. */

@@ -3,7 +3,7 @@ import { Transient } from '../../../model/errors.js';
 import { MysqlRefusal, type MysqlSession } from '../connection/index.js';
 import type { Server } from '../tables/server.js';
 import { gtidSetOf } from './gtids.js';
-import { isBefore, type Place } from './position.js';
+import { isBefore, logReplaced, type Place } from './position.js';
 
 const VISIBLE_WITHIN_MS = 30_000;
 /** How long a busy MySQL without GTIDs is watched for a moment in which no commit is under way. */
@@ -89,18 +89,23 @@ export class LogServer {
 
   /** The server sends a transaction before queries can see it, and under semi-synchronous replication long before. */
   async awaitVisible(read: Place, gtids: string | undefined): Promise<void> {
-    if (this.server.isMaria) {
-      return until(async () => {
-        const [file, offset] = await this.status('Binlog_snapshot_file', 'Binlog_snapshot_position');
-        return !isBefore({ file: file!, offset: Number(offset) }, read);
-      });
-    }
-    if (gtids !== undefined) return until(() => this.has(gtids));
     const patientUntil = performance.now() + QUIET_WITHIN_MS;
     await until(async () => {
-      if ((await this.status('Ongoing_anonymous_transaction_count'))[0] === '0') return true;
-      return performance.now() > patientUntil && (await this.hasMovedOn(read));
+      if (await this.isVisible(read, gtids, patientUntil)) return true;
+      // What was read before a reset of the log never shows.
+      if (isBefore(await this.end(), read)) throw logReplaced();
+      return false;
     });
+  }
+
+  private async isVisible(read: Place, gtids: string | undefined, patientUntil: number): Promise<boolean> {
+    if (this.server.isMaria) {
+      const [file, offset] = await this.status('Binlog_snapshot_file', 'Binlog_snapshot_position');
+      return !isBefore({ file: file!, offset: Number(offset) }, read);
+    }
+    if (gtids !== undefined) return this.has(gtids);
+    if ((await this.status('Ongoing_anonymous_transaction_count'))[0] === '0') return true;
+    return performance.now() > patientUntil && this.hasMovedOn(read);
   }
 
   /** Commits end in the order of the log. So if more have followed than are under way, ours is not among those. */

@@ -1,7 +1,6 @@
 import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { mysqlTarget } from '../../../../runtime/connectors/mysql/connection/index.js';
 import { Arrears } from '../../../../runtime/connectors/mysql/log/arrears.js';
 import { Changes } from '../../../../runtime/connectors/mysql/log/changes.js';
 import { Decoder } from '../../../../runtime/connectors/mysql/log/decoder.js';
@@ -9,12 +8,9 @@ import { dump, eventIn } from '../../../../runtime/connectors/mysql/log/dump.js'
 import { Event, endOf, typeOf } from '../../../../runtime/connectors/mysql/log/events.js';
 import { Prepared } from '../../../../runtime/connectors/mysql/log/prepared.js';
 import { Progress } from '../../../../runtime/connectors/mysql/log/progress.js';
-import { openLog } from '../../../../runtime/connectors/mysql/log/session.js';
 import { Watch } from '../../../../runtime/connectors/mysql/log/watch.js';
 import { problemOf } from '../../../../runtime/model/errors.js';
-import { contextOf } from '../../../support/context.js';
 import { IS_MYSQL, type TestMariaDb } from '../../../support/mariadb.js';
-import { databaseConnection } from '../../../support/sluice.js';
 import { linesOf, Reading, runs } from './support.js';
 
 const SCHEMA = `CREATE TABLE item (id bigint PRIMARY KEY, price decimal(20, 4), ratio float, at datetime(3), span time(2),
@@ -29,8 +25,7 @@ const compression = (on: number) =>
 /** Real events, and a way to decode any list of events as a reader at their beginning would. */
 async function record(server: TestMariaDb) {
   const erp = await Reading.of(server, SCHEMA);
-  const context = contextOf(databaseConnection('erp', 'mysql', erp.url));
-  const log = await openLog(mysqlTarget(context.connection({ name: 'erp' }, 'mysql'), context), erp.feed.signal);
+  const log = await erp.openLog();
   const from = await log.end();
   await erp.write(`${WRITES} ${compression(1)} ${WRITES} ${compression(0)}`);
   const end = await log.end();

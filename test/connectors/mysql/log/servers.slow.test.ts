@@ -75,7 +75,10 @@ test('a restart loses nothing, and a restored server or a damaged file is notice
 test('a log that is reset under a running reader is noticed', async () => {
   const erp = await Reading.of(await ownServer(), INVOICE);
   await erp.after(`FLUSH BINARY LOGS; ${insert(1)}`);
+  const log = await erp.openLog();
+  const read = await log.end();
   await erp.write(`RESET MASTER; ${insert(2)}`);
+  await expect(log.awaitVisible(read, undefined)).rejects.toMatchObject({ reason: 'PositionMismatch' });
   await expect(erp.take(true)).rejects.toThrow('binary log');
   await erp.stop();
   await erp.expectLost('PositionMismatch');

@@ -1,4 +1,6 @@
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
+import { mysqlTarget } from '../../../../runtime/connectors/mysql/connection/index.js';
+import { openLog } from '../../../../runtime/connectors/mysql/log/session.js';
 import type { Json } from '../../../../runtime/model/schema.js';
 import type { Batch, Rows } from '../../../../runtime/model/source.js';
 import { contextOf, openSource } from '../../../support/context.js';
@@ -99,6 +101,14 @@ export class Reading {
 
   source() {
     return sourceAt(this.url, this.choice, this.transforms);
+  }
+
+  /** A session of the reader's account, which lasts as long as the test. */
+  openLog() {
+    const context = contextOf(databaseConnection('erp', 'mysql', this.url));
+    const end = new AbortController();
+    onTestFinished(() => end.abort());
+    return openLog(mysqlTarget(context.connection({ name: 'erp' }, 'mysql'), context), end.signal);
   }
 
   async start() {
