@@ -67,8 +67,8 @@ test(
 
     gateway.seen.length = 0;
     await pull.runOnce();
-    // For each object: what is new, and a count of the earlier ones.
-    expect(gateway.requests(/GET .*dataobjects\?/)).toHaveLength(22);
+    // One look at all objects, and then for each: what is new, and a count of the earlier ones.
+    expect(gateway.requests(/GET .*dataobjects\?/)).toHaveLength(1 + 2 * tables.length);
     expect(gateway.requests(FETCH)).toEqual([]);
   },
 );
