@@ -1,9 +1,9 @@
-import { setFlagsFromString } from 'node:v8';
 import { loadPlan } from '../../runtime/plan/plan.js';
 import { runPublisher } from '../../runtime/publisher.js';
 import { FAILED, stopSignal } from '../terminal/exit.js';
 import { type Address, allowedPathsOf, type TargetOptions } from '../terminal/options.js';
 import { loadsOf, openDisplay } from '../terminal/progress.js';
+import { limitGarbage } from './heap.js';
 
 interface RunOptions extends TargetOptions {
   filename: string[];
@@ -16,8 +16,7 @@ interface RunOptions extends TargetOptions {
 const LINGER_MS = 1000;
 
 export async function run(options: RunOptions): Promise<void> {
-  // On a large node V8 lets garbage grow to four times the live heap. This collects sooner, and caps nothing.
-  setFlagsFromString('--heap-growing-percent=30');
+  limitGarbage();
   const display = openDisplay(options.logLevel);
   try {
     const undone = await runPublisher({

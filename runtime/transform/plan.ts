@@ -1,13 +1,15 @@
 import { createHash } from 'node:crypto';
 import type { Transform } from '../../crds/index.js';
+import { checkJson } from '../formats/decode/json.js';
 import { Pseudonyms } from '../formats/records/pseudonyms.js';
 import type { Shaping } from '../model/context.js';
 import { Stalled } from '../model/errors.js';
+import { bufferOf } from '../model/payload.js';
 import { type Column, keyColumnsOf, type ObjectSchema } from '../model/schema.js';
 import type { SourceTable } from '../model/source.js';
 import { stepsOf, transformsOf } from '../model/transforms.js';
 import { VOID_MARKER } from '../model/void-marker.js';
-import type { TablePlan } from './job.js';
+import type { Job, TablePlan } from './job.js';
 import { layoutOf } from './layout.js';
 
 /** All that decides an object's records, the hash key too. It is for sources that cannot know their columns ahead. */
@@ -59,4 +61,10 @@ export async function planTable(table: SourceTable, flow: Shaping): Promise<Tabl
       ...(table.documents && { documents: true }),
     },
   };
+}
+
+/** Checks JSON rows, and gives the plan that covers the properties which open ones bring beyond their table's columns. */
+export function planFor(rows: Job['rows'], plan: TablePlan): TablePlan {
+  const unknown = rows.format === 'json' ? checkJson(bufferOf(rows.bytes), rows, plan.table) : [];
+  return unknown.length > 0 ? widen(plan, unknown) : plan;
 }

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 import { decodeCopy } from '../formats/decode/copy.js';
-import { checkJson, decodeJson } from '../formats/decode/json.js';
+import { decodeJson } from '../formats/decode/json.js';
 import { decodePacked } from '../formats/decode/packed.js';
 import { decodePgOutput } from '../formats/decode/pgoutput.js';
 import { decodeValues } from '../formats/decode/values.js';
@@ -10,7 +10,7 @@ import { decodeResult } from '../formats/mysql/result.js';
 import { bufferOf, PIECE_BYTES } from '../model/payload.js';
 import type { Rows } from '../model/source.js';
 import type { Job, JobResult, TablePlan } from './job.js';
-import { widen } from './plan.js';
+import { planFor } from './plan.js';
 import { Records } from './records.js';
 import { type Template, templateOf } from './template.js';
 
@@ -30,8 +30,7 @@ async function cachedTemplate(plan: TablePlan, format: Rows['format']): Promise<
 /** Decodes, transforms, encodes and compresses the rows of a job. It may overwrite their bytes. */
 export async function transform(job: Job): Promise<JobResult> {
   const { rows } = job;
-  const unknown = rows.format === 'json' ? checkJson(bufferOf(rows.bytes), rows, job.plan.table) : [];
-  const plan = rows.format === 'json' && rows.open && unknown.length > 0 ? widen(job.plan, unknown) : job.plan;
+  const plan = planFor(rows, job.plan);
   const template = await cachedTemplate(plan, rows.format);
 
   // From here on nothing waits, so jobs can share the output.

@@ -44,6 +44,19 @@ test('the cells of an object are found whatever its order, spaces and escapes', 
   );
 });
 
+test('a name is not taken for one that differs in a single character, at any length', () => {
+  for (let length = 1; length <= 40; length++) {
+    const name = 'a'.repeat(length);
+    for (let at = 0; at < length; at++) {
+      const other = `${name.slice(0, at)}b${name.slice(at + 1)}`;
+      const unknown: string[] = [];
+      const cells = new Cells(inputOf(Buffer.from(`{"${other}":1}`)), 1);
+      new ObjectReader([name], (found) => unknown.push(found)).read(cells, 0);
+      expect(unknown).toEqual([other]);
+    }
+  }
+});
+
 test('two records have one fingerprint exactly if they hold the same values', () => {
   const fingerprints = new Fingerprints({
     object: 'o',

@@ -2,11 +2,12 @@ import { Stalled } from '../../model/errors.js';
 import { release } from '../../model/release.js';
 import type { SnapshotRows, SourceTable } from '../../model/source.js';
 import type { TablePlan } from '../../transform/job.js';
+import { planFor } from '../../transform/plan.js';
 import { weightOf } from '../staging.js';
 import { Block, type Entry, GONE } from './entries.js';
 import type { Hash } from './hash.js';
 import { KeyMap } from './key-map.js';
-import { type Judge, planFor, Scan } from './scan.js';
+import { type Judge, Scan } from './scan.js';
 import type { Snapshot } from './snapshot.js';
 
 /** So much is gathered before any of it is passed on. Most reads that fail therefore publish nothing. */

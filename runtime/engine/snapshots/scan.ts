@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { type Cells, NULL_CELL, type RowSink } from '../../formats/decode/cells.js';
 import { decodeCopy } from '../../formats/decode/copy.js';
-import { checkJson, decodeJson, isBlank } from '../../formats/decode/json.js';
+import { decodeJson, isBlank } from '../../formats/decode/json.js';
 import { textOf } from '../../formats/decode/json-scan.js';
 import { decodeValues } from '../../formats/decode/values.js';
 import { inputOf, Literal, Output, roomFor } from '../../formats/encode/output.js';
@@ -9,7 +9,7 @@ import { Stalled } from '../../model/errors.js';
 import { linesOf } from '../../model/payload.js';
 import type { SnapshotRows, SourceTable } from '../../model/source.js';
 import type { TablePlan } from '../../transform/job.js';
-import { columnsReadBy, widen } from '../../transform/plan.js';
+import { columnsReadBy } from '../../transform/plan.js';
 import { type Template, templateOf } from '../../transform/template.js';
 import { END_OF_CELL, Entry } from './entries.js';
 import { type Hash, hashBytes } from './hash.js';
@@ -192,13 +192,6 @@ function append(out: Output, { input, starts, ends }: Cells, cell: number): void
   out.reserve(ends[cell]! - starts[cell]! + 1);
   out.copy(input, starts[cell]!, ends[cell]!);
   out.bytes[out.length++] = END_OF_CELL;
-}
-
-/** The plan that covers the properties which open rows bring beyond their table's columns. */
-export function planFor(rows: SnapshotRows, plan: TablePlan): TablePlan {
-  if (rows.format !== 'json') return plan;
-  const unknown = checkJson(bufferOf(rows.bytes), rows, plan.table);
-  return rows.open && unknown.length > 0 ? widen(plan, unknown) : plan;
 }
 
 /** The rows at these indexes, each led by its derived key if there are any. */

@@ -35,7 +35,7 @@ function endOfValue(bytes: Buffer, start: number): number {
 function endOfWord(bytes: Buffer, start: number): number {
   if (bytes[start] === OPEN_BRACE || bytes[start] === OPEN_BRACKET) return endOfValue(bytes, start);
   let at = start;
-  while (bytes[at]! > COMMA && bytes[at] !== CLOSE_BRACE) at++;
+  for (let byte = bytes[at]!; byte > COMMA && byte !== CLOSE_BRACE;) byte = bytes[++at]!;
   return at;
 }
 
@@ -79,17 +79,24 @@ export class ObjectReader {
 
   /** Sets the cells that the object at `from` has properties for, and returns where it ends. */
   read(cells: Cells, from: number): number {
-    const { input } = cells;
-    const { bytes } = input;
+    const { input, starts, ends } = cells;
+    const { bytes, view } = input;
+    const { labels } = this;
+    const size = bytes.length;
     // Sluice's own records, and most others, have their properties in order and no spaces.
     let at = from;
-    for (let cell = 0; cell < this.labels.length && this.labels[cell]!.isAt(input, at + 1); cell++) {
-      const start = at + 1 + this.labels[cell]!.length;
-      if (bytes[start]! <= SPACE) break;
-      const end = bytes[start] === QUOTE ? endOfLongString(input, start) : endOfWord(bytes, start);
-      if (bytes[end] !== COMMA && bytes[end] !== CLOSE_BRACE) break;
-      cells.set(cell, bytes[start] === LOWER_N ? NULL_CELL : start, end);
-      if (bytes[end] === CLOSE_BRACE) return end + 1;
+    for (let cell = 0; cell < labels.length; cell++) {
+      const label = labels[cell]!;
+      const start = at + 1 + label.length;
+      if (start >= size || !label.isAt(view, at + 1)) break;
+      const first = bytes[start]!;
+      if (first <= SPACE) break;
+      const end = first === QUOTE ? endOfLongString(input, start) : endOfWord(bytes, start);
+      const next = bytes[end];
+      if (next !== COMMA && next !== CLOSE_BRACE) break;
+      starts[cell] = first === LOWER_N ? NULL_CELL : start;
+      ends[cell] = end;
+      if (next === CLOSE_BRACE) return end + 1;
       at = end;
     }
     return this.readInAnyOrder(cells, at);
@@ -102,7 +109,8 @@ export class ObjectReader {
     let expected = 0;
     return eachProperty(bytes, from, (nameStart, nameEnd, start, end) => {
       // A property mostly follows the one before it, which spares making a string of its name.
-      const follows = this.labels[expected]?.isAt(input, nameStart);
+      const label = this.labels[expected];
+      const follows = label && nameStart + label.length <= bytes.length && label.isAt(input.view, nameStart);
       const name = follows ? '' : unquote(bytes.toString('utf8', nameStart, nameEnd));
       const cell = follows ? expected : this.cellOf.get(name);
       if (cell === undefined) return this.onUnknown?.(name);
@@ -112,25 +120,31 @@ export class ObjectReader {
   }
 }
 
-/** Constant text, prepared for being compared four bytes at a time. The last word may overlap the one before. */
+/** Constant text, prepared for being compared eight bytes at a time, or four if it is short. The words may overlap. */
 class Label {
   readonly length: number;
-  private readonly words: Int32Array;
+  /** No UTF-8 reads as a NaN, and no JSON as a zero, so equal numbers are equal bytes. */
+  private readonly head: number = NaN;
+  private readonly tail: number = NaN;
+  private readonly middle: number[] = [];
 
   constructor(text: string) {
     const bytes = Buffer.from(text);
-    this.length = bytes.length;
-    this.words = new Int32Array(bytes.length < 4 ? 0 : Math.ceil(bytes.length / 4)).map((_, word) =>
-      bytes.readInt32LE(Math.min(4 * word, bytes.length - 4)),
-    );
+    const { length } = bytes;
+    this.length = length;
+    if (length >= 8) [this.head, this.tail] = [bytes.readDoubleLE(0), bytes.readDoubleLE(length - 8)];
+    else if (length >= 4) [this.head, this.tail] = [bytes.readInt32LE(0), bytes.readInt32LE(length - 4)];
+    for (let at = 8; at < length - 8; at += 8) this.middle.push(bytes.readDoubleLE(at));
   }
 
-  isAt({ bytes, view }: Input, start: number): boolean {
-    const { words, length } = this;
-    const last = words.length - 1;
-    if (last < 0 || start + length > bytes.length) return false;
-    for (let word = 0; word < last; word++) if (view.getInt32(start + 4 * word, true) !== words[word]) return false;
-    return view.getInt32(start + length - 4, true) === words[last];
+  /** The caller has made sure that so many bytes follow. */
+  isAt(view: DataView, start: number): boolean {
+    const { length, head, tail } = this;
+    if (length < 8)
+      return length >= 4 && view.getInt32(start, true) === head && view.getInt32(start + length - 4, true) === tail;
+    for (let at = 8; at < length - 8; at += 8)
+      if (view.getFloat64(start + at, true) !== this.middle[(at >> 3) - 1]) return false;
+    return view.getFloat64(start, true) === head && view.getFloat64(start + length - 8, true) === tail;
   }
 }
 
@@ -141,7 +155,9 @@ function endOfLongString({ bytes, view }: Input, start: number): number {
     const quotes = word ^ 0x22222222;
     const backslashes = word ^ 0x5c5c5c5c;
     const found = (((quotes - 0x01010101) & ~quotes) | ((backslashes - 0x01010101) & ~backslashes)) & 0x80808080;
-    if (found !== 0) return endOfString(bytes, at - 1 + ((31 - Math.clz32(found & -found)) >> 3));
+    if (found === 0) continue;
+    const first = at + ((31 - Math.clz32(found & -found)) >> 3);
+    return bytes[first] === QUOTE ? first + 1 : endOfString(bytes, first - 1);
   }
   return endOfString(bytes, start);
 }

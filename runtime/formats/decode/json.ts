@@ -9,7 +9,7 @@ import { inputOf } from '../encode/output.js';
 import { Cells, NULL_CELL, type RowSink, undecodable } from './cells.js';
 import { ObjectReader, skipSpace, textOf } from './json-scan.js';
 
-type Options = Pick<JsonRows, 'incoming' | 'added' | 'checked'>;
+type Options = Pick<JsonRows, 'incoming' | 'added' | 'checked' | 'open'>;
 
 export const isBlank = (line: Buffer): boolean => line.every((byte) => byte <= SPACE);
 
@@ -30,10 +30,10 @@ export function isObject(line: string): boolean {
   }
 }
 
-/** Checks that each line is a JSON object, which `decodeJson` relies on. Returns the properties that are no columns. */
+/** Checks that each line is a JSON object, which `decodeJson` relies on. For open rows, returns the properties that are no columns. */
 export function checkJson(
   bytes: Buffer,
-  { incoming = {}, added = {}, checked }: Options,
+  { incoming = {}, added = {}, checked, open }: Options,
   table: SourceTable,
 ): string[] {
   if (!isUtf8(bytes)) throw undecodable(table, 'is not UTF-8');
@@ -42,6 +42,7 @@ export function checkJson(
     if (!checked && !isBlank(line) && !isObject(line.toString('latin1')))
       throw undecodable(table, 'is not a JSON object');
   }
+  if (!open) return [];
   const names = namesOf(table, incoming);
   const unknown = new Set(Object.keys(added).filter((name) => !names.includes(name)));
   const reader = new ObjectReader(names, (name) => unknown.add(name));

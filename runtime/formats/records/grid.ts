@@ -25,11 +25,10 @@ export class Grid {
     this.ends = new Int32Array(records * this.width);
     const reader = new ObjectReader(columns.map(({ name }) => name));
     const cells = new Cells(this.input, this.width);
+    cells.starts.fill(NULL_CELL);
     for (let at = 0; at < lines.length; at = skipSpace(lines, at), this.rows++) {
-      cells.starts.fill(NULL_CELL);
       at = reader.read(cells, at);
-      this.starts.set(cells.starts, this.rows * this.width);
-      this.ends.set(cells.ends, this.rows * this.width);
+      moveRow(cells, this);
     }
   }
 
@@ -41,5 +40,14 @@ export class Grid {
   cellsOf(rows: number[]): Cell[][] {
     const all = (this.#cells ??= [...rowsOf(this.input.bytes, this.columns)]);
     return rows.map((row) => all[row]!);
+  }
+}
+
+/** For so few numbers, a loop is quicker than `set` and `fill`. */
+function moveRow(cells: Cells, { starts, ends, rows, width }: Grid): void {
+  for (let cell = 0, at = rows * width; cell < width; cell++, at++) {
+    starts[at] = cells.starts[cell]!;
+    ends[at] = cells.ends[cell]!;
+    cells.starts[cell] = NULL_CELL;
   }
 }

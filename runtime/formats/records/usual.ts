@@ -43,6 +43,15 @@ function digitsAt(bytes: Buffer, start: number, count: number): number {
   return value;
 }
 
+/** Above any part of a date or time. Unlike NaN, it keeps the arithmetic in integers. */
+const NO_DIGITS = 10_000;
+
+function pairAt(bytes: Buffer, at: number): number {
+  const tens = bytes[at]! - ZERO;
+  const ones = bytes[at + 1]! - ZERO;
+  return tens >= 0 && tens <= 9 && ones >= 0 && ones <= 9 ? 10 * tens + ones : NO_DIGITS;
+}
+
 const MONTH_DAYS = [31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
 const DAYS_BEFORE = MONTH_DAYS.map((_, month) => MONTH_DAYS.slice(0, month).reduce((sum, days) => sum + days, 0));
 const DAYS_FROM_YEAR_1_TO_1970 = 719_162;
@@ -50,10 +59,10 @@ const DAYS_FROM_YEAR_1_TO_1970 = 719_162;
 /** The days since 1970 of the quoted date at `start`, or NaN. */
 function daysAt(bytes: Buffer, start: number): number {
   if (bytes[start] !== QUOTE || bytes[start + 5] !== MINUS || bytes[start + 8] !== MINUS) return NaN;
-  const year = digitsAt(bytes, start + 1, 4);
-  const month = digitsAt(bytes, start + 6, 2);
-  const day = digitsAt(bytes, start + 9, 2);
-  if (!(year >= 1 && month >= 1 && month <= 12 && day >= 1)) return NaN;
+  const year = 100 * pairAt(bytes, start + 1) + pairAt(bytes, start + 3);
+  const month = pairAt(bytes, start + 6);
+  const day = pairAt(bytes, start + 9);
+  if (!(year >= 1 && year < NO_DIGITS && month >= 1 && month <= 12 && day >= 1)) return NaN;
   const leapDay = year % 4 === 0 && (year % 100 !== 0 || year % 400 === 0) ? 1 : 0;
   if (day > MONTH_DAYS[month - 1]! + (month === 2 ? leapDay : 0)) return NaN;
   const past = year - 1;
@@ -72,9 +81,9 @@ export function microsAt(bytes: Buffer, start: number, end: number, hasZone: boo
   const places = end - (hasZone ? 2 : 1) - fraction;
   if (places !== -1 && !(places >= 1 && places <= scale && bytes[fraction - 1] === POINT)) return NaN;
   if (bytes[start + 11] !== UPPER_T || bytes[start + 14] !== COLON || bytes[start + 17] !== COLON) return NaN;
-  const hour = digitsAt(bytes, start + 12, 2);
-  const minute = digitsAt(bytes, start + 15, 2);
-  const second = digitsAt(bytes, start + 18, 2);
+  const hour = pairAt(bytes, start + 12);
+  const minute = pairAt(bytes, start + 15);
+  const second = pairAt(bytes, start + 18);
   if (!(hour < 24 && minute < 60 && second < 60) || (hasZone && bytes[end - 2] !== UPPER_Z)) return NaN;
   const whole = (((daysAt(bytes, start) * 24 + hour) * 60 + minute) * 60 + second) * 1e6;
   const micros = places < 0 ? 0 : digitsAt(bytes, fraction, places) * POWERS[6 - places]!;

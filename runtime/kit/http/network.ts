@@ -105,7 +105,9 @@ export class Reply {
 
   async *chunks(): AsyncGenerator<Buffer> {
     const compressed = /deflate|gzip/i.test(String(this.headers['content-encoding']));
-    const bytes: Readable = compressed ? pipeline(this.body, createUnzip({ chunkSize: 1 << 16 }), () => {}) : this.body;
+    // Each chunk is a trip to another thread, so a large body gets large ones.
+    const chunkSize = Number(this.headers['content-length']) < 1 << 16 ? 1 << 16 : 1 << 19;
+    const bytes: Readable = compressed ? pipeline(this.body, createUnzip({ chunkSize }), () => {}) : this.body;
     try {
       yield* bytes;
     } catch (error) {

@@ -6,9 +6,9 @@ import { Flaw, foldName, isBlank, MAX_ROW_BYTES } from '../../../formats/reading
 import { inflated, peek, textOf, through } from '../../../formats/reading/text.js';
 import type { Column } from '../../../model/schema.js';
 import type { CatalogObject } from '../client/catalog.js';
-import { type Block, unreadable } from './ndjson.js';
+import { type Lines, unreadable } from './ndjson.js';
 
-const BLOCK_BYTES = 500_000;
+const BLOCK_LENGTH = 500_000;
 const SAMPLE_LENGTH = 65_536;
 
 const lineCount = z.coerce.number().int().min(0).catch(0);
@@ -37,11 +37,10 @@ export function dialectOf(definition: CatalogObject | undefined): Dialect {
 }
 
 /** Turns a delimited document into lines of JSON. An empty cell is null. */
-export async function* csvBlocks(chunks: AsyncGenerator<Buffer>, id: string, layout: CsvLayout): AsyncGenerator<Block> {
+export async function* csvLines(chunks: AsyncGenerator<Buffer>, id: string, layout: CsvLayout): AsyncGenerator<Lines> {
   const { skipLines, headerLine } = layout.dialect;
   let columns = columnsNamed(layout.listed, layout.columns, id);
-  let block: string[] = [];
-  let bytes = 0;
+  let text = '';
   let row = 0;
   for await (const cells of cellsOf(chunks, id, layout.dialect)) {
     row++;
@@ -53,15 +52,13 @@ export async function* csvBlocks(chunks: AsyncGenerator<Buffer>, id: string, lay
         throw unreadable(id, `has ${cells.length} cells in row ${row}, and ${columns.length} columns`);
       }
       const members = columns.map((column, index) => `${JSON.stringify(column.name)}:${jsonOf(cells[index]!, column)}`);
-      block.push(Buffer.from(`{${members.join()}}\n`).toString('latin1'));
-      bytes += block.at(-1)!.length;
+      text += `{${members.join()}}\n`;
     }
-    if (bytes < BLOCK_BYTES) continue;
-    yield { lines: block, columns };
-    block = [];
-    bytes = 0;
+    if (text.length < BLOCK_LENGTH) continue;
+    yield { bytes: Buffer.from(text), columns };
+    text = '';
   }
-  yield { lines: block, columns };
+  yield { bytes: Buffer.from(text), columns };
 }
 
 async function* cellsOf(chunks: AsyncGenerator<Buffer>, id: string, dialect: Dialect): AsyncGenerator<Cells> {

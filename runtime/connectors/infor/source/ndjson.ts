@@ -1,19 +1,26 @@
 import { isUtf8 } from 'node:buffer';
 import { eachProperty, skipSpace, textOf, unquote } from '../../../formats/decode/json-scan.js';
-import { isObject } from '../../../formats/decode/json.js';
+import { isBlank, isObject } from '../../../formats/decode/json.js';
 import { microsOf } from '../../../formats/encode/instants.js';
 import { Stalled } from '../../../model/errors.js';
+import { linesOf } from '../../../model/payload.js';
 import type { Column } from '../../../model/schema.js';
 import { blocksOf } from '../client/lines.js';
 
 const NOT_BLANK = /[!-\xff]/;
 const PLAIN_VALUE = /^("?)([\w:.+-]+)\1[,}]/;
 
-export interface Block {
-  /** Each is one JSON object and a newline, with a character for each byte. That costs far less than a buffer each. */
-  lines: string[];
+/** Whole lines of NDJSON. */
+export interface Lines {
+  bytes: Buffer;
   /** The columns that a header names. */
   columns?: Column[];
+}
+
+/** Lines that have been checked. */
+export interface Block extends Lines {
+  /** How many are not blank. */
+  count: number;
 }
 
 export function unreadable(id: string, cause: string): Stalled {
@@ -23,27 +30,44 @@ export function unreadable(id: string, cause: string): Stalled {
   );
 }
 
-/** Checks each line here, so that an error can name its data object and holds up no other table. */
-export async function* ndjsonBlocks(chunks: AsyncIterable<Buffer>, id: string): AsyncGenerator<Block> {
-  let number = 0;
-  for await (const block of blocksOf(chunks, `The data object ${id}`)) {
-    if (!isUtf8(block)) throw unreadable(id, 'is not UTF-8');
-    const text = block.toString('latin1');
-    const lines: string[] = [];
+export async function* ndjsonLines(chunks: AsyncIterable<Buffer>, id: string): AsyncGenerator<Lines> {
+  for await (const bytes of blocksOf(chunks, `The data object ${id}`)) yield { bytes };
+}
+
+/**
+ * Throws for a line that is no JSON object, or has no valid variation in `property`. Checking it here lets the error
+ * name its data object, and holds up no other table.
+ */
+export async function* checked(all: AsyncIterable<Lines>, id: string, property?: string): AsyncGenerator<Block> {
+  const isRanked = property === undefined ? undefined : rankTest(property);
+  let [number, records] = [0, 0];
+  // A function of its own, so that the text is garbage before the next wait. Kept longer, it would cause full collections.
+  const countIn = (bytes: Buffer): number => {
+    if (!isUtf8(bytes)) throw unreadable(id, 'is not UTF-8');
+    const [text, before] = [bytes.toString('latin1'), records];
     for (let start = 0, end; start < text.length; start = end) {
       end = text.indexOf('\n', start) + 1 || text.length;
       const line = text.slice(start, end);
       number++;
       if (!NOT_BLANK.test(line)) continue;
       if (!isObject(line)) throw unreadable(id, `is not newline-delimited JSON: line ${number} is no object`);
-      lines.push(line);
+      records++;
+      if (isRanked?.(line) === false)
+        throw unreadable(id, `has no 64-bit integer or datetime for the variation ${property} in record ${records}`);
     }
-    yield { lines };
-  }
+    return records - before;
+  };
+  for await (const lines of all) yield { ...lines, count: countIn(lines.bytes) };
 }
 
-/** Passes blocks on, and throws for a record that has no valid variation in `property`. */
-export async function* ranked(blocks: AsyncIterable<Block>, id: string, property: string): AsyncGenerator<Block> {
+export function withoutFirst(records: number, block: Block): Block {
+  if (records <= 0) return block;
+  const rest = [...linesOf(block.bytes)].filter((line) => !isBlank(line)).slice(records);
+  return { ...block, bytes: Buffer.concat(rest), count: rest.length };
+}
+
+/** The test takes a line that has a character for each byte. */
+function rankTest(property: string): (line: string) => boolean {
   const label = Buffer.from(`${JSON.stringify(property)}:`).toString('latin1');
   // A flat and compact record, as most are, need not be taken apart.
   const plainValueIn = (line: string): string | undefined => {
@@ -51,15 +75,7 @@ export async function* ranked(blocks: AsyncIterable<Block>, id: string, property
     if (at < label.length || line.includes('{', 1)) return undefined;
     return PLAIN_VALUE.exec(line.slice(at))?.[2];
   };
-  let number = 0;
-  for await (const block of blocks) {
-    for (const line of block.lines) {
-      number++;
-      if (isVariation(plainValueIn(line) ?? valueIn(Buffer.from(line, 'latin1'), property))) continue;
-      throw unreadable(id, `has no 64-bit integer or datetime for the variation ${property} in record ${number}`);
-    }
-    yield block;
-  }
+  return (line) => isVariation(plainValueIn(line) ?? valueIn(Buffer.from(line, 'latin1'), property));
 }
 
 function valueIn(line: Buffer, property: string): string {

@@ -7,11 +7,11 @@ import type { Column } from '../../../model/schema.js';
 import type { JsonRows, SourceTable } from '../../../model/source.js';
 import { scoped } from '../../../model/waiting.js';
 import { allOf, named, type Retrieval } from '../client/retrieval.js';
-import { csvBlocks, type CsvLayout, dialectOf } from './csv.js';
+import { type CsvLayout, csvLines, dialectOf } from './csv.js';
 import { assertReadable, shapeOf } from './definition.js';
 import { documentOf, holdsDocuments } from './documents.js';
 import type { Input, Pass, Selection, Setting } from './input.js';
-import { type Block, ndjsonBlocks, ranked } from './ndjson.js';
+import { type Block, checked, ndjsonLines, withoutFirst } from './ndjson.js';
 import { type Open, Position, TAKEN } from './position.js';
 import { inRevision, revisionOf } from './revision.js';
 import { tableOf, widened } from './table.js';
@@ -163,9 +163,8 @@ export class Payloads implements Input {
 
   private async fetch(object: Open, signal: AbortSignal): Promise<Fetched> {
     const chunks = this.retrieval.read(object.id, signal);
-    const blocks = this.layout ? csvBlocks(chunks, object.id, this.layout) : ndjsonBlocks(chunks, object.id);
-    const variation = this.incoming?.variation;
-    const rest = variation === undefined ? blocks : ranked(blocks, object.id, variation);
+    const lines = this.layout ? csvLines(chunks, object.id, this.layout) : ndjsonLines(chunks, object.id);
+    const rest = checked(lines, object.id, this.incoming?.variation);
     return { object, first: await rest.next(), rest };
   }
 
@@ -185,11 +184,11 @@ export class Payloads implements Input {
     let records = 0;
     if (fetched.first.done) await pass.stage(table, { remember: position.reach(object, TAKEN) });
     for (let block = fetched.first; !block.done;) {
-      const lines = block.value.lines.slice(Math.max(0, object.staged - records));
-      records += block.value.lines.length;
-      table = widened(table, block.value.columns ?? []);
+      const { bytes, count, columns = [] } = withoutFirst(object.staged - records, block.value);
+      records += block.value.count;
+      table = widened(table, columns);
       block = await rest.next();
-      const rows: JsonRows = { ...common, table, count: lines.length, bytes: Buffer.from(lines.join(''), 'latin1') };
+      const rows: JsonRows = { ...common, table, count, bytes };
       const remember = position.reach(object, block.done ? TAKEN : Math.max(records, object.staged));
       await pass.stage(table, { rows: [rows], remember });
     }

@@ -4,7 +4,8 @@ import { describe, expect, test } from 'vitest';
 import { blocksOf } from '../../../../runtime/connectors/infor/client/lines.js';
 import { named } from '../../../../runtime/connectors/infor/client/retrieval.js';
 import { Tenant } from '../../../../runtime/connectors/infor/client/tenant.js';
-import { csvBlocks, dialectOf } from '../../../../runtime/connectors/infor/source/csv.js';
+import { csvLines, dialectOf } from '../../../../runtime/connectors/infor/source/csv.js';
+import { checked, ndjsonLines, withoutFirst } from '../../../../runtime/connectors/infor/source/ndjson.js';
 import { expand } from '../../../../runtime/connectors/infor/source/variables.js';
 import { contextOf } from '../../../support/context.js';
 import { lakeForTest } from '../../../support/infor.js';
@@ -184,10 +185,18 @@ describe('a payload that arrives a byte at a time', () => {
   }
   async function csv(text: string | Buffer) {
     const blocks = await Readable.from(
-      csvBlocks(trickle(text), 'x', { dialect: dialectOf(undefined), listed: [], columns: [] }),
+      csvLines(trickle(text), 'x', { dialect: dialectOf(undefined), listed: [], columns: [] }),
     ).toArray();
-    return parseRecords(Buffer.from(blocks.flatMap(({ lines }) => lines).join(''), 'latin1'));
+    return parseRecords(Buffer.concat(blocks.map(({ bytes }) => bytes)));
   }
+
+  test('goes on after the records that were staged, whatever blank lines lie between them', async () => {
+    const lines = ndjsonLines(trickle('\n{"a":1}\r\n \n{"a":2}\n\n{"a":3}'), 'x');
+    const [block] = await Readable.from(checked(lines, 'x')).toArray();
+    expect(block.count).toBe(3);
+    expect(withoutFirst(2, block)).toEqual({ bytes: Buffer.from('{"a":3}\n'), count: 1 });
+    expect(withoutFirst(4, block)).toEqual({ bytes: Buffer.alloc(0), count: 0 });
+  });
 
   test('gives whole lines', async () => {
     const blocks = await Readable.from(blocksOf(trickle('\uFEFF{"a":"é\u2028"}\n{}'), 'x')).toArray();
