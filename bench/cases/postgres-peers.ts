@@ -80,5 +80,7 @@ export function pgcopydb({ database, rows }: Data): Trial {
 }
 
 export function pgloader(sourceUrl: string, rows: number): Trial {
-  return program('pgloader', (target) => ['--root-dir', newFolder(), sourceUrl, target], rows);
+  // With its default of 100,000 it sometimes runs out of heap.
+  const options = ['--with', 'prefetch rows = 10000'];
+  return program('pgloader', (target) => [...options, '--root-dir', newFolder(), sourceUrl, target], rows);
 }

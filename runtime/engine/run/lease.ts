@@ -1,5 +1,5 @@
 import { moveOrderOf } from '../../model/move.js';
-import { sleep, together, Wakeup } from '../../model/waiting.js';
+import { sleep, together, untilBeat, Wakeup } from '../../model/waiting.js';
 import { endRun } from '../../store/history.js';
 import { sealLeftOpen } from '../../store/outbox.js';
 import { notifySubscriber } from '../deliver/notifier.js';
@@ -64,7 +64,11 @@ async function perform(holding: Holding, jobs: Job[]): Promise<void> {
 
 /** A change of status that the store refused would otherwise wait for the next, which may never come. */
 function keepStatusStored({ observer, signal }: Holding): Promise<never> {
-  return new Wakeup().repeat(() => observer.note({}), signal, RESTATE_MS);
+  return new Wakeup().repeat(
+    () => observer.note({}),
+    signal,
+    () => untilBeat(RESTATE_MS),
+  );
 }
 
 function runs(holding: Holding): Promise<void> {
@@ -76,7 +80,7 @@ function runs(holding: Holding): Promise<void> {
 /** Looks after the source while the flow is suspended, between runs, failing or held up. */
 async function tendSource({ flow, observer, signal }: Holding): Promise<never> {
   for (;;) {
-    await sleep(TEND_MS, signal);
+    await sleep(untilBeat(TEND_MS), signal);
     if (observer.isReading) continue;
     await flow
       .source()

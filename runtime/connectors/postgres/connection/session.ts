@@ -47,6 +47,13 @@ export class Session {
     return (await this.run({ text, values, rowMode: 'array', types: AS_TEXT })).rows as (string | null)[][];
   }
 
+  /** For a frequent expression that no setting affects. It goes without them. */
+  async plainValue(expression: string): Promise<string> {
+    const config = { text: `SELECT ${expression}`, rowMode: 'array', types: AS_TEXT };
+    const { rows } = await this.attempt(() => this.client.query<[string]>(config), this.queryTimeoutMs);
+    return rows[0]![0];
+  }
+
   /** Nothing else may use the session meanwhile. */
   async transaction<T>(work: () => Promise<T>, mode = ''): Promise<T> {
     await this.query(`BEGIN ${mode}`);
@@ -92,11 +99,15 @@ export class Session {
 
   /** The result of the last statement in the text. */
   run(config: pg.QueryConfig | pg.QueryArrayConfig, timeoutMs = this.queryTimeoutMs): Promise<pg.QueryResult> {
+    return this.attempt(() => this.send(config), timeoutMs);
+  }
+
+  private attempt<T>(send: () => Promise<T>, timeoutMs: number): Promise<T> {
     return this.inTurn(async () => {
       this.closed.throwIfAborted();
       const deadline = setTimeout(() => this.close(timedOut()), timeoutMs);
       try {
-        return await this.send(config);
+        return await send();
       } catch (error) {
         if (this.closed.aborted) throw this.closed.reason;
         // `pg` reports an error before it learns whether the transaction is still open.

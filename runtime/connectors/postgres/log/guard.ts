@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Stalled } from '../../../model/errors.js';
 import { slices } from '../../../model/lists.js';
+import { untilBeat } from '../../../model/waiting.js';
 import type { Session, Sessions } from '../connection/index.js';
 import { partitionTree } from '../tables/catalog.js';
 import { alterMembers, TABLES_PER_STATEMENT } from './own-publication.js';
@@ -58,11 +59,12 @@ export class Guard {
   }
 
   async patrol(signal: AbortSignal): Promise<void> {
-    while (!signal.aborted) await Promise.all([this.inspect(signal), sleep(PATROL_MS, undefined, { ref: false })]);
+    while (!signal.aborted)
+      await Promise.all([this.inspect(signal), sleep(untilBeat(PATROL_MS), undefined, { ref: false })]);
   }
 
   private async protect(session: Session): Promise<void> {
-    const snapshot = (await session.textRows('SELECT pg_current_snapshot()'))[0]![0]!;
+    const snapshot = await session.plainValue('pg_catalog.pg_current_snapshot()');
     if (snapshot === this.seen) return;
     if (this.isLeftover && !(await stateOf(session, this.publication))) this.notBefore = Infinity;
     const keyless = await session.query<Keyless>(KEYLESS, [this.publication]);
