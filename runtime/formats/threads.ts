@@ -5,7 +5,17 @@ import { type Problem, problemOf, Rejected, SluiceError, Stalled } from '../mode
 import { release } from '../model/release.js';
 
 const MOST_THREADS = 4;
-const IDLE_MS = 10_000;
+
+/** Threads start when there is work, and end when there has been none for a while. */
+export const POOL = {
+  minThreads: 0,
+  idleTimeout: 10_000,
+  atomics: 'disabled' as const,
+  recordTiming: false,
+  resourceLimits: { maxYoungGenerationSizeMb: 6, maxOldGenerationSizeMb: 512 },
+  // Piscina would `require` a worker's module, and Node 20 aborts the process if a thread is ended during that.
+  execArgv: ['--no-experimental-require-module'],
+};
 
 type Tasks = Record<string, (input: never) => unknown>;
 type Call = { name: string; input: unknown };
@@ -22,14 +32,7 @@ let pool: Piscina<Call, Reply> | undefined;
 /** Calls the tasks of a worker's module, in threads that all flows share and that end when there is no work. */
 export function inThreads<Own extends Tasks>(module: string): InThreads<Own> {
   return async (name, input) => {
-    pool ??= new Piscina({
-      minThreads: 0,
-      maxThreads: Math.min(availableParallelism(), MOST_THREADS),
-      idleTimeout: IDLE_MS,
-      atomics: 'disabled',
-      recordTiming: false,
-      resourceLimits: { maxYoungGenerationSizeMb: 6, maxOldGenerationSizeMb: 512 },
-    });
+    pool ??= new Piscina({ ...POOL, maxThreads: Math.min(availableParallelism(), MOST_THREADS) });
     const reply = await pool.run({ name, input }, { filename: createRequire(import.meta.url).resolve(module) });
     if ('output' in reply) return reply.output as never;
     const { reason, message, stalled } = reply.problem;

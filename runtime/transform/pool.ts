@@ -1,11 +1,10 @@
 import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
 import { Piscina } from 'piscina';
+import { POOL } from '../formats/threads.js';
 import { SluiceError, Stalled } from '../model/errors.js';
 import type { Job, Transformers } from './job.js';
 import type { Reply } from './worker.js';
-
-const IDLE_MS = 10_000;
 
 /** Bytes that can be moved to another thread: those that span their buffer, or else a copy. */
 const movable = (bytes: Uint8Array): Uint8Array =>
@@ -17,19 +16,14 @@ function movableJob(job: Job): Job {
   return { ...job, rows: { ...job.rows, bytes: format === 'json' ? new Uint8Array(bytes) : movable(bytes) } };
 }
 
-/** Up to `threads` worker threads, which start when there is work and end when there has been none for a while. */
 export function startTransformers(threads: number): Transformers {
   const pool = new Piscina<unknown, Reply<unknown>>({
+    ...POOL,
     filename: createRequire(import.meta.url).resolve('#transformer'),
     name: 'runJobs',
-    minThreads: 0,
     maxThreads: threads,
-    idleTimeout: IDLE_MS,
     // With its next task at hand, a worker never waits for a busy main thread.
     concurrentTasksPerWorker: 2,
-    atomics: 'disabled',
-    recordTiming: false,
-    resourceLimits: { maxYoungGenerationSizeMb: 6, maxOldGenerationSizeMb: 512 },
   });
 
   async function call<T>(name: string, task: unknown, moved: Uint8Array[]): Promise<T> {

@@ -1,9 +1,14 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Piscina } from 'piscina';
 import fc from 'fast-check';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { POOL } from '../../runtime/formats/threads.js';
 import { Stalled } from '../../runtime/model/errors.js';
 import { MAX_COLUMNS, MAX_RECORD_BYTES } from '../../runtime/model/limits.js';
 import { planTable } from '../../runtime/transform/plan.js';
 import { startTransformers } from '../../runtime/transform/pool.js';
+import { scratchDirectory } from '../support/sluice.js';
 import { brief, bytes, jobOf, planOf, recordFields, run, tableOf, textOf, values } from './support.js';
 
 const invoice = tableOf({ id: 'integer', note: 'text' });
@@ -219,4 +224,12 @@ test('threads take over the bytes of a job, and report a bad row without ending'
     '{"id":2,"note":"b"}',
   ]);
   expect([own.bytes.length, shared.bytes.length]).toEqual([0, 4]);
+});
+
+test('a thread imports its module, since ending it during a `require` of one would abort the process', async () => {
+  const filename = join(scratchDirectory(), 'worker.mjs');
+  writeFileSync(filename, 'const { stack } = new Error(); export default () => stack;');
+  const pool = new Piscina({ ...POOL, filename });
+  onTestFinished(() => pool.destroy());
+  expect(await pool.run(0)).not.toMatch(/runSync|ForRequire/);
 });
