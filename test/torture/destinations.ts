@@ -116,7 +116,7 @@ async function s3(site: Site): Promise<Destination> {
 const iceberg =
   (hasCatalog: boolean) =>
   async (site: Site): Promise<Destination> => {
-    const { path, mounted, gone } = volume(site);
+    const { path, mounted, gone, whileMounted } = volume(site);
     const [name, catalogRef] = [nameOf(site), { name: `${nameOf(site)}-catalog` }];
     const folder = {
       manifests: [connection(name, { files: { path: mounted } })],
@@ -125,7 +125,9 @@ const iceberg =
     };
     if (!hasCatalog) {
       const spec = { iceberg: { connectionRef: { name } } };
-      return { ...folder, spec, faults: [gone], records: (object) => scan(hinted(join(path, object))) };
+      // The metadata names its files by the path that the fault takes away.
+      const records = (object: string) => whileMounted(() => scan(hinted(join(path, object))));
+      return { ...folder, spec, faults: [gone], records };
     }
     const catalog = await startCatalog();
     onTestFinished(() => catalog.stop());

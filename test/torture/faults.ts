@@ -1,6 +1,7 @@
 import { mkdirSync, renameSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
 import type { Fault as ProxyFault, FaultProxy } from '../support/proxy.js';
 import { scratchDirectory } from '../support/sluice.js';
 import type { Fault, Site, Stage } from './ends.js';
@@ -100,16 +101,18 @@ export function volume(site: Site) {
   mkdirSync(path);
   writeFileSync(broken, '');
   mount(path);
+  const inTurn = pLimit(1);
   const gone: Fault = {
     name: 'volume gone',
-    async strike(random) {
-      const complained = logged(site, new RegExp(`"flow":"${site.flow}".*"reason":.*${mounted}`));
-      mount(broken);
-      const struck = await soon(complained);
-      await sleep(random.between(0, 500));
-      mount(path);
-      return struck;
-    },
+    strike: (random) =>
+      inTurn(async () => {
+        const complained = logged(site, new RegExp(`"flow":"${site.flow}".*"reason":.*${mounted}`));
+        mount(broken);
+        const struck = await soon(complained);
+        await sleep(random.between(0, 500));
+        mount(path);
+        return struck;
+      }),
   };
-  return { path, mounted, gone };
+  return { path, mounted, gone, whileMounted: inTurn };
 }
