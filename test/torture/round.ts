@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { abortable } from '../../runtime/model/waiting.js';
 import type { Row } from '../support/records.js';
 import { type Arena, openArena, type Pair, type Route, type Setting } from './arena.js';
 import { check, isRowZero } from './checker.js';
 import type { End, Table } from './ends.js';
+import { HANG_MS } from './pod.js';
 import { Random } from './random.js';
 
 /** Longer than a running publisher takes to notice DDL that came with no write, and to reload a small table. */
@@ -63,6 +65,13 @@ export async function playRound(round: Round): Promise<Outcome> {
 
 const titleOf = ({ flow, pair }: Route) => `${flow} (${pair.source} to ${pair.destination})`;
 const sum = (counts: number[]) => counts.reduce((total, count) => total + count, 0);
+
+/** A fault's own calls to a server have no deadline. One that hangs must fail the round, and by name. */
+function bounded<T>(what: string, work: Promise<T>) {
+  return abortable(work, AbortSignal.timeout(2 * HANG_MS)).catch((cause: Error) => {
+    throw new Error(`${what}: ${cause.message}`, { cause });
+  });
+}
 
 class Play {
   readonly struck: Strike[] = [];
@@ -165,7 +174,9 @@ class Play {
           await this.awaitProgress(route ?? random.pick(this.arena.routes));
         await sleep(random.between(0, 300));
         const { name, strike } = deck.next().value;
-        if (await strike(random.fork(++turn))) return void this.struck.push({ name, at, flow: route?.flow });
+        const what = `${name} at the ${at} of ${route?.flow ?? 'the round'}`;
+        if (await bounded(what, strike(random.fork(++turn))))
+          return void this.struck.push({ name, at, flow: route?.flow });
       }
       throw new Error(`No fault strikes the ${at} of ${route?.flow ?? 'the round'}`);
     };
