@@ -1,8 +1,9 @@
 import type { DataPublisher } from '../../crds/index.js';
 import { type Problem, Stalled } from '../../runtime/model/errors.js';
 import { WITHHELD_ANNOTATION } from '../../runtime/model/move.js';
+import { PLAN_ANNOTATION, STORE_MARK_ANNOTATION } from '../../runtime/model/plan.js';
 import { typeOf } from '../kube/kinds.js';
-import { digest, PLAN_ANNOTATION, STORE_MARK_ANNOTATION } from '../kube/names.js';
+import { digest } from '../kube/names.js';
 import type { Secret, Stored } from '../kube/objects.js';
 import { check, isHeld, manifestOf } from '../kube/resources.js';
 import { References, type Shelf } from './references.js';

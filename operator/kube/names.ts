@@ -7,8 +7,6 @@ export const PUBLISHER_LABEL = 'sluice.dev/publisher';
 export const USE_LABEL = 'sluice.dev/use';
 export const KEPT_LABEL = 'sluice.dev/kept-for';
 export const LEFT_LABEL = 'sluice.dev/left-by';
-export const PLAN_ANNOTATION = 'sluice.dev/plan';
-export const STORE_MARK_ANNOTATION = 'sluice.dev/store-mark';
 export const MANAGED_BY_LABEL = 'app.kubernetes.io/managed-by';
 export const MANAGER = 'sluice-operator';
 

@@ -1,5 +1,6 @@
 import type { DataPublisher } from '../../crds/index.js';
 import { type Problem, problemOf, Stalled } from '../../runtime/model/errors.js';
+import { PLAN_ANNOTATION } from '../../runtime/model/plan.js';
 import { applyChild } from '../children/apply.js';
 import { keptShelf, unpack } from '../children/kept.js';
 import { plannedFlowsOf } from '../children/moves.js';
@@ -11,7 +12,7 @@ import { leftoverIn } from '../cleanup/leftovers.js';
 import { isTerminating } from '../cleanup/recall.js';
 import { absent, isCode } from '../kube/api.js';
 import { type KubeObject, pathTo } from '../kube/kinds.js';
-import { childName, PLAN_ANNOTATION } from '../kube/names.js';
+import { childName } from '../kube/names.js';
 import type { Stored } from '../kube/objects.js';
 import type { Pass } from '../kube/queue.js';
 import { check, isHeld, msSinceDeletion, setHeld } from '../kube/resources.js';

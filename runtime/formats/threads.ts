@@ -20,7 +20,22 @@ export const POOL = {
 type Tasks = Record<string, (input: never) => unknown>;
 type Call = { name: string; input: unknown };
 /** An error loses its class on the way between threads, so it travels as data. */
-type Reply = { output: unknown } | { problem: Problem; isRejection: boolean };
+export type Reply = { output: unknown } | { problem: Problem; isRejection: boolean };
+
+/** A worker's answer, with the buffers in it that are moved instead of copied. */
+export const replyWith = (output: unknown, moved: ArrayBufferLike[]): unknown =>
+  move({ [transferableSymbol]: moved, [valueSymbol]: { output } satisfies Reply });
+
+export const failureOf = (error: unknown): Reply => ({
+  problem: problemOf(error),
+  isRejection: error instanceof Rejected,
+});
+
+export function outputOf(reply: Reply): unknown {
+  if ('output' in reply) return reply.output;
+  const { reason, message, stalled } = reply.problem;
+  throw new (reply.isRejection ? Rejected : stalled ? Stalled : SluiceError)(reason, message);
+}
 
 export type InThreads<Own extends Tasks> = <Name extends keyof Own & string>(
   name: Name,
@@ -34,9 +49,7 @@ export function inThreads<Own extends Tasks>(module: string): InThreads<Own> {
   return async (name, input) => {
     pool ??= new Piscina({ ...POOL, maxThreads: Math.min(availableParallelism(), MOST_THREADS) });
     const reply = await pool.run({ name, input }, { filename: createRequire(import.meta.url).resolve(module) });
-    if ('output' in reply) return reply.output as never;
-    const { reason, message, stalled } = reply.problem;
-    throw new (reply.isRejection ? Rejected : stalled ? Stalled : SluiceError)(reason, message);
+    return outputOf(reply) as never;
   };
 }
 
@@ -50,9 +63,9 @@ export function serving(tasks: Tasks): (call: Call) => unknown {
       const output = tasks[name]!(input as never);
       const moved = largeBuffersIn(output);
       for (const buffer of largeBuffersIn(input)) if (!moved.has(buffer)) release(new Uint8Array(buffer));
-      return move({ [transferableSymbol]: [...moved], [valueSymbol]: { output } satisfies Reply });
+      return replyWith(output, [...moved]);
     } catch (error) {
-      return { problem: problemOf(error), isRejection: error instanceof Rejected } satisfies Reply;
+      return failureOf(error);
     }
   };
 }

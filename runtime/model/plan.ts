@@ -2,6 +2,10 @@ import type { DataPublisher, IngestionConnection, PublicationFlow } from '../../
 import type { Connectors } from './connector.js';
 import type { FlowTraits } from './traits.js';
 
+/** The operator sets both on the DataPublisher of a plan that it renders: the plan's id, and the store's last mark. */
+export const PLAN_ANNOTATION = 'sluice.dev/plan';
+export const STORE_MARK_ANNOTATION = 'sluice.dev/store-mark';
+
 /** What one publisher runs. All of it is in the publisher's namespace. */
 export interface Plan {
   publisher: DataPublisher;

@@ -4,7 +4,7 @@ import { GROUP, type SecretRef } from '../../crds/index.js';
 import { kindOf } from './connector.js';
 import type { Resolver } from './context.js';
 import { Stalled } from './errors.js';
-import type { Plan } from './plan.js';
+import { type Plan, PLAN_ANNOTATION } from './plan.js';
 
 /** If `allowedPaths` is given, a path must lead into one of them. An empty list allows no path. */
 export function resolverOf(plan: Plan, allowedPaths?: string[]): Resolver {
@@ -32,7 +32,7 @@ export function resolverOf(plan: Plan, allowedPaths?: string[]): Resolver {
       const values = Object.hasOwn(plan.secrets, name) ? plan.secrets[name] : undefined;
       if (!values) {
         const missing = `There is no Secret ${name} in namespace ${namespace}. Create it.`;
-        const isRendered = plan.publisher.metadata.annotations?.[`${GROUP}/plan`];
+        const isRendered = plan.publisher.metadata.annotations?.[PLAN_ANNOTATION];
         throw new Stalled('SecretNotFound', isRendered ? unseenSecret(namespace, { name, key }) : missing);
       }
       if (!Object.hasOwn(values, key)) throw new Stalled('SecretNotFound', `Secret ${name} has no key ${key}. Add it.`);

@@ -137,7 +137,7 @@ export interface JsonRows extends RowsOf {
   };
   /** JSON text by column name, the same for each of these rows (`dlDocumentDate`). */
   added?: Record<string, string>;
-  /** The source has made sure that each line is a JSON object. */
+  /** The source has made sure that each line is a JSON object in UTF-8. */
   checked?: boolean;
 }
 

@@ -1,10 +1,8 @@
 import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
 import { Piscina } from 'piscina';
-import { POOL } from '../formats/threads.js';
-import { SluiceError, Stalled } from '../model/errors.js';
+import { outputOf, POOL, type Reply } from '../formats/threads.js';
 import type { Job, Transformers } from './job.js';
-import type { Reply } from './worker.js';
 
 /** Bytes that can be moved to another thread: those that span their buffer, or else a copy. */
 const movable = (bytes: Uint8Array): Uint8Array =>
@@ -17,7 +15,7 @@ function movableJob(job: Job): Job {
 }
 
 export function startTransformers(threads: number): Transformers {
-  const pool = new Piscina<unknown, Reply<unknown>>({
+  const pool = new Piscina<unknown, Reply>({
     ...POOL,
     filename: createRequire(import.meta.url).resolve('#transformer'),
     name: 'runJobs',
@@ -28,9 +26,7 @@ export function startTransformers(threads: number): Transformers {
 
   async function call<T>(name: string, task: unknown, moved: Uint8Array[]): Promise<T> {
     const reply = await pool.run(task, { name, transferList: moved.map(({ buffer }) => buffer as ArrayBuffer) });
-    if ('result' in reply) return reply.result as T;
-    const { reason, message, stalled } = reply.problem;
-    throw stalled ? new Stalled(reason, message) : new SluiceError(reason, message);
+    return outputOf(reply) as T;
   }
 
   return {

@@ -1,20 +1,17 @@
-import { move, transferableSymbol, valueSymbol } from 'piscina';
-import { type Problem, problemOf } from '../model/errors.js';
+import { failureOf, replyWith } from '../formats/threads.js';
 import { release } from '../model/release.js';
 import type { Lines } from './fingerprinting.js';
 import type { Job, JobResult } from './job.js';
 import { transform } from './transform.js';
 
-/** An error loses its class on the way between threads, so it travels as data. */
-export type Reply<T> = { result: T } | { problem: Problem };
-
 /** `work` gives its result, and the bytes in it that are moved instead of copied. */
 async function reply<T>(work: () => Promise<[T, Uint8Array[]]>): Promise<unknown> {
   try {
     const [result, moved] = await work();
-    return move({ [transferableSymbol]: moved.map(({ buffer }) => buffer), [valueSymbol]: { result } });
+    const buffers = moved.map(({ buffer }) => buffer);
+    return replyWith(result, buffers);
   } catch (error) {
-    return { problem: problemOf(error) } satisfies Reply<T>;
+    return failureOf(error);
   }
 }
 

@@ -1,8 +1,7 @@
 import { hostname } from 'node:os';
-import { GROUP } from '../../../crds/index.js';
 import { digest } from '../../model/digest.js';
 import { type Problem, problemOf, Transient } from '../../model/errors.js';
-import type { Plan } from '../../model/plan.js';
+import { type Plan, PLAN_ANNOTATION } from '../../model/plan.js';
 import type { PublisherReport } from '../../model/status.js';
 import { abortable, backoff, scoped, sleep } from '../../model/waiting.js';
 import { holdDirectory } from '../../store/embedded.js';
@@ -91,7 +90,7 @@ export class Publisher {
     }
     return {
       ...report,
-      plan: plan.publisher.metadata.annotations?.[`${GROUP}/plan`],
+      plan: plan.publisher.metadata.annotations?.[PLAN_ANNOTATION],
       storeMark: member.witnesses.mark,
       connections: this.connections.report(),
     };

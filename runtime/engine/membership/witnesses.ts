@@ -1,7 +1,6 @@
 import pLimit from 'p-limit';
-import { GROUP } from '../../../crds/index.js';
 import { digest } from '../../model/digest.js';
-import type { Plan } from '../../model/plan.js';
+import { type Plan, PLAN_ANNOTATION, STORE_MARK_ANNOTATION } from '../../model/plan.js';
 import { hasEmbeddedStore } from '../../store/embedded.js';
 import { addMark, hasMark, markAfter, pruneMarks } from '../../store/marks.js';
 import { Notes } from '../../store/notes.js';
@@ -49,7 +48,7 @@ export class Witnesses {
   /** Call it before the pod reports, since the operator then forgets the mark that it had. */
   async consult(): Promise<void> {
     const { store, plan } = this.pod;
-    const ofOperator = plan.publisher.metadata.annotations?.[`${GROUP}/store-mark`];
+    const ofOperator = plan.publisher.metadata.annotations?.[STORE_MARK_ANNOTATION];
     const marks = [ofOperator, await this.directory.readMark()].filter((mark) => mark !== undefined);
     const latest = await latestNote.get(store.db);
     const hasMoved = latest !== undefined && this.hasMoved(latest);
@@ -100,7 +99,7 @@ export class Witnesses {
   /** The uid of the DataPublisher, if an operator rendered the plan. Its status holds the operator's mark. */
   private get publisher(): string | undefined {
     const { uid, annotations } = this.pod.plan.publisher.metadata;
-    return annotations?.[`${GROUP}/plan`] && uid;
+    return annotations?.[PLAN_ANNOTATION] && uid;
   }
 
   private hasMoved({ seal, publisher }: Latest): boolean {

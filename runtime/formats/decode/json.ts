@@ -36,7 +36,7 @@ export function checkJson(
   { incoming = {}, added = {}, checked, open }: Options,
   table: SourceTable,
 ): string[] {
-  if (!isUtf8(bytes)) throw undecodable(table, 'is not UTF-8');
+  if (!checked && !isUtf8(bytes)) throw undecodable(table, 'is not UTF-8');
   for (const line of checked && bytes.length <= MAX_RECORD_BYTES ? [] : linesOf(bytes)) {
     if (line.length > MAX_RECORD_BYTES) throw rowTooLarge(table.name);
     if (!checked && !isBlank(line) && !isObject(line.toString('latin1')))
