@@ -18,6 +18,7 @@ const BUNDLED = [
   'p-limit',
   'pg',
   'picomatch',
+  'pino',
   'prom-client',
   'undici',
   'uuid',
@@ -49,6 +50,9 @@ export const options = {
   target: 'node20.19',
   format: 'esm',
   bundle: true,
+  // Less to scan at each start, and to keep in memory. Names stay, so a stack trace can still be read.
+  minifyWhitespace: true,
+  lineLimit: 200,
   // What is imported only when used is still loaded only then.
   splitting: true,
   external: [...Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)), 'pg-native'],

@@ -12,6 +12,6 @@ export function limitGarbage(): void {
     const percent = Math.min(Math.max(wanted, PERCENT.least), PERCENT.most);
     setFlagsFromString(`--heap-growing-percent=${percent}`);
   };
-  adjust();
+  // Not at once: with a changed flag V8 refuses the code that Node has compiled ahead, which slows the start.
   setInterval(adjust, ADJUST_MS).unref();
 }
