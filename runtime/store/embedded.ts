@@ -12,6 +12,8 @@ import type { Backend } from './store.js';
 
 const STORE_FILE = 'store.db';
 const KEPT_STATEMENTS = 200;
+/** Up to 128 MB go back at a time, in steps that hold up the thread only briefly. */
+const SHRINK = { steps: 16, pages: 512 };
 
 /** Takes the write lock at once. A transaction that begins by reading cannot wait for a command's write. */
 class ImmediateDriver extends SqliteDriver {
@@ -84,8 +86,13 @@ export async function openEmbedded(directory: string): Promise<Backend> {
     shared: false,
     classify,
     compact: () => void database.exec('vacuum; pragma wal_checkpoint(truncate)'),
-    shrink: () => {
-      if (!database.inTransaction) database.exec('pragma incremental_vacuum(8192)');
+    async shrink() {
+      const canShrink = (): boolean =>
+        database.open && !database.inTransaction && database.pragma('freelist_count', { simple: true }) !== 0;
+      for (let step = 0; step < SHRINK.steps && canShrink(); step++) {
+        database.exec(`pragma incremental_vacuum(${SHRINK.pages})`);
+        await shareThread();
+      }
     },
   };
 }

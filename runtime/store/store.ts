@@ -9,7 +9,7 @@ export interface Backend {
   /** Turns a driver's error into a `SluiceError`, and leaves any other as it is. */
   classify(error: unknown): unknown;
   /** Gives freed space back to the file system. */
-  shrink?(): void;
+  shrink?(): Promise<void>;
   /** Clears what was deleted out of its files. */
   compact?(): void;
 }
@@ -66,8 +66,8 @@ export class Store {
     return this.backend.classify(error);
   }
 
-  shrink(): void {
-    this.backend.shrink?.();
+  async shrink(): Promise<void> {
+    await this.backend.shrink?.();
   }
 
   compact(): void {

@@ -120,7 +120,7 @@ export class Publisher {
       } finally {
         this.member = undefined;
         await leave(store, id).catch(() => undefined);
-        store.shrink();
+        await store.shrink();
       }
     } catch (error) {
       throw store?.classify(error) ?? error;
