@@ -41,8 +41,8 @@ export async function dueMessages(db: Db, member: string, busy: string[]): Promi
   return (await flows.orderBy('id').execute()).flatMap(({ id, ...flow }) => (id ? { ...flow, id } : []));
 }
 
-/** The other changes of a message's table and schema that this member could deliver now, oldest first. */
-export function dueBeside(
+/** The later changes of a message's table and schema that this member could deliver now, oldest first. */
+export function dueAfter(
   db: Db,
   message: MessageRow,
   member: string,
@@ -56,7 +56,7 @@ export function dueBeside(
     .where('table', '=', message.table)
     .where('schemaId', '=', message.schemaId)
     .where('kind', '=', 'changes')
-    .where('id', '!=', message.id)
+    .where('id', '>', message.id)
     .where(isDue())
     .where(freeFor(member, 'claimedBy'))
     .orderBy('id')

@@ -1,4 +1,4 @@
-import { claimMessage, type Due, dueBeside, dueMessages } from '../../store/deliveries.js';
+import { claimMessage, type Due, dueAfter, dueMessages } from '../../store/deliveries.js';
 import type { MessageRow } from '../../store/rows.js';
 import type { Pod } from '../flow.js';
 import type { Courier } from './delivery.js';
@@ -57,12 +57,16 @@ export class Dispatcher {
     await Promise.all(this.of(courier.flow.name).map(({ done }) => done));
   }
 
+  /** Takes the messages that follow `first` without a break. Out of their order, they would cost a destination more. */
   private async gather(first: MessageRow, bytes: number, joined: string[]): Promise<MessageRow[]> {
     const { store, member } = this.pod;
-    const due = await dueBeside(store.db, first, member, MOST_IN_COMMIT);
+    const due = await dueAfter(store.db, first, member, MOST_IN_COMMIT);
     const busy = new Set(this.busy());
     let room = bytes;
-    joined.push(...due.flatMap((each) => (!busy.has(each.id) && (room -= each.bytes) >= 0 ? each.id : [])));
+    for (const each of due) {
+      if (busy.has(each.id) || (room -= each.bytes) < 0) break;
+      joined.push(each.id);
+    }
     const claimed: MessageRow[] = [];
     for (const id of joined) claimed.push(...[(await claimMessage(store, id, member)) ?? []].flat());
     return claimed;

@@ -3,7 +3,7 @@ import { type Cell, columnsOf, rowsOf } from '../../formats/records/cells.js';
 import { inflated } from '../../formats/records/inflate.js';
 import type { Message, Receipt } from '../../model/destination.js';
 import { Rejected, Transient } from '../../model/errors.js';
-import type { Payload, Piece } from '../../model/payload.js';
+import type { Piece } from '../../model/payload.js';
 import { release } from '../../model/release.js';
 import type { ObjectSchema } from '../../model/schema.js';
 import { batchOf, deletedColumnsOf, keyOf, writtenOf } from './batch.js';
@@ -15,30 +15,36 @@ import { bindingsOf, omittedFrom, storedColumnsOf } from './table.js';
 /** Bounds the memory of a delivery, the size of a statement and a pause of the main thread. */
 const BATCH_BYTES = 900_000;
 
-/** By object: true while every change has been an insert into a table that Sluice created. */
-export type OnlyInserted = Map<string, boolean>;
+/** What an object's changes have been like. It only chooses the quickest way to apply the next. */
+export interface Habits {
+  /** True while every change has been an insert into a table that Sluice created. */
+  onlyInserted?: boolean;
+  /** Some delete has met a tombstone of its key. */
+  deletesAgain?: boolean;
+}
 
 /** A message under the shared lock turned out to delete a row, so it must start again under the exclusive one. */
 export class NeedsExclusiveLock extends Error {}
 
-/** Applies a whole message in one transaction. The object's lock keeps its tombstones and rows in step. */
-export function applyMessage(
-  db: TableDialect,
-  { id, kind, schema, payload }: Message,
-  mode: LockMode,
-  onlyInserted: OnlyInserted,
-): Promise<Receipt> {
+/** Applies messages of one schema in one transaction. The object's lock keeps its tombstones and rows in step. */
+export function applyMessages(db: TableDialect, messages: Message[], mode: LockMode, habits: Habits): Promise<Receipt> {
+  const { kind, schema } = messages[0]!;
   const registry = new Registry(db, schema);
   const apply = async (): Promise<Receipt> => {
     const target = await targetOf(db, schema, registry);
-    if (schema.key.length === 0 && !(await registry.recordMessage(id))) return {};
+    const pieces: Piece[] = [];
+    for (const { id, payload } of messages)
+      if (schema.key.length > 0 || (await registry.recordMessage(id))) pieces.push(...payload.pieces);
+    if (pieces.length === 0) return {};
     target.expectsNewKeys =
-      !!db.tryInsert && target.entry.claim.created && (kind === 'load' || onlyInserted.get(schema.object) !== false);
+      !!db.tryInsert && target.entry.claim.created && (kind === 'load' || habits.onlyInserted !== false);
+    target.expectsNewTombstones = !!db.tryInsert && !habits.deletesAgain;
     try {
-      return { rescued: await target.write(payload, mode) };
+      return { rescued: await target.write(pieces, mode) };
     } finally {
-      if (kind === 'changes' && onlyInserted.get(schema.object) !== false)
-        onlyInserted.set(schema.object, target.expectsNewKeys && !target.hasMetDelete);
+      if (kind === 'changes' && habits.onlyInserted !== false)
+        habits.onlyInserted = target.expectsNewKeys && !target.hasMetDelete;
+      habits.deletesAgain ||= !target.expectsNewTombstones;
     }
   };
   return db.locked(registry.id, apply, mode);
@@ -63,8 +69,8 @@ export function removeRows(db: TableDialect, schema: ObjectSchema, rows: Cell[][
 }
 
 /** Messages with new keys can run side by side. Those without a key cannot, since each must record its id. */
-export function canShareLock({ kind, schema }: Message, onlyInserted: OnlyInserted): boolean {
-  return schema.key.length > 0 && (kind === 'load' || onlyInserted.get(schema.object) === true);
+export function canShareLock({ kind, schema }: Message, { onlyInserted }: Habits): boolean {
+  return schema.key.length > 0 && (kind === 'load' || onlyInserted === true);
 }
 
 async function targetOf(db: TableDialect, sent: ObjectSchema, registry: Registry): Promise<Target> {
@@ -78,7 +84,7 @@ async function targetOf(db: TableDialect, sent: ObjectSchema, registry: Registry
   return new Target(db, schema, bindings, omittedFrom(bindings, table!, entry), registry, entry, schema !== sent);
 }
 
-function* partsOf({ pieces }: Payload): Generator<Piece[], void> {
+function* partsOf(pieces: Piece[]): Generator<Piece[], void> {
   let [part, bytes] = [[] as Piece[], 0];
   for (const piece of pieces) {
     if (piece.records === 0) continue;
@@ -94,8 +100,9 @@ function* partsOf({ pieces }: Payload): Generator<Piece[], void> {
 const hasSpellings = ({ stored }: Binding): boolean => /^(bpchar|interval|numeric|jsonb|numrange)$/.test(stored.sql);
 
 class Target {
-  /** Rows are inserted directly while this holds. The first batch that the table refuses ends it. */
+  /** Rows, and tombstones, are inserted directly while these hold. The first batch that their table refuses ends it. */
   expectsNewKeys = false;
+  expectsNewTombstones = false;
   hasMetDelete = false;
   readonly #written: Binding[];
   readonly #key: Binding[];
@@ -119,10 +126,10 @@ class Target {
   }
 
   /** Returns how many records were rescued. */
-  async write(payload: Payload, mode: LockMode): Promise<number> {
+  async write(all: Piece[], mode: LockMode): Promise<number> {
     const { entry } = this;
     const { lastDelete } = entry;
-    const parts = [...partsOf(payload)];
+    const parts = [...partsOf(all)];
     let [rescued, ahead] = [0, undefined as Promise<Batch> | undefined];
     for (const [at, pieces] of parts.entries()) {
       const batch = await (ahead ?? this.#batchOf(pieces));
@@ -175,7 +182,10 @@ class Target {
 
   async #apply({ rows, mayRepeatKeys }: Batch, again: () => Promise<Batch>): Promise<void> {
     const { deletes, tombstones, upserts } = rows!;
-    if (tombstones) await this.registry.addTombstones(tombstones);
+    if (tombstones) {
+      this.expectsNewTombstones &&= await this.registry.tryNewTombstones(tombstones);
+      if (!this.expectsNewTombstones) await this.registry.addTombstones(tombstones);
+    }
     // Deletes go first: a new row may take a unique value from a deleted one.
     if (deletes) await this.remove(deletes);
     if (!upserts) return;

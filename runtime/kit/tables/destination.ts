@@ -5,7 +5,7 @@ import type { Destination, Message, Receipt, Settled } from '../../model/destina
 import { Rejected } from '../../model/errors.js';
 import type { ObjectSchema } from '../../model/schema.js';
 import { answersForAll } from '../writers.js';
-import { applyMessage, canShareLock, isOvertaken, NeedsExclusiveLock, type OnlyInserted } from './apply.js';
+import { applyMessages, canShareLock, type Habits, isOvertaken, NeedsExclusiveLock } from './apply.js';
 import { checkDatabase } from './check.js';
 import { Connections } from './connections.js';
 import type { Database, TableDialect } from './dialect.js';
@@ -15,7 +15,9 @@ import { hasRegistry, Registry } from './registry.js';
 import { provideRescueColumn } from './rescuing.js';
 import { prepareTable } from './table.js';
 
-const MESSAGE_BYTES = 10_000_000;
+const LOAD_BYTES = 10_000_000;
+/** Changes that wait together share a transaction, and so its start and its sync. */
+const CHANGE_BYTES = 25_000_000;
 
 export async function openDatabase(
   context: FlowContext,
@@ -36,7 +38,7 @@ export async function openDatabase(
   };
   const connections = new Connections(database);
   const queues = new Map<string, LimitFunction>();
-  const onlyInserted: OnlyInserted = new Map();
+  const habitsByObject = new Map<string, Habits>();
 
   /** Writers of one table queue here, because waiting for its lock in the database could time out. */
   function inTurn<T>(
@@ -49,24 +51,27 @@ export async function openDatabase(
     return queues.get(name)!(() => connections.use(signal, work));
   }
 
-  async function apply(message: Message, signal: AbortSignal): Promise<Receipt> {
+  async function apply(messages: Message[], signal: AbortSignal): Promise<Receipt> {
+    const first = messages[0]!;
+    const habits = habitsByObject.get(first.schema.object) ?? {};
+    habitsByObject.set(first.schema.object, habits);
     try {
-      if (database.writers === 'ManyPerTable' && canShareLock(message, onlyInserted))
-        return await connections.use(signal, (db) => applyMessage(db, message, 'Shared', onlyInserted));
+      if (database.writers === 'ManyPerTable' && canShareLock(first, habits))
+        return await connections.use(signal, (db) => applyMessages(db, messages, 'Shared', habits));
     } catch (error) {
       if (!(error instanceof NeedsExclusiveLock)) throw error;
     }
-    return inTurn(message.schema, signal, (db) => applyMessage(db, message, 'Exclusive', onlyInserted));
+    return inTurn(first.schema, signal, (db) => applyMessages(db, messages, 'Exclusive', habits));
   }
 
   /** Looking for values that do not fit is slow, so it starts only after the table has refused a row. */
   async function applyRescuing(message: Message, signal: AbortSignal): Promise<Receipt> {
     try {
-      return await apply(message, signal);
+      return await apply([message], signal);
     } catch (error) {
       if (!(error instanceof Rejected)) throw error;
       if (!(await inTurn(message.schema, signal, (db) => provideRescueColumn(db, message)))) throw error;
-      return apply(message, signal);
+      return apply([message], signal);
     }
   }
 
@@ -89,7 +94,7 @@ export async function openDatabase(
 
   return {
     address: ['database', database.address, destination.database!.schema ?? ''],
-    limits: { loadMessageBytes: MESSAGE_BYTES, changeMessageBytes: MESSAGE_BYTES, sealChanges: 'ByParameters' },
+    limits: { loadMessageBytes: LOAD_BYTES, changeMessageBytes: CHANGE_BYTES, sealChanges: 'ByParameters' },
     check: (schemas, signal) => checkDatabase(database, schemas, { ...preparer, writer: checker }, signal),
     prepare: (schema, signal, writer) =>
       inTurn(schema, signal, (db) => prepareTable(db, schema, { ...preparer, writer })),
@@ -100,6 +105,7 @@ export async function openDatabase(
         const isOneRow = error instanceof Rejected && payload.records === 1 && schema.key.length > 0;
         if (!isOneRow || !(await inTurn(schema, signal, (db) => isOvertaken(db, message)))) throw error;
       }),
+    commit: apply,
     readBack: {
       visibilityDelayMs: 0,
       records: (schema, signal) => connections.stream(signal, (db) => buffersOf(linesOf(db, schema))),

@@ -144,6 +144,11 @@ export class Registry {
     return new Map(rows.flatMap(([keyId, variation]) => (variation ? [[keyId!, BigInt(variation)]] : [])));
   }
 
+  /** For a dialect with `tryInsert`. False, with nothing changed, if a key has a tombstone already. */
+  tryNewTombstones(rows: Rows): Promise<boolean> {
+    return this.db.tryInsert!(TOMBSTONES, TOMBSTONE_BINDINGS, rows);
+  }
+
   /** A key keeps its tombstone if that ranks higher. */
   async addTombstones(rows: Rows): Promise<void> {
     const { db } = this;

@@ -75,6 +75,19 @@ export function bookkeepingContract(name: string, open: () => Promise<DatabasePl
       expect(await query('SELECT id FROM invoice')).toEqual([]);
     });
 
+    test('a key that is deleted twice keeps its higher tombstone, and so does a new one beside it', async () => {
+      const { destination, state } = await open();
+      const gone = (id: number, _variation: number) => ({ id, _variation, _deleted: true });
+      await deliver(destination, invoice, [gone(1, 2), gone(2, 6)]);
+      await deliver(destination, invoice, [gone(1, 6), gone(2, 2), gone(3, 6)]);
+      await deliver(
+        destination,
+        invoice,
+        [1, 2, 3, 4].map((id) => ({ id, note: 'late', _variation: 4 })),
+      );
+      expect(await state(invoice)).toEqual([{ id: '4', note: 'late' }]);
+    });
+
     test('a tombstone ranks by every digit of its variation, and keeps apart keys with escapes', async () => {
       const { destination, query } = await open();
       const schema = schemaOf({ id: 'text', note: 'text' });

@@ -152,6 +152,33 @@ export function databaseContract(
       expect(await query('SELECT note FROM invoice')).toHaveLength(3);
     });
 
+    test('messages that share a transaction apply in any order, and none does if a row is refused', async () => {
+      const { destination, state } = await open();
+      const messages = [
+        [{ id: 1, _variation: 3, _deleted: true }],
+        [{ id: 2, note: 'new', _variation: 4 }],
+        [1, 2].map((id) => ({ id, note: 'old', _variation: 2 })),
+      ].map((records) => messageOf(invoice, records));
+      await destination.prepare(invoice, never);
+      const refused = destination.commit!([...messages, messageOf(invoice, [{ id: '05.5' }])], never);
+      await expect(refused).rejects.toBeInstanceOf(Rejected);
+      expect(await state(invoice)).toEqual([]);
+      await destination.commit!(messages, never);
+      await destination.send(messages[2], never);
+      expect(await state(invoice)).toEqual([{ id: '2', note: 'new' }]);
+    });
+
+    test('messages without a key are appended once, whichever others share their transaction', async () => {
+      const { destination, query } = await open();
+      const log = schemaOf({ note: 'text' }, { key: [] });
+      const [a, b, c] = ['a', 'b', 'c'].map((note) => messageOf(log, [{ note }]));
+      await destination.prepare(log, never);
+      await destination.commit!([a, b], never);
+      await destination.commit!([b, c, a], never);
+      await destination.send(c, never);
+      expect(await query('SELECT note FROM invoice ORDER BY note')).toEqual([...'abc'].map((note) => ({ note })));
+    });
+
     test('keys differ by case, accent, trailing space, byte and their thousandth character', async () => {
       const { destination } = await open();
       const schema = schemaOf({ code: 'text', id: 'binary' }, { key: ['code', 'id'] });
