@@ -11,18 +11,20 @@ function plainPiece(ndjson: Uint8Array, records: number): Piece {
 /** An output that is cut into pieces, between records, as it fills. */
 export class Pieces {
   private readonly pieces: Piece[] = [];
+  private readonly mostBytes: number;
   private records = 0;
 
   constructor(
     private readonly job: Pick<Job, 'pieceBytes' | 'forComparison'>,
     readonly out = new Output(4096),
   ) {
+    this.mostBytes = Math.min(job.pieceBytes ?? Infinity, PIECE_BYTES);
     out.length = 0;
   }
 
   /** Counts the record that was written from `start` on. */
   endRecord(start: number): void {
-    if (this.out.length > (this.job.pieceBytes ?? PIECE_BYTES)) this.cut(start);
+    if (this.out.length > this.mostBytes) this.cut(start);
     this.records++;
   }
 

@@ -6,6 +6,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { POOL } from '../../runtime/formats/threads.js';
 import { Stalled } from '../../runtime/model/errors.js';
 import { MAX_COLUMNS, MAX_RECORD_BYTES } from '../../runtime/model/limits.js';
+import { PIECE_BYTES } from '../../runtime/model/payload.js';
 import { planTable } from '../../runtime/transform/plan.js';
 import { startTransformers } from '../../runtime/transform/pool.js';
 import { scratchDirectory } from '../support/sluice.js';
@@ -106,6 +107,13 @@ test('any text comes back whole, in pieces that keep to their size', async () =>
       },
     ),
   );
+});
+
+test('pieces stay small for a destination that takes large messages', async () => {
+  const rows = values(Array.from({ length: 3000 }, (_, id) => [`${id}`, 'x'.repeat(1000)]));
+  const { lines, pieces } = await run(invoice, rows, [], { pieceBytes: 50_000_000 });
+  expect(lines).toHaveLength(3000);
+  expect(Math.max(...pieces.map((piece) => piece.bytes))).toBeLessThanOrEqual(PIECE_BYTES);
 });
 
 test.each([
