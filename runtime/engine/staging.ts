@@ -35,7 +35,7 @@ export function schemaIdOf(schema: ObjectSchema): string {
 
 /** Enough to keep every transformer busy while one group is being synced. */
 export function bytesInFlight(flow: Flow): number {
-  return (2 * flow.pod.transformers.threads + 2) * 2 ** 20;
+  return (2 * flow.pod.transformers.threads + 2) * 2 ** 21;
 }
 
 /** Roughly the memory that rows take until they are staged. The minimum limits how many small batches can queue. */

@@ -12,8 +12,8 @@ import { type Entry, Registry } from './registry.js';
 import { withRescueColumn } from './rescuing.js';
 import { bindingsOf, omittedFrom, storedColumnsOf } from './table.js';
 
-/** Bounds the memory of a delivery, the size of a statement and a pause of the main thread. */
-const BATCH_BYTES = 900_000;
+/** Bounds the memory of a delivery, the size of a statement and, unless a worker makes the batch, a pause of the main thread. */
+const BATCH_BYTES = { inMainThread: 900_000, inWorker: 1_900_000 };
 
 /** What an object's changes have been like. It only chooses the quickest way to apply the next. */
 export interface Habits {
@@ -84,12 +84,12 @@ async function targetOf(db: TableDialect, sent: ObjectSchema, registry: Registry
   return new Target(db, schema, bindings, omittedFrom(bindings, table!, entry), registry, entry, schema !== sent);
 }
 
-function* partsOf(pieces: Piece[]): Generator<Piece[], void> {
+function* partsOf(pieces: Piece[], enoughBytes: number): Generator<Piece[], void> {
   let [part, bytes] = [[] as Piece[], 0];
   for (const piece of pieces) {
     if (piece.records === 0) continue;
     part.push(piece);
-    if ((bytes += piece.bytes) < BATCH_BYTES) continue;
+    if ((bytes += piece.bytes) < enoughBytes) continue;
     yield part;
     [part, bytes] = [[], 0];
   }
@@ -129,7 +129,7 @@ class Target {
   async write(all: Piece[], mode: LockMode): Promise<number> {
     const { entry } = this;
     const { lastDelete } = entry;
-    const parts = [...partsOf(all)];
+    const parts = [...partsOf(all, BATCH_BYTES[this.db.batchOf ? 'inWorker' : 'inMainThread'])];
     let [rescued, ahead] = [0, undefined as Promise<Batch> | undefined];
     for (const [at, pieces] of parts.entries()) {
       const batch = await (ahead ?? this.#batchOf(pieces));

@@ -1,6 +1,7 @@
 import pg from 'pg';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Rejected, Transient } from '../../../runtime/model/errors.js';
+import { serving } from '../../engine/support.js';
 import { databaseContract, documentedGrants, fixFor, invoice, opened } from '../../kit/tables/contract.js';
 import { postgresPlace } from '../../kit/tables/places.js';
 import { deliver, messageOf, never, readBackState, schemaOf, stateOf } from '../../support/messages.js';
@@ -68,13 +69,13 @@ const VALUES: Record<string, string[]> = {
   'box[]': ['{(1,1),(0,0);(2,2),(0,0)}'],
 };
 
-function replication(from: string, to: string) {
+function replication(from: string, to: string, spec = {}) {
   const source = { database: { connectionRef: { name: 'erp' }, tables: [{ name: 'public.*' }] } };
   return new Project([
     publisher(),
     ...databaseConnection('erp', 'postgres', from),
     ...databaseConnection('out', 'postgres', to),
-    flow('copy', { source, destination: { database: { connectionRef } } }),
+    flow('copy', { source, destination: { database: { connectionRef } }, ...spec }),
   ]);
 }
 
@@ -107,6 +108,31 @@ test('PostgreSQL to PostgreSQL keeps every value exactly, in the load and in cha
     await target.query('SELECT pg_typeof("uuid")::text AS a, pg_typeof("integer[]")::text AS b FROM every LIMIT 1'),
   ).toEqual([{ a: 'uuid', b: 'integer[]' }]);
   await project.succeed('verify', 'copy');
+});
+
+test('changes that wait share a transaction, and a refused row holds up no other', async () => {
+  const source = await server.createDatabase('CREATE TABLE invoice (id int PRIMARY KEY)');
+  const target = await server.createDatabase('CREATE TABLE invoice (id int PRIMARY KEY CHECK (id <> 70))');
+  const project = replication(source.url, target.url, { microBatching: { enabled: false } });
+  await project.runOnce();
+  const running = await serving(project);
+  const holder = new pg.Client(target.url);
+  await holder.connect();
+  onTestFinished(() => holder.end());
+  async function whileLocked(from: number, to: number) {
+    await holder.query('BEGIN; LOCK invoice');
+    for (let id = from; id <= to; id++) await source.query(`INSERT INTO invoice VALUES (${id})`);
+    await running.until({ outbox: { pendingMessages: to - from + 1 } }, 'copy');
+    await holder.query('COMMIT');
+    await running.until({ outbox: { pendingMessages: 0 } }, 'copy');
+    return target.query('SELECT xmin::text FROM invoice');
+  }
+
+  const rows = await whileLocked(1, 60);
+  expect(rows).toHaveLength(60);
+  expect(new Set(rows.map(({ xmin }) => xmin)).size).toBeLessThan(30);
+  expect(await whileLocked(61, 80)).toHaveLength(79);
+  await running.until({ outbox: { errorMessages: 1 } }, 'copy');
 });
 
 test('a flow never writes to its own source table', async () => {

@@ -176,7 +176,7 @@ export function databaseContract(
       await destination.commit!([a, b], never);
       await destination.commit!([b, c, a], never);
       await destination.send(c, never);
-      expect(await query('SELECT note FROM invoice ORDER BY note')).toEqual([...'abc'].map((note) => ({ note })));
+      expect(await query('SELECT note FROM invoice ORDER BY note')).toEqual(['a', 'b', 'c'].map((note) => ({ note })));
     });
 
     test('keys differ by case, accent, trailing space, byte and their thousandth character', async () => {

@@ -2,7 +2,7 @@ import type { PgOutputRows, Reload, SourceTable } from '../../../model/source.js
 import { Scratch } from '../tables/scratch.js';
 
 const ENTRY_HEADER = 12;
-const TABLE_BYTES = 1 << 20;
+const TABLE_BYTES = 2 << 20;
 const BATCH_BYTES = 4 << 20;
 const BATCH_KEYS = 10_000;
 

@@ -9,7 +9,7 @@ import { Scratch } from './scratch.js';
 import { markOversized, selectBoundedRows, selectRows } from './select.js';
 import { Wire } from './wire.js';
 
-const ROWS_BYTES = 1_000_000;
+const ROWS_BYTES = 2_000_000;
 const AIMED_BYTES = 4 << 20;
 const MOST_BYTES = 16 << 20;
 const SILENCE_MS = 60_000;
