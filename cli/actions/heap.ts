@@ -3,6 +3,7 @@ import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 const PERCENT = { least: 30, most: 120 };
 /** V8 counts buffers too. With less room than this, rows that stream through would cause one full collection after another. */
 const LEAST_ROOM = 48 * 2 ** 20;
+const STARTED_MS = 300;
 const ADJUST_MS = 1000;
 
 /** On a large node V8 lets garbage grow to four times the live heap. This collects sooner, and caps nothing. */
@@ -12,6 +13,7 @@ export function limitGarbage(): void {
     const percent = Math.min(Math.max(wanted, PERCENT.least), PERCENT.most);
     setFlagsFromString(`--heap-growing-percent=${percent}`);
   };
-  // Not at once: with a changed flag V8 refuses the code that Node has compiled ahead, which slows the start.
+  // With a changed flag V8 refuses the code that Node has compiled ahead, so the first change waits for the start.
+  setTimeout(adjust, STARTED_MS).unref();
   setInterval(adjust, ADJUST_MS).unref();
 }
