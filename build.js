@@ -1,4 +1,5 @@
 import { readFileSync, rmSync } from 'node:fs';
+import asc from 'assemblyscript/asc';
 import { build } from 'esbuild';
 
 /** What most runs import. As the hundreds of files they come in, they would double the time to start. */
@@ -73,7 +74,15 @@ const page = {
   bundle: true,
 };
 
+/** The deflater is AssemblyScript, which also checks its types. It allocates nothing once it has started. */
+async function compileDeflater() {
+  const flags = '-O3 --runtime stub --uncheckedBehavior always --use abort= -o dist/runtime/formats/deflate.wasm';
+  const entry = 'runtime/formats/deflate/assembly/index.ts';
+  const { error } = await asc.main([entry, ...flags.split(' ')], { stderr: process.stderr });
+  if (error) throw error;
+}
+
 if (process.argv[1] === import.meta.filename) {
   rmSync(options.outdir, { recursive: true, force: true });
-  await Promise.all([build(options), build(page)]);
+  await Promise.all([build(options), build(page), compileDeflater()]);
 }

@@ -1,9 +1,10 @@
 import pLimit, { type LimitFunction } from 'p-limit';
 import { textOf } from '../formats/decode/json-scan.js';
+import { pieceOf } from '../formats/deflate/piece.js';
 import { propertiesOf } from '../formats/records/properties.js';
 import type { Destination, Message, Receipt } from '../model/destination.js';
 import { digest } from '../model/digest.js';
-import { linesOf, Payload, pieceOf } from '../model/payload.js';
+import { linesOf, Payload } from '../model/payload.js';
 import { backoff, sleep } from '../model/waiting.js';
 import type { Db } from '../store/rows.js';
 import { endTurn, pruneWritten, raiseWritten, takeTurn } from '../store/written.js';

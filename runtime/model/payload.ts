@@ -15,27 +15,11 @@ export interface Piece {
 /** A piece grows to about this size before compression, which is how closely messages can be fitted to a limit. */
 export const PIECE_BYTES = 500_000;
 
-const SHORT_RECORD_BYTES = 512;
 const SYNC_FLUSH = { finishFlush: zlib.constants.Z_SYNC_FLUSH };
 const GZIP_HEADER = Buffer.from([0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 3]);
 const ZLIB_HEADER = Buffer.from([0x78, 0x01]);
 const FINAL_BLOCK = Buffer.from([3, 0]);
 const inflateRaw = promisify(zlib.inflateRaw);
-
-export function pieceOf(ndjson: Uint8Array, records: number): Piece {
-  // Large enough to be the only chunk, and to stay out of Buffer's shared pool.
-  const chunkSize = ndjson.length + (ndjson.length >> 6) + Buffer.poolSize;
-  // Node offers no Adler-32, but an uncompressed zlib stream ends in one.
-  const stored = zlib.deflateSync(ndjson, { level: 0, windowBits: 9, memLevel: 1, chunkSize });
-  const adler32 = stored.readUInt32BE(stored.length - 4);
-  release(stored);
-  // A record mostly repeats its near neighbours, and a window that holds only those is quicker and no worse.
-  const windowBits = ndjson.length <= records * SHORT_RECORD_BYTES ? 13 : 15;
-  const deflated = zlib.deflateRawSync(ndjson, { level: 1, windowBits, chunkSize, ...SYNC_FLUSH });
-  const data = new Uint8Array(deflated);
-  release(deflated);
-  return { data, records, bytes: ndjson.length, crc32: zlib.crc32(ndjson), adler32 };
-}
 
 /** Bytes that crossed between threads, as a Buffer again. */
 export const bufferOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);

@@ -1,5 +1,6 @@
+import { pieceOf } from '../formats/deflate/piece.js';
 import { Output } from '../formats/encode/output.js';
-import { type Piece, PIECE_BYTES, pieceOf } from '../model/payload.js';
+import { type Piece, PIECE_BYTES } from '../model/payload.js';
 import type { Job } from './job.js';
 
 function plainPiece(ndjson: Uint8Array, records: number): Piece {

@@ -1,7 +1,8 @@
 import { gunzipSync, inflateSync } from 'node:zlib';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Payload, pieceOf } from '../../runtime/model/payload.js';
+import { pieceOf } from '../../runtime/formats/deflate/piece.js';
+import { Payload } from '../../runtime/model/payload.js';
 
 test('joined pieces are valid gzip and zlib streams of the same lines', async () => {
   const text = fc.tuple(fc.string({ unit: 'binary' }), fc.integer({ min: 1, max: 4000 }));

@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { gunzipSync } from 'node:zlib';
 import { stringify } from 'lossless-json';
+import { pieceOf } from '../../runtime/formats/deflate/piece.js';
 import type { Destination, Message } from '../../runtime/model/destination.js';
-import { Payload, pieceOf } from '../../runtime/model/payload.js';
+import { Payload } from '../../runtime/model/payload.js';
 import type { Column, ObjectSchema } from '../../runtime/model/schema.js';
 import { currentState, parseRecords, type Row } from './records.js';
 

@@ -27,7 +27,7 @@ async function mutant(mutations: Mutation[]) {
       planted.has(path) ? { contents: planted.get(path), loader: 'ts' } : null,
     );
   await build({ ...(options as BuildOptions), outdir: join(copy, 'dist'), plugins: [{ name: 'bugs', setup }] });
-  cpSync(join(ROOT, 'package.json'), join(copy, 'package.json'));
+  for (const file of ['package.json', 'dist/runtime/formats/deflate.wasm']) cpSync(join(ROOT, file), join(copy, file));
   symlinkSync(join(ROOT, 'node_modules'), join(copy, 'node_modules'));
   return join(copy, 'dist/cli/main.js');
 }

@@ -2,9 +2,10 @@ import { hash } from 'node:crypto';
 import Sqlite from 'better-sqlite3';
 import { Decimal } from 'decimal.js';
 import { isLosslessNumber, parse, stringify } from 'lossless-json';
+import { pieceOf } from '../../formats/deflate/piece.js';
 import { microsOf } from '../../formats/encode/instants.js';
 import type { ReadBack } from '../../model/destination.js';
-import { linesOf, Payload, type Piece, pieceOf } from '../../model/payload.js';
+import { linesOf, Payload, type Piece } from '../../model/payload.js';
 import type { Column, ObjectSchema } from '../../model/schema.js';
 
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?(e[+-]?\d{1,4})?$/i;

@@ -1,6 +1,7 @@
 import { v5 as uuidOf } from 'uuid';
+import { pieceOf } from '../../formats/deflate/piece.js';
 import { Rejected } from '../../model/errors.js';
-import { linesOf, Payload, type Piece, pieceOf } from '../../model/payload.js';
+import { linesOf, Payload, type Piece } from '../../model/payload.js';
 import type { MessageRow } from '../../store/rows.js';
 
 /** Halving a message of up to so many records takes fewer calls than trying its rows. */

@@ -1,6 +1,7 @@
 import { parse, stringify } from 'lossless-json';
+import { pieceOf } from '../../formats/deflate/piece.js';
 import { slices } from '../../model/lists.js';
-import { Payload, pieceOf } from '../../model/payload.js';
+import { Payload } from '../../model/payload.js';
 import type { ObjectSchema } from '../../model/schema.js';
 import type { Loader } from '../../model/source.js';
 import { VOID_MARKER, type VoidMarker } from '../../model/void-marker.js';

@@ -1,6 +1,7 @@
 import type { Edit, Properties } from '../../model/erasure.js';
-import { linesOf, Payload, pieceOf } from '../../model/payload.js';
+import { linesOf, Payload } from '../../model/payload.js';
 import { eachProperty, skipSpace, unquote } from '../decode/json-scan.js';
+import { pieceOf } from '../deflate/piece.js';
 import { quote } from '../encode/json.js';
 
 // These functions edit finished records. Values stay JSON text, so that no number passes through a double.

@@ -4,11 +4,12 @@ import { join } from 'node:path';
 import { quotedIdentifier, quotedString } from '@duckdb/node-api';
 import { Cells } from '../../../formats/decode/cells.js';
 import { ObjectReader, skipSpace } from '../../../formats/decode/json-scan.js';
+import { pieceOf } from '../../../formats/deflate/piece.js';
 import { inputOf } from '../../../formats/encode/output.js';
 import { parquet } from '../../../formats/parquet/format.js';
 import { columnsOf } from '../../../formats/records/cells.js';
 import type { CurrentRows } from '../../../model/destination.js';
-import { Payload, type Piece, pieceOf } from '../../../model/payload.js';
+import { Payload, type Piece } from '../../../model/payload.js';
 import type { Column, ObjectSchema } from '../../../model/schema.js';
 
 const FILE_BYTES = 32 * 2 ** 20;

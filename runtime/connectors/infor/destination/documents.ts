@@ -1,8 +1,9 @@
+import { pieceOf } from '../../../formats/deflate/piece.js';
 import { bodHeadersOf } from '../../../formats/reading/bod.js';
 import { confirmBod } from '../../../formats/writing/confirm-bod.js';
 import type { DocumentSender } from '../../../kit/documents.js';
 import { Rejected, Stalled } from '../../../model/errors.js';
-import { Payload, pieceOf } from '../../../model/payload.js';
+import { Payload } from '../../../model/payload.js';
 import type { Catalog } from '../client/catalog.js';
 import { noteOf } from '../client/columns.js';
 import { MESSAGING } from '../client/protocol.js';

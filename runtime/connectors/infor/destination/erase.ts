@@ -1,9 +1,10 @@
 import { createHash } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { pieceOf } from '../../../formats/deflate/piece.js';
 import { editLines } from '../../../formats/records/properties.js';
 import type { Erasure } from '../../../model/erasure.js';
 import { Transient } from '../../../model/errors.js';
-import { Payload, type Piece, pieceOf } from '../../../model/payload.js';
+import { Payload, type Piece } from '../../../model/payload.js';
 import type { ObjectSchema } from '../../../model/schema.js';
 import type { BatchIngestion } from '../client/batch-ingestion.js';
 import { blocksOf } from '../client/lines.js';
