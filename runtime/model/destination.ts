@@ -25,6 +25,8 @@ export interface Message {
   payload: Payload;
   /** For a destination with `endLoad`: a table of the object is being loaded, and that call is still to come. */
   duringLoad?: boolean;
+  /** What can no longer arrive once this delivery has ended. Ask as late as possible, since the answer only improves. */
+  settled?: () => Promise<Settled | undefined>;
 }
 
 export interface Prepared {

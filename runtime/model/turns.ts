@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 
-const LONGEST_TURN_MS = 20;
+const LONGEST_TURN_MS = 5;
 let turnBeganAt: number | undefined;
 
 /**

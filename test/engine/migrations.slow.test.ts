@@ -290,6 +290,19 @@ test.for(['PostgreSQL', 'MariaDB', 'SQLite'] as const)(
   },
 );
 
+test('deletes that nothing older can follow write no tombstones at all', async () => {
+  const mirror = await databases.SQLite();
+  const source = sqliteDatabase('CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2), (3)');
+  const shop = new Shop(source, { destination: into.mirror }, mirror.manifests('mirror'));
+  await shop.runOnce();
+  await source.query('DELETE FROM t WHERE id = 1');
+  await shop.runOnce();
+  await mirror.query(`CREATE TRIGGER none BEFORE INSERT ON _sluice_tombstones BEGIN SELECT RAISE(ABORT, 'no'); END`);
+  await source.query('DELETE FROM t WHERE id = 2');
+  await shop.runOnce();
+  expect(await mirror.query('SELECT id FROM t')).toHaveLength(1);
+});
+
 test('the store forgets the schemas that nothing has any more', async () => {
   const shop = new Shop(sqliteDatabase(CLIENTS));
   for (const name of ['a', 'b', 'c']) {

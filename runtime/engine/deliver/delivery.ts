@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { editPayload } from '../../formats/records/properties.js';
-import type { Message, Prepared, Receipt } from '../../model/destination.js';
+import type { Message, Prepared, Receipt, Settled } from '../../model/destination.js';
 import { digest } from '../../model/digest.js';
 import { Rejected, Stalled, Throttled } from '../../model/errors.js';
 import type { Payload } from '../../model/payload.js';
@@ -37,6 +37,7 @@ import { schemaIdOf } from '../staging.js';
 import { type Concealment, concealmentOf } from './concealing.js';
 import { Isolator, type Split, type Trial, type Whole } from './isolating.js';
 import { loadingWith, presentOf } from './object.js';
+import { settledAfter } from './settled.js';
 
 /** With the backoff between them, these span about 8 s. */
 export const QUICK_ATTEMPTS = 6;
@@ -47,6 +48,8 @@ const MOST_ISOLATED = 1000;
 const LAST_MESSAGE_WAIT_MS = 200;
 
 type Ready = Pick<Prepared, 'inherited'> & Concealment;
+
+type Settle = (sent: MessageRow[]) => Promise<Settled | undefined>;
 
 interface Parcel {
   message: MessageRow;
@@ -84,7 +87,7 @@ export class Courier {
       const destination = await flow.destination();
       if (destination.commit && gather && message.kind === 'changes')
         parcels.push(...(await this.parcelsOf(await gather(destination.limits.changeMessageBytes - message.bytes))));
-      await this.send(parcels, ready);
+      await this.send(parcels, ready, (sent) => settledAfter(flow, sent));
     } catch (error) {
       if (signal.aborted) return;
       // A rejection does not say which message is at fault, so each is tried alone.
@@ -96,11 +99,13 @@ export class Courier {
       }
       return;
     }
-    if (
-      (await this.mark(parcels, ready, !(await flow.destination()).endLoad)) ||
-      (await this.endLoad(parcels[0]!, ready))
-    )
-      this.release(parcels);
+    try {
+      const isMarked = await this.mark(parcels, ready, !(await flow.destination()).endLoad);
+      if (isMarked || (await this.endLoad(parcels[0]!, ready))) this.release(parcels);
+    } finally {
+      // Those of one commit must not be marked one by one: after a kill, an older one could come again alone.
+      if (parcels.length > 1) for (const { message: sent } of parcels) this.unmarked.delete(sent.id);
+    }
   }
 
   private async parcelsOf(messages: MessageRow[]): Promise<Parcel[]> {
@@ -113,7 +118,8 @@ export class Courier {
     return parcels;
   }
 
-  private async send(parcels: Parcel[], { schema, edit }: Ready): Promise<void> {
+  /** Only whole messages get `settle`, since the rest of one that is tried in parts is still to come. */
+  private async send(parcels: Parcel[], { schema, edit }: Ready, settle?: Settle): Promise<void> {
     const { flow, signal } = this;
     for (const parcel of edit ? parcels : []) parcel.records = (await editPayload(parcel.payload, edit!)).payload;
     const unsent = parcels.filter(({ message }) => message.records > 0 && !this.unmarked.has(message.id));
@@ -121,7 +127,12 @@ export class Courier {
     if (unsent.length === 0 || !destination.send) return;
     const row = destination.endLoad && (await readTable(flow.db, flow.name, unsent[0]!.message.table));
     const duringLoad = row && (await loadingWith(flow, row)).length > 0;
-    const messages = unsent.map(({ message, records }) => ({ ...messageOf(message, schema, records), duringLoad }));
+    const settled = settle && ((): Promise<Settled | undefined> => settle(unsent.map(({ message }) => message)));
+    const messages = unsent.map(({ message, records }) => ({
+      ...messageOf(message, schema, records),
+      duringLoad,
+      settled,
+    }));
     const sending =
       messages.length > 1 ? destination.commit!(messages, signal) : destination.send(messages[0]!, signal);
     const receipt = await abortable(sending, signal);

@@ -1,4 +1,5 @@
 import { codeOf } from '../../formats/ascii.js';
+import { NULL_CELL } from '../../formats/decode/cells.js';
 import { type Cell, columnsOf, isString, lineWriter, rowsOf, textOf } from '../../formats/records/cells.js';
 import { Grid } from '../../formats/records/grid.js';
 import { inflated } from '../../formats/records/inflate.js';
@@ -15,12 +16,6 @@ const LOWER_T = codeOf('t');
 
 /** Gives the bound cells of some rows in the form that a dialect stages. */
 export type Packer = (grid: Grid, rows: number[], bindings: Binding[]) => Rows;
-
-/** A row, and a text that is equal for equal keys. */
-interface Keyed {
-  key: string;
-  row: number;
-}
 
 export const writtenOf = (bindings: Binding[]): Binding[] => bindings.filter(({ stored }) => !stored.generated);
 
@@ -75,22 +70,21 @@ function sort(grid: Grid, recipe: Recipe, pack: Packer): Omit<Batch, 'rescued'> 
 
 /** Sorts records into deletes and upserts, with only the newest of each key. */
 function sortByKey(grid: Grid, recipe: Recipe, pack: Packer): Omit<Batch, 'rescued'> {
-  const { schema, bindings, overtaken } = recipe;
-  const [deletes, upserts]: [Keyed[], Keyed[]] = [[], []];
-  for (const [key, row] of newestOf(grid, recipe))
-    if (!overtaken?.has(row)) (isDelete(grid, row) ? deletes : upserts).push({ key, row });
+  const { schema, bindings, overtaken, settledBelow } = recipe;
+  const [deletes, upserts]: [number[], number[]] = [[], []];
+  for (const row of newestOf(grid, wholeKeysOf(grid, recipe) ?? keyTextsOf(grid, recipe)))
+    if (!overtaken?.has(row)) (isDelete(grid, row) ? deletes : upserts).push(row);
   const lastDelete = highestOf(grid, deletes);
   const doubts = overtaken ? [] : doubtsAbout(grid, upserts, recipe);
   if (doubts.length > 0) return { doubts, lastDelete, mayRepeatKeys: false };
-  const packed = (some: Keyed[], bound: Binding[]): Rows | undefined => {
-    const rows = some.map(({ row }) => row);
-    return rows.length > 0 ? pack(grid, rows, bound) : undefined;
-  };
+  const packed = (rows: number[], bound: Binding[]): Rows | undefined =>
+    rows.length > 0 ? pack(grid, rows, bound) : undefined;
+  const unsettled = settledBelow ? deletes.filter((row) => variationOf(grid, row) >= settledBelow) : deletes;
   const rows = {
     deletes: packed(deletes, deletedColumnsOf(schema, bindings)),
     tombstones:
-      deletes.length > 0
-        ? pack(tombstonesOf(grid, deletes, recipe), [...deletes.keys()], TOMBSTONE_BINDINGS)
+      unsettled.length > 0
+        ? pack(tombstonesOf(grid, unsettled, recipe), [...unsettled.keys()], TOMBSTONE_BINDINGS)
         : undefined,
     upserts: packed(upserts, writtenOf(bindings)),
   };
@@ -108,22 +102,45 @@ function variationOf(grid: Grid, row: number): number | bigint {
   return Math.abs(variation) < EXACT ? variation : BigInt(grid.cellAt(row, grid.width - 3)!);
 }
 
-function highestOf(grid: Grid, some: Keyed[]): bigint | undefined {
-  const variations = some.map(({ row }) => variationOf(grid, row));
-  return some.length > 0 ? BigInt(variations.reduce((a, b) => (a > b ? a : b))) : undefined;
+function highestOf(grid: Grid, rows: number[]): bigint | undefined {
+  const variations = rows.map((row) => variationOf(grid, row));
+  return rows.length > 0 ? BigInt(variations.reduce((a, b) => (a > b ? a : b))) : undefined;
 }
 
 /** For each key, the row with the highest variation. */
-function newestOf(grid: Grid, recipe: Recipe): Map<string, number> {
-  const bound = keyOf(recipe.schema, recipe.bindings);
-  const newest = new Map<string, number>();
+function newestOf(grid: Grid, keyAt: (row: number) => string | number): Iterable<number> {
+  const newest = new Map<string | number, number>();
   for (let row = 0; row < grid.rows; row++) {
-    let key = '';
-    for (const binding of bound) key += (key && ',') + keyPart(grid.cellAt(row, binding.cell), binding, recipe);
+    const key = keyAt(row);
     const known = newest.get(key);
     if (known === undefined || variationOf(grid, known) <= variationOf(grid, row)) newest.set(key, row);
   }
-  return newest;
+  return newest.values();
+}
+
+/** The keys as numbers, if each is one plain integer in an integer column. That spares making texts of them. */
+function wholeKeysOf(
+  { input, starts, ends, rows, width }: Grid,
+  recipe: Recipe,
+): ((row: number) => number) | undefined {
+  const [key, ...others] = keyOf(recipe.schema, recipe.bindings);
+  if (others.length > 0 || key!.stored.type !== 'integer') return undefined;
+  const keys = new Float64Array(rows);
+  for (let row = 0, at = key!.cell; row < rows; row++, at += width) {
+    keys[row] = starts[at] === NULL_CELL ? NaN : unscaled(input.bytes, starts[at]!, ends[at]!, 0);
+    if (!(Math.abs(keys[row]!) < EXACT)) return undefined;
+  }
+  return (row) => keys[row]!;
+}
+
+/** Gives texts that are equal for equal keys. */
+function keyTextsOf(grid: Grid, recipe: Recipe): (row: number) => string {
+  const bound = keyOf(recipe.schema, recipe.bindings);
+  return (row) => {
+    let key = '';
+    for (const binding of bound) key += (key && ',') + keyPart(grid.cellAt(row, binding.cell), binding, recipe);
+    return key;
+  };
 }
 
 function keyPart(json: Cell, { column, stored }: Binding, { schema, alignsKeys }: Recipe): string {
@@ -136,20 +153,30 @@ function keyPart(json: Cell, { column, stored }: Binding, { schema, alignsKeys }
   return JSON.stringify(column.type === 'any' && column.native && digitsOf(text) ? json : text);
 }
 
-function doubtsAbout(grid: Grid, upserts: Keyed[], { lastDelete }: Recipe): Doubt[] {
+function doubtsAbout(grid: Grid, upserts: number[], recipe: Recipe): Doubt[] {
+  const keyAt = keyTextsOf(grid, recipe);
+  // Comparing with a bigint is slow, and rounding can only add doubts.
+  const lastDelete = Number(recipe.lastDelete ?? -Infinity);
   return upserts
-    .filter(({ row }) => lastDelete !== undefined && variationOf(grid, row) <= lastDelete)
-    .map(({ key, row }) => ({ row, keyId: digestOf(key), variation: BigInt(variationOf(grid, row)) }));
+    .filter((row) => Number(variationOf(grid, row)) <= lastDelete)
+    .map((row) => ({ row, keyId: digestOf(keyAt(row)), variation: BigInt(variationOf(grid, row)) }));
 }
 
-function tombstonesOf(grid: Grid, deletes: Keyed[], { schema, bindings, objectId }: Recipe): Grid {
+function tombstonesOf(grid: Grid, deletes: number[], recipe: Recipe): Grid {
+  const { schema, bindings, objectId } = recipe;
+  const keyAt = keyTextsOf(grid, recipe);
   const bound = deletedColumnsOf(schema, bindings);
   const recordOf = lineWriter([...bound.map(({ column }) => column.name), schema.recordFields.deleted]);
   const columns = TOMBSTONE_BINDINGS.map(({ column }) => column);
   const lineOf = lineWriter(columns.map(({ name }) => name));
-  const lines = deletes.map(({ key, row }) => {
+  const lines = deletes.map((row) => {
     const cells = bound.map(({ cell }) => grid.cellAt(row, cell));
-    return lineOf([`"${objectId}"`, `"${digestOf(key)}"`, JSON.stringify(recordOf([...cells, 'true'])), cells.at(-1)!]);
+    return lineOf([
+      `"${objectId}"`,
+      `"${digestOf(keyAt(row))}"`,
+      JSON.stringify(recordOf([...cells, 'true'])),
+      cells.at(-1)!,
+    ]);
   });
   return new Grid(Buffer.from(lines.join('')), columns, lines.length);
 }

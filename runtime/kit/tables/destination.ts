@@ -5,15 +5,16 @@ import type { Destination, Message, Receipt, Settled } from '../../model/destina
 import { Rejected } from '../../model/errors.js';
 import type { ObjectSchema } from '../../model/schema.js';
 import { answersForAll } from '../writers.js';
-import { applyMessages, canShareLock, type Habits, isOvertaken, NeedsExclusiveLock } from './apply.js';
+import { applyMessages, canShareLock, isOvertaken } from './apply.js';
 import { checkDatabase } from './check.js';
 import { Connections } from './connections.js';
 import type { Database, TableDialect } from './dialect.js';
 import { eraseFromTable } from './erase.js';
 import { conversionOf, highestIn, highestVariation, linesOf } from './read-back.js';
-import { hasRegistry, Registry } from './registry.js';
+import { hasOnlyWriters, hasRegistry, Registry } from './registry.js';
 import { provideRescueColumn } from './rescuing.js';
 import { prepareTable } from './table.js';
+import { type Habits, type Way, WrongWay } from './target.js';
 
 const LOAD_BYTES = 10_000_000;
 /** Changes that wait together share a transaction, and so its start and its sync. */
@@ -55,13 +56,20 @@ export async function openDatabase(
     const first = messages[0]!;
     const habits = habitsByObject.get(first.schema.object) ?? {};
     habitsByObject.set(first.schema.object, habits);
-    try {
-      if (database.writers === 'ManyPerTable' && canShareLock(first, habits))
-        return await connections.use(signal, (db) => applyMessages(db, messages, 'Shared', habits));
-    } catch (error) {
-      if (!(error instanceof NeedsExclusiveLock)) throw error;
+    const ways: Way[] = [
+      { mode: 'Exclusive', habits, settled: first.settled },
+      { mode: 'Exclusive', habits },
+    ];
+    if (database.writers === 'ManyPerTable' && canShareLock(first, habits)) ways.unshift({ mode: 'Shared', habits });
+    for (;;) {
+      const way = ways.shift()!;
+      const work = (db: TableDialect): Promise<Receipt> => applyMessages(db, messages, way);
+      try {
+        return await (way.mode === 'Shared' ? connections.use(signal, work) : inTurn(first.schema, signal, work));
+      } catch (error) {
+        if (!(error instanceof WrongWay)) throw error;
+      }
     }
-    return inTurn(first.schema, signal, (db) => applyMessages(db, messages, 'Exclusive', habits));
   }
 
   /** Looking for values that do not fit is slow, so it starts only after the table has refused a row. */
@@ -84,7 +92,7 @@ export async function openDatabase(
     const entry = await connections.use(signal, async (db) =>
       (await hasRegistry(db)) ? new Registry(db, schema).read() : undefined,
     );
-    if (!entry?.flows.every((flow) => flows.includes(flow) || entry.claim.writers?.replaced.includes(flow))) return;
+    if (!entry || !hasOnlyWriters(entry, flows)) return;
     if (schema.key.length === 0) return locked((registry) => registry.pruneMessages(before));
     for (let after = entry.lastDelete === undefined ? undefined : ''; after !== undefined;) {
       const from: string = after;
@@ -96,8 +104,10 @@ export async function openDatabase(
     address: ['database', database.address, destination.database!.schema ?? ''],
     limits: { loadMessageBytes: LOAD_BYTES, changeMessageBytes: CHANGE_BYTES, sealChanges: 'ByParameters' },
     check: (schemas, signal) => checkDatabase(database, schemas, { ...preparer, writer: checker }, signal),
-    prepare: (schema, signal, writer) =>
-      inTurn(schema, signal, (db) => prepareTable(db, schema, { ...preparer, writer })),
+    prepare(schema, signal, writer) {
+      database.warmUp?.();
+      return inTurn(schema, signal, (db) => prepareTable(db, schema, { ...preparer, writer }));
+    },
     send: (message, signal) =>
       applyRescuing(message, signal).catch(async (error: unknown) => {
         // A refused row counts as delivered if the table has a newer version, as after a fix in the source.

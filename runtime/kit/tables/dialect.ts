@@ -41,7 +41,7 @@ export interface Binding {
   cell: number;
 }
 
-/** Cells, or the bytes that the dialect's own `batchOf` made of them. */
+/** Cells, or the bytes that the dialect's own `batchOf` made of them. It frees those once the database has taken them. */
 export type Rows = Cell[][] | Uint8Array;
 
 /** How some records become a batch for one table. Plain data, so that it can cross to a worker thread. */
@@ -59,6 +59,8 @@ export interface Recipe {
   objectId: string;
   /** No tombstone ranks higher. */
   lastDelete?: bigint;
+  /** Nothing that ranks lower can arrive later, so a delete below it needs no tombstone. */
+  settledBelow?: number;
   /** The rows that a tombstone outranks. Unset until the batch's doubts have been looked up. */
   overtaken?: Set<number>;
 }
@@ -102,7 +104,10 @@ export interface TableUse {
   altered: boolean;
 }
 
-/** A connection, and all that differs between databases. Every call has a deadline and throws classified errors. */
+/**
+ * A connection, and all that differs between databases. Every call has a deadline and throws classified errors. `stage`,
+ * `upsert` and `remove` may return before the database has answered, and leave their failure to a later call.
+ */
 export interface TableDialect {
   readonly engine: string;
   /** Where the tables are. */
@@ -169,6 +174,8 @@ export interface Database {
   writers: 'One' | 'OnePerTable' | 'ManyPerTable';
   /** Aborting `signal` ends whatever the connection is doing. */
   connect: (signal: AbortSignal) => Promise<TableDialect>;
+  /** Starts the thread of `batchOf`, ahead of the first batch. */
+  warmUp?: () => void;
   /** Connects for a check, where `connect` would create something or need a right. Undefined if nothing exists yet. */
   look?: (signal: AbortSignal) => Promise<TableDialect | undefined>;
 }

@@ -31,6 +31,10 @@ export interface Entry {
   lastDelete?: bigint;
 }
 
+/** Whether no flow but these can still write to the object. */
+export const hasOnlyWriters = ({ flows, claim }: Entry, writers: string[]): boolean =>
+  flows.every((flow) => writers.includes(flow) || claim.writers?.replaced.includes(flow));
+
 /** `record` is that of the delete. */
 const TOMBSTONE_COLUMNS: Column[] = [
   { name: 'object_id', type: 'text' },
@@ -144,9 +148,9 @@ export class Registry {
     return new Map(rows.flatMap(([keyId, variation]) => (variation ? [[keyId!, BigInt(variation)]] : [])));
   }
 
-  /** For a dialect with `tryInsert`. False, with nothing changed, if a key has a tombstone already. */
-  tryNewTombstones(rows: Rows): Promise<boolean> {
-    return this.db.tryInsert!(TOMBSTONES, TOMBSTONE_BINDINGS, rows);
+  /** False, with nothing changed, if a key has a tombstone already or the dialect cannot try. */
+  async tryNewTombstones(rows: Rows): Promise<boolean> {
+    return (await this.db.tryInsert?.(TOMBSTONES, TOMBSTONE_BINDINGS, rows)) ?? false;
   }
 
   /** A key keeps its tombstone if that ranks higher. */

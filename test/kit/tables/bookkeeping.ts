@@ -88,6 +88,39 @@ export function bookkeepingContract(name: string, open: () => Promise<DatabasePl
       expect(await state(invoice)).toEqual([{ id: '4', note: 'late' }]);
     });
 
+    test.each([
+      ['its only writer', 'default/first', 2],
+      ['another flow', 'default/another', 3],
+    ])('a delete needs no tombstone where nothing older can come from %s', async (_, flow, tombstones) => {
+      const { destination, query } = await open();
+      const gone = (id: number, _variation: number) => ({ id, _variation, _deleted: true });
+      await deliver(destination, invoice, [gone(1, 2), { id: 2 }, { id: 3 }]);
+      const settled = async () => ({ flows: [flow], below: 5, before: 0 });
+      await destination.send(messageOf(invoice, [gone(2, 4), gone(3, 5)], { settled }), never);
+      expect(await query('SELECT id FROM invoice')).toEqual([]);
+      expect(await query('SELECT 1 FROM _sluice_tombstones')).toHaveLength(tombstones);
+    });
+
+    test('nor does an older record later in the same commit bring such a row back', async () => {
+      const { destination, state } = await open();
+      await deliver(destination, invoice, [{ id: 1, _deleted: true }, { id: 2 }]);
+      const settled = async () => ({ flows: ['default/first'], below: 9, before: 0 });
+      // The long note ends a batch.
+      const first = [
+        { id: 2, _variation: 4, _deleted: true },
+        { id: 3, note: 'x'.repeat(2e6), _variation: 5 },
+      ];
+      const late = [
+        { id: 2, note: 'late', _variation: 3 },
+        { id: 3, note: 'short', _variation: 6 },
+      ];
+      await destination.commit!(
+        [first, late].map((records) => messageOf(invoice, records, { settled })),
+        never,
+      );
+      expect(await state(invoice)).toEqual([{ id: '3', note: 'short' }]);
+    });
+
     test('a tombstone ranks by every digit of its variation, and keeps apart keys with escapes', async () => {
       const { destination, query } = await open();
       const schema = schemaOf({ id: 'text', note: 'text' });

@@ -1,6 +1,5 @@
 import { availableParallelism } from 'node:os';
 import pLimit from 'p-limit';
-import pg from 'pg';
 import type { ConnectionSpec } from '../../../../crds/index.js';
 import { inThreads } from '../../../formats/threads.js';
 import {
@@ -27,21 +26,13 @@ import { isNotNewer, upsertOnConflict } from '../../../kit/tables/merge.js';
 import { holdsOnServer } from '../../../kit/tables/values.js';
 import type { Resolver } from '../../../model/context.js';
 import { Rejected, Stalled } from '../../../model/errors.js';
-import {
-  connect,
-  identifier,
-  literal,
-  postgresError,
-  postgresTarget,
-  type Session,
-  sqlState,
-  timedOut,
-} from '../connection/index.js';
+import { connect, identifier, literal, postgresTarget, type Session } from '../connection/index.js';
 import { isBinaryCopy } from './copy-binary.js';
 import { copyTextOf } from './copy-text.js';
 import { missingPostgresRights } from './rights.js';
 import { readerOf, storedTypeOf, typeOf, widerType } from './types.js';
 import type { Tasks } from './worker.js';
+import { refuse, Writes } from './writes.js';
 
 const inThread = inThreads<Tasks>('#postgres');
 /** Reading the rows takes more than half of a pod's work, so further threads would only cost memory and their start. */
@@ -64,24 +55,13 @@ const SETTINGS = {
   xmloption: 'content',
 };
 
-/** By SQLSTATE prefix, first match. */
-const REFUSALS: [RegExp, string][] = [
-  [/^(22021|22P05)/, 'its text holds a character that the database cannot store, such as NUL'],
-  [/^22001/, 'its text is too long for a column'],
-  [/^22/, "a value does not fit its column's type"],
-  [/^23503/, 'it breaks a foreign key'],
-  [/^(23505|21000)/, 'it repeats a unique value'],
-  [/^(23|44)/, 'it breaks a constraint'],
-  [/^54000/, 'it, or its key, is too large'],
-  [/^P0/, 'a trigger raised an error'],
-];
-
 export function postgresDatabase(spec: ConnectionSpec, resolver: Resolver, schema?: string): Database {
   const target = postgresTarget(spec, resolver);
   const [{ host, port }] = target.servers;
   return {
     address: addressOf(host, port, target.database),
     writers: 'ManyPerTable',
+    warmUp: () => void inTurn(() => inThread('nothing', undefined)).catch(() => {}),
     async connect(signal) {
       const session = await connect(target, { signal, settings: SETTINGS, queryTimeoutMs: STATEMENT_TIMEOUT_MS });
       const found = schema ?? (await session.textRows('SELECT current_schema()'))[0]![0];
@@ -101,11 +81,14 @@ class Postgres implements TableDialect {
   readonly reader = readerOf;
   /** The stages of the present transaction, by the query that gave them their columns. */
   readonly #stages = new Map<string, string>();
+  readonly #writes: Writes;
 
   constructor(
     private readonly session: Session,
     readonly schema: string,
-  ) {}
+  ) {
+    this.#writes = new Writes(session);
+  }
 
   get closed(): boolean {
     return this.session.closed.aborted;
@@ -134,11 +117,13 @@ class Postgres implements TableDialect {
     return holdsOnServer(binding, true);
   }
 
-  query(sql: string): Promise<TextRow[]> {
+  async query(sql: string): Promise<TextRow[]> {
+    await this.#writes.answered();
     return this.session.textRows(sql);
   }
 
   async rewrite(text: string): Promise<void> {
+    await this.#writes.answered();
     await this.session.run({ text }, REWRITE_TIMEOUT_MS).catch(refuse);
   }
 
@@ -228,8 +213,11 @@ class Postgres implements TableDialect {
   }
 
   async tryInsert(table: string, bindings: Binding[], rows: Rows): Promise<boolean> {
+    // The refusal of an earlier statement must not be taken for this one's.
+    await this.#writes.answered();
     try {
       await this.#copy(this.table(table), bindings, rows, (copy) => `SAVEPOINT attempt; ${copy}; RELEASE attempt`);
+      await this.#writes.answered();
       return true;
     } catch (error) {
       if (!(error instanceof Rejected)) throw error;
@@ -238,61 +226,25 @@ class Postgres implements TableDialect {
     }
   }
 
-  async upsert(merge: Merge, stage: string): Promise<void> {
-    await this.query(upsertOnConflict(merge, stage, 'OVERRIDING SYSTEM VALUE')).catch(refuse);
+  upsert(merge: Merge, stage: string): Promise<void> {
+    return this.#writes.send(upsertOnConflict(merge, stage, 'OVERRIDING SYSTEM VALUE'));
   }
 
-  async remove(merge: Merge, stage: string): Promise<void> {
-    await this.query(
+  remove(merge: Merge, stage: string): Promise<void> {
+    return this.#writes.send(
       `DELETE FROM ${merge.table} AS t USING ${stage} AS s WHERE ${merge.sameKey} AND ${isNotNewer(merge)}`,
-    ).catch(refuse);
+    );
   }
 
   close(): void {
     this.session.close();
   }
 
-  /** `among` adds the statements that share the round trip. */
-  async #copy(table: string, bindings: Binding[], rows: Rows, among: (copy: string) => string): Promise<void> {
-    const { session } = this;
-    const columns = bindings.map(({ stored }) => stored);
+  /** `among` adds the statements that go with it. */
+  #copy(table: string, bindings: Binding[], rows: Rows, among: (copy: string) => string): Promise<void> {
+    const columns = bindings.map(({ stored }) => stored.name);
     const data = Array.isArray(rows) ? copyTextOf(bindings, rows) : rows;
-    const copy = `COPY ${table} (${nameList(this, columns)}) FROM STDIN (FORMAT ${isBinaryCopy(data) ? 'binary' : 'text'})`;
-    // This goes past the session's queries, so it has neither their deadline nor their errors.
-    const deadline = setTimeout(() => session.close(timedOut()), STATEMENT_TIMEOUT_MS);
-    try {
-      await copyIn(session.client, among(copy), data);
-    } catch (error) {
-      session.closed.throwIfAborted();
-      // `COPY stage, line 3, column total: "value"`, or without the value
-      const place = (error as { where?: string }).where?.replace(/^[^,]*,[^,]*, \S+ /, '');
-      refuse(postgresError(error), columns.find(({ name }) => place === name || place?.startsWith(`${name}:`))?.name);
-    } finally {
-      clearTimeout(deadline);
-    }
+    const copy = `COPY ${table} (${columns.map(identifier).join(', ')}) FROM STDIN (FORMAT ${isBinaryCopy(data) ? 'binary' : 'text'})`;
+    return this.#writes.send(among(copy), { data, columns });
   }
-}
-
-/** `pg` takes no copy stream on a connection that pipelines, so an ordinary query answers the server's request for data. */
-function copyIn(client: pg.Client, statement: string, data: Uint8Array): Promise<void> {
-  return new Promise((resolve, reject) => {
-    const query = new pg.Query(statement, (error) => (error ? reject(error) : resolve()));
-    const handleCopyInResponse = (connection: pg.Connection & { endCopyFrom(): void }): void => {
-      // A CopyData message. The driver would copy the bytes into one of its own.
-      const header = Buffer.alloc(5, 'd');
-      header.writeUInt32BE(4 + data.length, 1);
-      connection.stream.write(header);
-      connection.stream.write(data);
-      connection.endCopyFrom();
-    };
-    client.query(Object.assign(query, { handleCopyInResponse }));
-  });
-}
-
-/** `error` is classified, so its message names the table, column and constraint but no value. */
-function refuse(error: unknown, column?: string): never {
-  const cause = REFUSALS.find(([states]) => states.test(sqlState(error) ?? ''))?.[1];
-  if (!cause) throw error;
-  const place = column ? ` (${column})` : '';
-  throw new Rejected('RowRefused', `A row was refused: ${cause}${place}. ${(error as Error).message}`);
 }

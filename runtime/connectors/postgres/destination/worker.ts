@@ -9,6 +9,7 @@ const pack: Packer = (grid, rows, bindings) =>
   binaryCopyOf(grid, rows, bindings) ?? copyTextOf(bindings, grid.cellsOf(rows));
 
 const tasks = {
+  nothing: (_: undefined): void => {},
   batchOf: (recipe: Recipe): Batch => batchOf(recipe, { holds: (binding) => holdsOnServer(binding, true) }, pack),
 };
 

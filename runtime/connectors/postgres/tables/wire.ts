@@ -1,4 +1,5 @@
 import { release } from '../../../model/release.js';
+import { shareThread } from '../../../model/turns.js';
 import type { Session } from '../connection/index.js';
 import { Frames } from './frames.js';
 
@@ -59,6 +60,7 @@ export class Wire {
 
   /** Takes in what has arrived, waiting at most `timeoutMs` for something to. Resolves with the number of bytes. */
   async receive(timeoutMs: number): Promise<number> {
+    await shareThread();
     let chunk = this.read();
     if (!chunk) {
       const timer = setTimeout(this.onEvent, timeoutMs);
