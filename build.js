@@ -1,4 +1,8 @@
-import { readFileSync, rmSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import asc from 'assemblyscript/asc';
 import { build } from 'esbuild';
 
@@ -35,34 +39,49 @@ const englishOnly = {
   setup: ({ onLoad }) => onLoad({ filter: /zod.v4.locales.index\.js$/ }, () => ({ contents: '' })),
 };
 
-export const options = {
-  entryPoints: [
-    'cli/main.ts',
-    'runtime/transform/worker.ts',
-    'runtime/formats/parquet/worker.ts',
-    'runtime/connectors/iceberg/table/worker.ts',
-    'runtime/connectors/kinesis/codec.ts',
-    'runtime/connectors/postgres/destination/worker.ts',
-    'runtime/connectors/sqlite/compare/reader.ts',
-  ],
-  outdir: 'dist',
-  chunkNames: 'chunks/[name]-[hash]',
+const forNode = {
   platform: 'node',
   target: 'node20.19',
-  format: 'esm',
   bundle: true,
+  outbase: '.',
   // Less to scan at each start, and to keep in memory. Names stay, so a stack trace can still be read.
   minifyWhitespace: true,
   lineLimit: 200,
-  // What is imported only when used is still loaded only then.
-  splitting: true,
   external: [...Object.keys(dependencies).filter((name) => !BUNDLED.includes(name)), 'pg-native'],
   // Where there is no navigator, pg loads all of Node's fetch to learn what it runs on.
   define: { navigator: JSON.stringify({ userAgent: 'Node.js' }) },
-  plugins: [englishOnly],
+};
+
+/** One function, which `cli/main.ts` calls. What is imported only when used is still evaluated only then. */
+const program = {
+  ...forNode,
+  entryPoints: ['cli/program.ts'],
+  format: 'cjs',
+  supported: { 'dynamic-import': false },
+  define: { ...forNode.define, 'import.meta.url': 'importMetaUrl' },
+  banner: { js: '(function (module, require, importMetaUrl) { "use strict";' },
+  footer: { js: 'return module.exports; })' },
+};
+
+const launcher = { platform: 'node', entryPoints: ['cli/main.ts'], outbase: '.' };
+
+/** Threads, child processes and the exported codec. Built apart, each comes in few files. */
+const modules = [
+  'runtime/transform/worker.ts',
+  'runtime/formats/parquet/worker.ts',
+  'runtime/connectors/iceberg/table/worker.ts',
+  'runtime/connectors/kinesis/codec.ts',
+  'runtime/connectors/postgres/destination/worker.ts',
+  'runtime/connectors/sqlite/compare/reader.ts',
+].map((entry) => ({
+  ...forNode,
+  entryPoints: [entry],
+  format: 'esm',
+  splitting: true,
+  chunkNames: 'chunks/[name]-[hash]',
   // The CommonJS libraries among them require Node's own modules.
   banner: { js: "const require = process.getBuiltinModule('module').createRequire(import.meta.url);" },
-};
+}));
 
 /** The local lake's page, for the browser. */
 const page = {
@@ -74,6 +93,16 @@ const page = {
   bundle: true,
 };
 
+export async function buildCommand(outdir, plugins = []) {
+  const bundles = [program, launcher, ...modules];
+  await Promise.all(bundles.map((bundle) => build({ ...bundle, outdir, plugins: [...plugins, englishOnly] })));
+  const file = `${outdir}/cli/program.js`;
+  // esbuild escapes all but patterns and comments. One wide character would double the memory of the whole text.
+  const escape = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  writeFileSync(file, readFileSync(file, 'utf8').replaceAll(/[\x80-\uffff]/g, escape));
+  writeFileSync(`${file}.cache`, '');
+}
+
 /** The deflater is AssemblyScript, which also checks its types. It allocates nothing once it has started. */
 async function compileDeflater() {
   const flags = '-O3 --runtime stub --uncheckedBehavior always --use abort= -o dist/runtime/formats/deflate.wasm';
@@ -82,7 +111,24 @@ async function compileDeflater() {
   if (error) throw error;
 }
 
+/** Stores V8's code for what a small flow runs, which takes a third off each start. A run that fails only stores less. */
+function compileAhead() {
+  const cwd = mkdtempSync(join(tmpdir(), 'sluice-build-'));
+  mkdirSync(join(cwd, 'in'));
+  copyFileSync('cli/first-run.yaml', join(cwd, 'flow.yaml'));
+  const runAndStore = `
+    const { script } = await import(process.argv[1]);
+    // The code is only taken under the flags that it was stored with.
+    (await import('node:v8')).setFlagsFromString('--heap-growing-percent=0');
+    (await import('node:fs')).writeFileSync(new URL('program.js.cache', process.argv[1]), script.createCachedData());
+    process.exit(0);`;
+  const run = [pathToFileURL('dist/cli/main.js').href, ...'run -f flow.yaml --state state --once'.split(' ')];
+  execFileSync(process.execPath, ['--input-type=module', '-e', runAndStore, ...run], { cwd, stdio: 'pipe' });
+  rmSync(cwd, { recursive: true });
+}
+
 if (process.argv[1] === import.meta.filename) {
-  rmSync(options.outdir, { recursive: true, force: true });
-  await Promise.all([build(options), build(page), compileDeflater()]);
+  rmSync('dist', { recursive: true, force: true });
+  await Promise.all([buildCommand('dist'), build(page), compileDeflater()]);
+  compileAhead();
 }

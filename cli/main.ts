@@ -1,42 +1,17 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
-import { Command, CommanderError } from 'commander';
-import { addDemoCommand } from './commands/demo.js';
-import { addActionCommands, addInspectCommands } from './commands/flows.js';
-import { addLakeCommand } from './commands/lake.js';
-import { addOperatorCommand } from './commands/operator.js';
-import { addRunCommand } from './commands/run.js';
-import { addSetupCommands } from './commands/setup.js';
-import { commandFirst } from './terminal/arguments.js';
-import { BAD_INPUT, fail, FAILED } from './terminal/exit.js';
+import { createRequire } from 'node:module';
+import { Script } from 'node:vm';
+import type * as program from './program.js';
 
-const { description, version } = JSON.parse(readFileSync(new URL('../../package.json', import.meta.url), 'utf8')) as {
-  description: string;
-  version: string;
-};
+type Bundle = (module: object, require: NodeJS.Require, importMetaUrl: string) => typeof program;
 
-// A command's file only declares it, and imports what does the work when it runs: `--help` loads no driver.
-const program = new Command('sluice')
-  .description(description)
-  .version(version)
-  .commandsGroup('Help:')
-  .helpCommand(true)
-  .exitOverride();
-addSetupCommands(program.commandsGroup('Set up:'));
-addInspectCommands(program.commandsGroup('Look at flows:'));
-addActionCommands(program.commandsGroup('Act on flows:'));
-program.commandsGroup('Run:');
-addRunCommand(program);
-addOperatorCommand(program);
-addLakeCommand(program);
-addDemoCommand(program);
+const filename = `${import.meta.dirname}/program.js`;
 
-// A reader such as `head` may leave before the output ends.
-process.stdout.on('error', (error: NodeJS.ErrnoException) => process.exit(error.code === 'EPIPE' ? undefined : FAILED));
+/** `build.js` keeps the code that a first run has compiled. Another version of Node refuses it, and compiles its own. */
+export const script = new Script(readFileSync(filename, 'utf8'), {
+  filename,
+  cachedData: readFileSync(`${filename}.cache`),
+});
 
-try {
-  await program.parseAsync(commandFirst(program, process.argv.slice(2)), { from: 'user' });
-} catch (error) {
-  if (error instanceof CommanderError) process.exitCode = error.exitCode && BAD_INPUT;
-  else fail(error);
-}
+await (script.runInThisContext() as Bundle)({}, createRequire(filename), import.meta.url).main();

@@ -3,7 +3,7 @@ import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 const PERCENT = { least: 30, most: 120 };
 /** V8 counts buffers too. With less room than this, rows that stream through would cause one full collection after another. */
 const LEAST_ROOM = 48 * 2 ** 20;
-const STARTED_MS = 300;
+const STARTED_MS = 250;
 const ADJUST_MS = 1000;
 
 /** On a large node V8 lets garbage grow to four times the live heap. This collects sooner, and caps nothing. */

@@ -1,4 +1,5 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { execFileSync } from 'node:child_process';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { matcherOf } from '../../cli/targets/selector.js';
@@ -6,6 +7,7 @@ import {
   connection,
   databaseConnection,
   flow,
+  MAIN,
   Project,
   publisher,
   scratchDirectory,
@@ -24,19 +26,22 @@ const [erpSecret, erpConnection] = databaseConnection('erp', 'postgres', 'postgr
 const validate = (manifests: object[], ...args: string[]) =>
   sluice(['validate', '-f', new Project(manifests).file, ...args]);
 
-test('every command has help with an example, and help loads no package but the argument parser', async () => {
+test('every command has help with an example, and help loads no driver', async () => {
   const commands = [...(await sluice(['--help'])).stdout.matchAll(/^ {2}([a-z]+) /gm)].map(([, name]) => name!);
   expect(commands).toEqual(expect.arrayContaining(['run', 'init', 'check', 'status', 'reload', 'drop', 'operator']));
   for (const command of commands.filter((name) => name !== 'help')) {
-    const { code, stdout, stderr } = await sluice([command, '--help'], { env: { NODE_DEBUG: 'esm' } });
+    const { code, stdout, stderr } = await sluice([command, '--help'], { env: { NODE_DEBUG: 'module' } });
     expect(code).toBe(0);
     expect(stdout).toMatch(new RegExp(`Examples:\\n  sluice ${command}\\b`));
-    // The build names each bundled file in a comment.
-    const loaded = [...new Set(stderr.match(/file:\S+\.js\b/g))].map((url) => readFileSync(new URL(url), 'utf8'));
-    expect(
-      new Set([...[stderr, ...loaded].join().matchAll(/node_modules\/([\w@-]+)/g)].map(([, name]) => name)),
-    ).toEqual(new Set(['commander']));
+    expect(stderr).toContain('load built-in module node:fs');
+    expect(stderr).not.toContain('node_modules/');
   }
+});
+
+test('the command starts from the code that the build has compiled, for a flow that is valid', () => {
+  const tell = 'console.log((await import(process.argv[1])).script.cachedDataRejected)';
+  const args = ['--input-type=module', '-e', tell, MAIN, 'validate', '-f', 'cli/first-run.yaml'];
+  expect(execFileSync(process.execPath, args, { encoding: 'utf8' })).toBe('4 resources valid.\nfalse\n');
 });
 
 test.each([

@@ -1,9 +1,9 @@
 import { cpSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { build, type BuildOptions, type Plugin } from 'esbuild';
+import type { Plugin } from 'esbuild';
 import { expect, test } from 'vitest';
-import { options } from '../../build.js';
+import { buildCommand } from '../../build.js';
 import { scratchDirectory } from '../support/sluice.js';
 import { compare } from './checker.js';
 import { playRound } from './round.js';
@@ -26,7 +26,7 @@ async function mutant(mutations: Mutation[]) {
     bundler.onLoad({ filter: /\.ts$/ }, ({ path }) =>
       planted.has(path) ? { contents: planted.get(path), loader: 'ts' } : null,
     );
-  await build({ ...(options as BuildOptions), outdir: join(copy, 'dist'), plugins: [{ name: 'bugs', setup }] });
+  await buildCommand(join(copy, 'dist'), [{ name: 'bugs', setup }]);
   for (const file of ['package.json', 'dist/runtime/formats/deflate.wasm']) cpSync(join(ROOT, file), join(copy, file));
   symlinkSync(join(ROOT, 'node_modules'), join(copy, 'node_modules'));
   return join(copy, 'dist/cli/main.js');
