@@ -4,7 +4,7 @@ import { unfinished } from './engine/membership/report.js';
 import type { Address } from './http/server.js';
 import type { Plan } from './model/plan.js';
 import type { PublisherReport } from './model/status.js';
-import { abortable, scoped, sleep, Wakeup } from './model/waiting.js';
+import { abortable, scoped, sleep, untilBeat, Wakeup } from './model/waiting.js';
 import { stampOf } from './plan/watch.js';
 
 export interface PublisherOptions extends PublisherSettings {
@@ -55,7 +55,7 @@ async function followPlan(
   signal: AbortSignal,
 ): Promise<never> {
   for (let applied = stamp; ;) {
-    await sleep(500, signal);
+    await sleep(untilBeat(500), signal);
     const seen = stampOf(options.watch);
     if (seen === applied) continue;
     // A file that is still being written may be valid and yet lack half of its flows.

@@ -1,12 +1,14 @@
 const IDLE_MS = 10_000;
 
-/** Keeps connections for a few seconds after use, and then closes them. */
+/** Keeps connections for a while after use, and then closes them. */
 export class IdleConnections<Connection extends { close(): void }> {
   readonly #timers = new Map<Connection, NodeJS.Timeout>();
 
+  constructor(private readonly idleMs = IDLE_MS) {}
+
   keep(connection: Connection): void {
     const expire = (): void => this.#remove(connection).close();
-    this.#timers.set(connection, setTimeout(expire, IDLE_MS).unref());
+    this.#timers.set(connection, setTimeout(expire, this.idleMs).unref());
   }
 
   /** Takes out the oldest connection that is still open. */

@@ -2,7 +2,7 @@ import { bytes } from '../../../crds/index.js';
 import type { Footprints, UnreadLog } from '../../model/footprint.js';
 import type { Json } from '../../model/schema.js';
 import { sizeText } from '../../model/size.js';
-import { sleep } from '../../model/waiting.js';
+import { sleep, untilBeat } from '../../model/waiting.js';
 import { addRequest, giveUpPosition, type Observation, openRequests, readFlow } from '../../store/flows.js';
 import { parsed } from '../../store/rows.js';
 import { openGap, tablesOf } from '../../store/tables.js';
@@ -46,7 +46,7 @@ export class Backlog {
   async watch(signal: AbortSignal): Promise<void> {
     const { observer } = this.holding;
     for (let lookedAt = -Infinity; ;) {
-      await sleep(LOOK_MS.nearLimit, signal);
+      await sleep(untilBeat(LOOK_MS.nearLimit), signal);
       if (performance.now() - lookedAt < this.pauseMs) continue;
       lookedAt = performance.now();
       if (!(await this.isExceeded(signal))) this.goal = undefined;

@@ -6,7 +6,7 @@ import { sourceNameOf } from '../../model/fields.js';
 import { groupBy } from '../../model/lists.js';
 import { linesOf, Payload } from '../../model/payload.js';
 import type { Loader, Rows, SourceTable } from '../../model/source.js';
-import { sleep } from '../../model/waiting.js';
+import { sleep, untilBeat } from '../../model/waiting.js';
 import { markFailed } from '../../store/deliveries.js';
 import { readPayload, remove } from '../../store/outbox.js';
 import { type Db, definitionOf, type MessageRow, parsed } from '../../store/rows.js';
@@ -39,7 +39,7 @@ export async function watchFailedRows(capture: Capture, signal: AbortSignal): Pr
   const { flow, feed } = capture;
   if (!(await fetcherOf(flow))) return sleep(Infinity, signal);
   for (let pauseMs = WATCH_MS; ;) {
-    await sleep(pauseMs, signal);
+    await sleep(pauseMs > WATCH_MS ? pauseMs : untilBeat(WATCH_MS), signal);
     if (feed.changed.size === 0) continue;
     const changed = new Set(feed.changed);
     feed.changed.clear();

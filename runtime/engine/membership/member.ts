@@ -5,7 +5,7 @@ import { type Problem, problemOf, Transient } from '../../model/errors.js';
 import { moveOrderOf } from '../../model/move.js';
 import { type Plan, traitsOf } from '../../model/plan.js';
 import type { FlowTraits } from '../../model/traits.js';
-import { together, Wakeup } from '../../model/waiting.js';
+import { together, untilBeat, Wakeup } from '../../model/waiting.js';
 import { isDue } from '../../store/deliveries.js';
 import { registerFlows } from '../../store/flows.js';
 import { acquire, freeFor, heartbeat, liveMembers, release } from '../../store/members.js';
@@ -95,7 +95,11 @@ export class Member {
     const every =
       (wakeup: Wakeup, ms: number | (() => number), work: (stop: AbortSignal) => Promise<unknown>) =>
       (stop: AbortSignal) =>
-        wakeup.repeat(() => work(stop).catch((error: unknown) => stop.aborted || this.warn(error)), stop, ms);
+        wakeup.repeat(
+          () => work(stop).catch((error: unknown) => stop.aborted || this.warn(error)),
+          stop,
+          typeof ms === 'number' ? () => untilBeat(ms) : ms,
+        );
     const watchDeadlines = async (): Promise<void> => {
       deadline = Infinity;
       deadline = await sealOverdue(pod, (name) => this.flowNamed(name));
@@ -104,11 +108,15 @@ export class Member {
     try {
       await together(signal, [
         async (stop) => {
-          await this.tick.until(() => this.reconcile().catch((error: unknown) => this.warn(error)), stop, TICK_MS);
+          await this.tick.until(
+            () => this.reconcile().catch((error: unknown) => this.warn(error)),
+            stop,
+            () => untilBeat(TICK_MS),
+          );
           await tendOrphans(pod, stop);
         },
         every(pod.sealed, TICK_MS, () => this.dispatcher.dispatch()),
-        every(pod.opened, () => Math.min(deadline - Date.now(), TICK_MS), watchDeadlines),
+        every(pod.opened, () => Math.min(deadline - Date.now(), untilBeat(TICK_MS)), watchDeadlines),
         every(new Wakeup(), TICK_MS / 2, () => keepTopics(pod)),
         every(new Wakeup(), TICK_MS, () => this.witnesses.keep()),
         every(new Wakeup(), HEARTBEAT_MS, () => shareAllowances(pod.store)),

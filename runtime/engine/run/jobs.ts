@@ -1,4 +1,4 @@
-import { sleep, together } from '../../model/waiting.js';
+import { sleep, together, untilBeat } from '../../model/waiting.js';
 import { answerRequest, openRequests } from '../../store/flows.js';
 import { owesReloads } from '../../store/owed.js';
 import type { TableRow } from '../../store/rows.js';
@@ -36,7 +36,7 @@ export function keepUp(capture: Capture, pollIntervalMs: number | undefined): Pr
   const poll = async (signal: AbortSignal): Promise<never> => {
     if (flow.traits.source.topic) return flow.pod.published.repeat(() => capture.catchUp(), signal, pollIntervalMs);
     for (;;) {
-      await capture.pause(await flow.rationing.pauseMs(pollIntervalMs ?? FOLLOW_MS), signal);
+      await capture.pause(await flow.rationing.pauseMs(pollIntervalMs ?? untilBeat(FOLLOW_MS)), signal);
       await flow.rationing.routinely(() => (pollIntervalMs === undefined ? capture.follow() : capture.catchUp()));
     }
   };

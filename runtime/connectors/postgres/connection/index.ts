@@ -13,13 +13,15 @@ export const { escapeIdentifier: identifier, escapeLiteral: literal } = pg;
 
 /** Sessions opened on demand and kept for a few seconds after use. Making one dials nothing. */
 export class Sessions {
-  private readonly idle = new IdleConnections<Session>();
+  private readonly idle: IdleConnections<Session>;
   private readonly ending = new AbortController();
 
   constructor(
     private readonly target: PostgresTarget,
     private readonly options: Omit<SessionOptions, 'signal'> = {},
+    idleMs?: number,
   ) {
+    this.idle = new IdleConnections(idleMs);
     setMaxListeners(0, this.ending.signal);
   }
 

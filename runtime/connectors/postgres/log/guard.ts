@@ -5,6 +5,7 @@ import { untilBeat } from '../../../model/waiting.js';
 import type { Session, Sessions } from '../connection/index.js';
 import { partitionTree } from '../tables/catalog.js';
 import { alterMembers, TABLES_PER_STATEMENT } from './own-publication.js';
+import type { Poll } from './polling.js';
 import { stateOf, type Table } from './publication.js';
 
 const PATROL_MS = 500;
@@ -41,6 +42,7 @@ export class Guard {
 
   constructor(
     private readonly sessions: Sessions,
+    private readonly poll: Poll,
     private readonly publication: string,
     /** The flow was given a publication, so its own is at most a leftover. */
     private readonly isLeftover: boolean,
@@ -49,8 +51,7 @@ export class Guard {
   /** Faults are left for the reader to report, which meets them too. */
   async inspect(signal: AbortSignal): Promise<void> {
     if (performance.now() < this.notBefore) return;
-    this.inspection ??= this.sessions
-      .use(signal, (session) => this.protect(session))
+    this.inspection ??= this.protectIfChanged(signal)
       .catch((error: unknown) => {
         if (error instanceof Stalled) this.notBefore = performance.now() + AFTER_REFUSAL_MS;
       })
@@ -63,9 +64,15 @@ export class Guard {
       await Promise.all([this.inspect(signal), sleep(untilBeat(PATROL_MS), undefined, { ref: false })]);
   }
 
-  private async protect(session: Session): Promise<void> {
-    const snapshot = await session.plainValue('pg_catalog.pg_current_snapshot()');
-    if (snapshot === this.seen) return;
+  private async protectIfChanged(signal: AbortSignal): Promise<void> {
+    const { sessions } = this;
+    const snapshot = await this.poll('pg_catalog.pg_current_snapshot()', (expression) =>
+      sessions.use(signal, (session) => session.plainValue(expression)),
+    );
+    if (snapshot !== this.seen) await sessions.use(signal, (session) => this.protect(session, snapshot));
+  }
+
+  private async protect(session: Session, snapshot: string): Promise<void> {
     if (this.isLeftover && !(await stateOf(session, this.publication))) this.notBefore = Infinity;
     const keyless = await session.query<Keyless>(KEYLESS, [this.publication]);
     if (keyless.length === 0) this.seen = snapshot;

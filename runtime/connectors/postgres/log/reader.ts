@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { FlowContext } from '../../../model/context.js';
 import { PositionGivenUp, PositionLost, Stalled } from '../../../model/errors.js';
 import type { Feed, Reader } from '../../../model/source.js';
+import { untilBeat } from '../../../model/waiting.js';
 import { connect, type PostgresTarget, type Session, type Sessions } from '../connection/index.js';
 import { charsetOf } from '../tables/charset.js';
 import { Decoder } from './decoder.js';
@@ -9,6 +10,7 @@ import type { Guard } from './guard.js';
 import { healthOf } from './health.js';
 import { History } from './history.js';
 import { type Names, namesOf } from './names.js';
+import type { Poll } from './polling.js';
 import { openPublication, serverProblems } from './preflight.js';
 import { parseLsn, Progress } from './progress.js';
 import { type Checkpoint, identify, type ServerIdentity, Slot } from './slot.js';
@@ -33,13 +35,15 @@ const FLUSHED =
 /** A transaction of our own, which changes nothing and comes back in the stream. */
 const MARK = `SELECT pg_logical_emit_message(true, 'sluice', '')`;
 
-export async function startReader(
-  context: FlowContext,
-  target: PostgresTarget,
-  sessions: Sessions,
-  guard: Guard,
-  feed: Feed,
-): Promise<Reader> {
+interface Parts {
+  context: FlowContext;
+  target: PostgresTarget;
+  sessions: Sessions;
+  guard: Guard;
+  poll: Poll;
+}
+
+export async function startReader({ context, target, sessions, guard, poll }: Parts, feed: Feed): Promise<Reader> {
   const session = await connect(target, { signal: feed.signal, ...CONTROL });
   void guard.patrol(session.closed);
   try {
@@ -75,7 +79,7 @@ export async function startReader(
       senderIsBusy: () => isBusy(session, server.pid),
       perTransaction: !context.microBatching,
     });
-    const reader = new LogReader(feed, session, names, watch, visibility, stream, progress);
+    const reader = new LogReader(feed, session, poll, names, watch, visibility, stream, progress);
     await reader.begin();
     return reader;
   } catch (error) {
@@ -125,6 +129,7 @@ class LogReader implements Reader {
   constructor(
     private readonly feed: Feed,
     private readonly session: Session,
+    private readonly poll: Poll,
     private readonly names: Names,
     private readonly watch: CatalogWatch,
     private readonly visibility: Visibility,
@@ -152,7 +157,10 @@ class LogReader implements Reader {
   }
 
   async follow(): Promise<void> {
-    await this.stream.watchFor(parseLsn((await this.flushed()).lsn));
+    const lsn = await this.poll('pg_catalog.pg_current_wal_flush_lsn()', (expression) =>
+      this.session.plainValue(expression),
+    );
+    await this.stream.watchFor(parseLsn(lsn));
   }
 
   awaitVisible(): Promise<void> {
@@ -194,7 +202,7 @@ class LogReader implements Reader {
   private async patrol(): Promise<never> {
     let [lookedAt, lookedTo, pauseMs] = [performance.now(), this.progress.lsn, LOOK_MS];
     for (;;) {
-      await sleep(pauseMs, undefined, { signal: this.session.closed });
+      await sleep(pauseMs > LOOK_MS ? pauseMs : untilBeat(LOOK_MS), undefined, { signal: this.session.closed });
       const { lsn, inTransaction } = this.progress;
       const active = lsn !== lookedTo || inTransaction || this.stream.paused || this.watch.waitingSince !== undefined;
       if (!active && performance.now() - lookedAt < IDLE_LOOK_MS) continue;

@@ -7,16 +7,21 @@ import type { Survey } from '../tables/survey.js';
 import { Guard } from './guard.js';
 import { healthOf } from './health.js';
 import { type Names, namesOf, publicationOf } from './names.js';
+import { pollOf } from './polling.js';
 import { openPublication, serverProblems, surveyCapturable } from './preflight.js';
 import { CONTROL, startReader } from './reader.js';
+
+const KEPT_MS = 3_600_000;
 
 /** PostgreSQL with `capture: Log`. */
 export function openLogSource(context: FlowContext): Source {
   const database = context.flow.spec.source.database!;
   const target = postgresTarget(context.connection(database.connectionRef, 'postgres'), context);
   const sessions = new Sessions(target, { settings: LOADER_SETTINGS });
-  const administration = new Sessions(target, CONTROL);
-  const guard = new Guard(administration, publicationOf(context.flowId), database.publication !== undefined);
+  // The guard may ask nothing for as long as the server is quiet, and must then act at once.
+  const administration = new Sessions(target, CONTROL, KEPT_MS);
+  const poll = pollOf(database.connectionRef.name, target);
+  const guard = new Guard(administration, poll, publicationOf(context.flowId), database.publication !== undefined);
   const surveyTables = (session: Session, names: Names): Promise<Survey> =>
     surveyCapturable(session, database, [], openPublication(session, names));
   /** A pooler, or a pg_hba.conf, may let only ordinary connections through. */
@@ -30,7 +35,7 @@ export function openLogSource(context: FlowContext): Source {
     }
   };
   return {
-    start: (feed) => startReader(context, target, sessions, guard, feed),
+    start: (feed) => startReader({ context, target, sessions, guard, poll }, feed),
     loader: new PostgresLoader(sessions),
     check: (signal) =>
       administration.use(signal, async (session) => {
