@@ -2,9 +2,10 @@ import { setMaxListeners } from 'node:events';
 import { Publisher, type PublisherSettings } from './engine/membership/publisher.js';
 import { unfinished } from './engine/membership/report.js';
 import type { Address } from './http/server.js';
+import { beats } from './model/beats.js';
 import type { Plan } from './model/plan.js';
 import type { PublisherReport } from './model/status.js';
-import { abortable, scoped, sleep, untilBeat, Wakeup } from './model/waiting.js';
+import { abortable, scoped, sleep, Wakeup } from './model/waiting.js';
 import { stampOf } from './plan/watch.js';
 
 export interface PublisherOptions extends PublisherSettings {
@@ -53,9 +54,9 @@ async function followPlan(
   options: PublisherOptions,
   stamp: string,
   signal: AbortSignal,
-): Promise<never> {
-  for (let applied = stamp; ;) {
-    await sleep(untilBeat(500), signal);
+): Promise<void> {
+  let applied = stamp;
+  for await (const _ of beats(500, signal)) {
     const seen = stampOf(options.watch);
     if (seen === applied) continue;
     // A file that is still being written may be valid and yet lack half of its flows.

@@ -1,5 +1,5 @@
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
-import { untilBeat } from '../../runtime/model/waiting.js';
+import { untilBeat } from '../../runtime/model/beats.js';
 
 const PERCENT = { least: 30, most: 120 };
 /** V8 counts buffers too. With less room than this, rows that stream through would cause one full collection after another. */

@@ -1,10 +1,10 @@
-import type { DataPublisher, IngestionConnection, PublicationFlow } from '../../crds/index.js';
+import { type DataPublisher, GROUP, type IngestionConnection, type PublicationFlow } from '../../crds/index.js';
 import type { Connectors } from './connector.js';
 import type { FlowTraits } from './traits.js';
 
 /** The operator sets both on the DataPublisher of a plan that it renders: the plan's id, and the store's last mark. */
-export const PLAN_ANNOTATION = 'sluice.dev/plan';
-export const STORE_MARK_ANNOTATION = 'sluice.dev/store-mark';
+export const PLAN_ANNOTATION = `${GROUP}/plan`;
+export const STORE_MARK_ANNOTATION = `${GROUP}/store-mark`;
 
 /** What one publisher runs. All of it is in the publisher's namespace. */
 export interface Plan {
@@ -27,7 +27,13 @@ export function traitsOf(
   };
 }
 
-export const traitsOfAll = (plan: Plan): FlowTraits[] => plan.flows.map((flow) => traitsOf(plan, flow));
+const traitsByPlan = new WeakMap<Plan, FlowTraits[]>();
+
+export function traitsOfAll(plan: Plan): readonly FlowTraits[] {
+  const all = traitsByPlan.get(plan) ?? plan.flows.map((flow) => traitsOf(plan, flow));
+  traitsByPlan.set(plan, all);
+  return all;
+}
 
 /** A flow's own setting, or else its publisher's. */
 export function isMicroBatched(publisher: DataPublisher, { microBatching }: PublicationFlow['spec']): boolean {

@@ -115,6 +115,3 @@ export class Task {
 
 /** How far pods' clocks may differ. A time further in the future than this shows that the clock was set back. */
 export const CLOCK_SLACK_MS = 2000;
-
-/** The time to the next multiple of `ms`. Loops that poll on the same beat share one wake-up, which is most of a poll's cost. */
-export const untilBeat = (ms: number): number => Math.ceil(ms - (performance.now() % ms)) + 1;

@@ -1,8 +1,9 @@
 import { bytes } from '../../../crds/index.js';
+import { beats } from '../../model/beats.js';
 import type { Footprints, UnreadLog } from '../../model/footprint.js';
 import type { Json } from '../../model/schema.js';
 import { sizeText } from '../../model/size.js';
-import { sleep, untilBeat } from '../../model/waiting.js';
+import { sleep } from '../../model/waiting.js';
 import { addRequest, giveUpPosition, type Observation, openRequests, readFlow } from '../../store/flows.js';
 import { parsed } from '../../store/rows.js';
 import { openGap, tablesOf } from '../../store/tables.js';
@@ -45,8 +46,9 @@ export class Backlog {
   /** Resolves when the backlog must be given up. */
   async watch(signal: AbortSignal): Promise<void> {
     const { observer } = this.holding;
-    for (let lookedAt = -Infinity; ;) {
-      await sleep(untilBeat(LOOK_MS.nearLimit), signal);
+    let lookedAt = -Infinity;
+    await sleep(LOOK_MS.nearLimit / 2, signal);
+    for await (const _ of beats(LOOK_MS.nearLimit, signal)) {
       if (performance.now() - lookedAt < this.pauseMs) continue;
       lookedAt = performance.now();
       if (!(await this.isExceeded(signal))) this.goal = undefined;

@@ -1,12 +1,13 @@
 import { textOf } from '../../formats/decode/json-scan.js';
 import { editLines, propertiesOf } from '../../formats/records/properties.js';
 import { SEALED } from '../../formats/records/pseudonyms.js';
+import { beats } from '../../model/beats.js';
 import { type Problem, SluiceError } from '../../model/errors.js';
 import { sourceNameOf } from '../../model/fields.js';
 import { groupBy } from '../../model/lists.js';
 import { linesOf, Payload } from '../../model/payload.js';
 import type { Loader, Rows, SourceTable } from '../../model/source.js';
-import { sleep, untilBeat } from '../../model/waiting.js';
+import { sleep } from '../../model/waiting.js';
 import { markFailed } from '../../store/deliveries.js';
 import { readPayload, remove } from '../../store/outbox.js';
 import { type Db, definitionOf, type MessageRow, parsed } from '../../store/rows.js';
@@ -38,15 +39,15 @@ export async function retryFailedRows(capture: Capture): Promise<void> {
 export async function watchFailedRows(capture: Capture, signal: AbortSignal): Promise<void> {
   const { flow, feed } = capture;
   if (!(await fetcherOf(flow))) return sleep(Infinity, signal);
-  for (let pauseMs = WATCH_MS; ;) {
-    await sleep(pauseMs > WATCH_MS ? pauseMs : untilBeat(WATCH_MS), signal);
-    if (feed.changed.size === 0) continue;
+  let restsUntil = 0;
+  for await (const _ of beats(WATCH_MS, signal)) {
+    if (feed.changed.size === 0 || performance.now() < restsUntil) continue;
     const changed = new Set(feed.changed);
     feed.changed.clear();
     const messages = (await failedMessages(flow, 'Error')).filter(({ table }) => changed.has(table));
     const spent = { ms: 0 };
     await retry(capture, messages, spent);
-    pauseMs = Math.max(WATCH_MS, spent.ms / WATCHING_SHARE);
+    restsUntil = performance.now() + spent.ms / WATCHING_SHARE;
   }
 }
 

@@ -1,11 +1,12 @@
 import { sql } from 'kysely';
 import type { PublicationFlow } from '../../../crds/index.js';
+import { untilBeat } from '../../model/beats.js';
 import { digest } from '../../model/digest.js';
 import { type Problem, problemOf, Transient } from '../../model/errors.js';
 import { moveOrderOf } from '../../model/move.js';
 import { type Plan, traitsOf } from '../../model/plan.js';
 import type { FlowTraits } from '../../model/traits.js';
-import { together, untilBeat, Wakeup } from '../../model/waiting.js';
+import { together, Wakeup } from '../../model/waiting.js';
 import { isDue } from '../../store/deliveries.js';
 import { registerFlows } from '../../store/flows.js';
 import { acquire, freeFor, heartbeat, liveMembers, release } from '../../store/members.js';

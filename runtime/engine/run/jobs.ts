@@ -1,4 +1,5 @@
-import { sleep, together, untilBeat } from '../../model/waiting.js';
+import { untilBeat } from '../../model/beats.js';
+import { sleep, together } from '../../model/waiting.js';
 import { answerRequest, openRequests } from '../../store/flows.js';
 import { owesReloads } from '../../store/owed.js';
 import type { TableRow } from '../../store/rows.js';

@@ -1,5 +1,6 @@
+import { beats } from '../../model/beats.js';
 import { moveOrderOf } from '../../model/move.js';
-import { sleep, together, untilBeat, Wakeup } from '../../model/waiting.js';
+import { together } from '../../model/waiting.js';
 import { endRun } from '../../store/history.js';
 import { sealLeftOpen } from '../../store/outbox.js';
 import { notifySubscriber } from '../deliver/notifier.js';
@@ -63,12 +64,8 @@ async function perform(holding: Holding, jobs: Job[]): Promise<void> {
 }
 
 /** A change of status that the store refused would otherwise wait for the next, which may never come. */
-function keepStatusStored({ observer, signal }: Holding): Promise<never> {
-  return new Wakeup().repeat(
-    () => observer.note({}),
-    signal,
-    () => untilBeat(RESTATE_MS),
-  );
+async function keepStatusStored({ observer, signal }: Holding): Promise<void> {
+  for await (const _ of beats(RESTATE_MS, signal)) await observer.note({});
 }
 
 function runs(holding: Holding): Promise<void> {
@@ -78,9 +75,8 @@ function runs(holding: Holding): Promise<void> {
 }
 
 /** Looks after the source while the flow is suspended, between runs, failing or held up. */
-async function tendSource({ flow, observer, signal }: Holding): Promise<never> {
-  for (;;) {
-    await sleep(untilBeat(TEND_MS), signal);
+async function tendSource({ flow, observer, signal }: Holding): Promise<void> {
+  for await (const _ of beats(TEND_MS, signal)) {
     if (observer.isReading) continue;
     await flow
       .source()

@@ -1,7 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { beats } from '../../../model/beats.js';
 import { Stalled } from '../../../model/errors.js';
 import { slices } from '../../../model/lists.js';
-import { untilBeat } from '../../../model/waiting.js';
 import type { Session, Sessions } from '../connection/index.js';
 import { partitionTree } from '../tables/catalog.js';
 import { alterMembers, TABLES_PER_STATEMENT } from './own-publication.js';
@@ -60,8 +59,8 @@ export class Guard {
   }
 
   async patrol(signal: AbortSignal): Promise<void> {
-    while (!signal.aborted)
-      await Promise.all([this.inspect(signal), sleep(untilBeat(PATROL_MS), undefined, { ref: false })]);
+    await this.inspect(signal);
+    for await (const _ of beats(PATROL_MS, signal)) await this.inspect(signal);
   }
 
   private async protectIfChanged(signal: AbortSignal): Promise<void> {

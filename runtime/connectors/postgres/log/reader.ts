@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { beats } from '../../../model/beats.js';
 import type { FlowContext } from '../../../model/context.js';
 import { PositionGivenUp, PositionLost, Stalled } from '../../../model/errors.js';
 import type { Feed, Reader } from '../../../model/source.js';
-import { untilBeat } from '../../../model/waiting.js';
 import { connect, type PostgresTarget, type Session, type Sessions } from '../connection/index.js';
 import { charsetOf } from '../tables/charset.js';
 import { Decoder } from './decoder.js';
@@ -45,7 +45,7 @@ interface Parts {
 
 export async function startReader({ context, target, sessions, guard, poll }: Parts, feed: Feed): Promise<Reader> {
   const session = await connect(target, { signal: feed.signal, ...CONTROL });
-  void guard.patrol(session.closed);
+  guard.patrol(session.closed).catch(() => {});
   try {
     const names = await namesOf(session, context);
     const [problem] = await serverProblems(session, names);
@@ -199,10 +199,10 @@ class LogReader implements Reader {
     );
   }
 
-  private async patrol(): Promise<never> {
-    let [lookedAt, lookedTo, pauseMs] = [performance.now(), this.progress.lsn, LOOK_MS];
-    for (;;) {
-      await sleep(pauseMs > LOOK_MS ? pauseMs : untilBeat(LOOK_MS), undefined, { signal: this.session.closed });
+  private async patrol(): Promise<void> {
+    let [lookedAt, lookedTo, restsUntil] = [performance.now(), this.progress.lsn, performance.now() + LOOK_MS / 2];
+    for await (const _ of beats(LOOK_MS, this.session.closed)) {
+      if (performance.now() < restsUntil) continue;
       const { lsn, inTransaction } = this.progress;
       const active = lsn !== lookedTo || inTransaction || this.stream.paused || this.watch.waitingSince !== undefined;
       if (!active && performance.now() - lookedAt < IDLE_LOOK_MS) continue;
@@ -210,7 +210,7 @@ class LogReader implements Reader {
       await this.checkHealth();
       await this.watch.look();
       await this.visibility.settle(0);
-      pauseMs = Math.min(Math.max(LOOK_MS, (performance.now() - lookedAt) / LOOKING_SHARE), IDLE_LOOK_MS / 3);
+      restsUntil = performance.now() + Math.min((performance.now() - lookedAt) / LOOKING_SHARE, IDLE_LOOK_MS / 3);
     }
   }
 
