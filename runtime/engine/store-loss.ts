@@ -29,7 +29,7 @@ function dependenceOf({ source, destination: { readsBack } }: FlowTraits): Depen
   return replay === 'Never' || (!readsBack && footprint?.capture !== 'Triggers') ? replay : undefined;
 }
 
-function dependantsAmong(flows: FlowTraits[]): Dependants {
+function dependantsAmong(flows: readonly FlowTraits[]): Dependants {
   const all = flows.map((flow) => [flow.name, dependenceOf(flow)] as const);
   return Object.fromEntries(all.filter((entry): entry is [string, Dependence] => entry[1] !== undefined));
 }
