@@ -3,7 +3,7 @@ import { slices } from '../model/lists.js';
 import { Payload } from '../model/payload.js';
 import type { Output } from './batcher.js';
 import { nextId } from './ids.js';
-import type { Db, Tables } from './rows.js';
+import { type Db, ROWS_PER_INSERT, type Tables } from './rows.js';
 
 const RUNS_KEPT = 100;
 
@@ -91,7 +91,7 @@ export async function countInRun(tx: Db, run: string | null, outputs: Output[]):
     sql`${sql.ref(`runTables.${column}`)} + ${sql.ref(`excluded.${column}`)}`,
   ]);
   const update = { endedAt: Date.now(), ...Object.fromEntries(added) };
-  for (const rows of slices([...tables.values()])) {
+  for (const rows of slices([...tables.values()], ROWS_PER_INSERT)) {
     await tx
       .insertInto('runTables')
       .values(rows)

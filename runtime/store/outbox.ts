@@ -4,7 +4,7 @@ import { Payload, type Piece } from '../model/payload.js';
 import type { ObjectSchema } from '../model/schema.js';
 import { addPiece, Batcher, type Output, ROW_BYTES, type SealRule } from './batcher.js';
 import type { Db, FlowRow, MessageRow, PieceRow, SealReason, Tables } from './rows.js';
-import { upsertById } from './rows.js';
+import { ROWS_PER_INSERT, upsertById } from './rows.js';
 
 const JOINED_BYTES = 64_000;
 
@@ -81,7 +81,7 @@ async function save(tx: Db, messages: MessageRow[], pieces: PieceRow[]): Promise
     'sealedBy',
   ];
   await upsertById(tx, 'messages', messages, growing);
-  for (const rows of slices(joinSmall(pieces))) await tx.insertInto('pieces').values(rows).execute();
+  for (const rows of slices(joinSmall(pieces), ROWS_PER_INSERT)) await tx.insertInto('pieces').values(rows).execute();
 }
 
 /** Joins small pieces, so that thousands of tiny requests do not each cost a row, a buffer and a write. */

@@ -260,6 +260,9 @@ export function parsed<T>(text: JsonText | null | undefined): T | undefined {
   return text === null || text === undefined ? undefined : (JSON.parse(text) as T);
 }
 
+/** For frequent inserts. SQLite keeps a prepared statement for each number of rows, and a long one takes megabytes. */
+export const ROWS_PER_INSERT = 50;
+
 /** Inserts rows, and of those that exist already updates only the `changing` columns. */
 export async function upsertById(
   tx: Db,
@@ -268,7 +271,7 @@ export async function upsertById(
   changing: string[],
 ): Promise<void> {
   const update = Object.fromEntries(changing.map((column) => [column, sql.ref(`excluded.${column}`)]));
-  for (const some of slices(rows)) {
+  for (const some of slices(rows, ROWS_PER_INSERT)) {
     await tx
       .insertInto(table)
       .values(some)

@@ -8,10 +8,14 @@ import type { Job, Transformers } from './job.js';
 const movable = (bytes: Uint8Array): Uint8Array =>
   bytes.length === bytes.buffer.byteLength ? bytes : new Uint8Array(bytes);
 
-function movableJob(job: Job): Job {
-  if (!('bytes' in job.rows)) return job;
-  const { bytes, format } = job.rows;
-  return { ...job, rows: { ...job.rows, bytes: format === 'json' ? new Uint8Array(bytes) : movable(bytes) } };
+function movableJob({ plan, rows, ...job }: Job): Job {
+  // The memo is only for the source, and is most of what would be copied.
+  const lean = { ...job, plan: { ...plan, table: { ...plan.table, memo: undefined } } };
+  if (!('bytes' in rows)) return { ...lean, rows };
+  return {
+    ...lean,
+    rows: { ...rows, bytes: rows.format === 'json' ? new Uint8Array(rows.bytes) : movable(rows.bytes) },
+  };
 }
 
 export function startTransformers(threads: number): Transformers {

@@ -1,3 +1,4 @@
+import { LRUCache } from 'lru-cache';
 import { encodeJson, quote } from '../formats/encode/json.js';
 import { type Encoder, Literal } from '../formats/encode/output.js';
 import { copyingPlain } from '../formats/encode/plain.js';
@@ -64,7 +65,10 @@ function hashing(encode: Encoder, pseudonyms: Pseudonyms): Encoder {
   };
 }
 
-const property = (name: string, value = ''): Literal => new Literal(`,${quote(name)}:${value}`);
+/** Many tables have columns of the same names. */
+const literals = new LRUCache<string, Literal>({ max: 4096, memoMethod: (text) => new Literal(text) });
+
+const property = (name: string, value = ''): Literal => literals.memo(`,${quote(name)}:${value}`);
 
 export async function templateOf(plan: TablePlan, format: Rows['format']): Promise<Template> {
   const { table, recordFields } = plan;

@@ -1,6 +1,19 @@
 import { randomUUID } from 'node:crypto';
 import { constants, createReadStream } from 'node:fs';
-import { access, link, mkdir, open, opendir, readdir, rename, rm, stat, writeFile } from 'node:fs/promises';
+import {
+  access,
+  type FileHandle,
+  link,
+  mkdir,
+  open,
+  opendir,
+  readdir,
+  rename,
+  rm,
+  stat,
+  unlink,
+  writeFile,
+} from 'node:fs/promises';
 import { dirname, join, posix } from 'node:path';
 import { decodeUtf8, encodeUtf8 } from '../../formats/flaws.js';
 import { fileError } from '../../model/errors.js';
@@ -18,6 +31,7 @@ import {
 const PARTIAL_FOLDER = `${OWN_FOLDER}/partial`;
 /** No write takes this long, so an older partial file was left by a crash. */
 const ABANDONED_AFTER_MS = 10 * 60_000;
+const JOINED_BYTES = 256 << 10;
 const NO_HARD_LINKS = ['EPERM', 'ENOTSUP', 'ENOSYS'];
 
 export class Directory implements ObjectStore {
@@ -84,13 +98,14 @@ export class Directory implements ObjectStore {
   }
 
   create(key: string, parts: Uint8Array[], signal: AbortSignal): Promise<void> {
-    return this.#publish(key, parts, signal, async (partial, path) => {
-      if (await stat(path).catch(ignore('ENOENT'))) return;
-      // Only a hard link settles a race between two writers, but SMB and FUSE volumes have none.
-      await link(partial, path)
+    // Only a hard link settles a race between two writers, but SMB and FUSE volumes have none.
+    return this.#publish(key, parts, signal, (partial, path) =>
+      link(partial, path)
         .catch(ignore('EEXIST'))
-        .catch(() => rename(partial, path));
-    });
+        .catch(async () => {
+          if (!(await stat(path).catch(ignore('ENOENT')))) await rename(partial, path);
+        }),
+    );
   }
 
   async win(key: string, parts: Uint8Array[], signal: AbortSignal): Promise<boolean> {
@@ -125,8 +140,7 @@ export class Directory implements ObjectStore {
     const partial = join(this.location, PARTIAL_FOLDER, randomUUID());
     try {
       await this.#removeStale(signal);
-      const created = await mkdir(dirname(partial), { recursive: true });
-      await mkdir(dirname(path), { recursive: true });
+      const created = await mkdir(dirname(path), { recursive: true });
       await writeSynced(partial, parts, signal);
       await move(partial, path);
       // Sync every folder up to the root: a concurrent write may have made one and not synced it yet.
@@ -135,7 +149,7 @@ export class Directory implements ObjectStore {
     } catch (error) {
       throw fileError(error, this.location);
     } finally {
-      await rm(partial, { force: true }).catch(() => {});
+      await unlink(partial).catch(() => {});
     }
   }
 
@@ -162,9 +176,13 @@ export async function checkFolder(path: string): Promise<void> {
 }
 
 async function writeSynced(path: string, parts: Content, signal: AbortSignal): Promise<void> {
-  const file = await open(path, 'wx');
+  const create = (): Promise<FileHandle> => open(path, 'wx');
+  const file =
+    (await create().catch(ignore('ENOENT'))) ?? (await mkdir(dirname(path), { recursive: true }).then(create));
   try {
-    await writeFile(file, parts, { signal });
+    // Each part costs a turn of the thread pool.
+    const isSmall = Array.isArray(parts) && parts.reduce((sum, { length }) => sum + length, 0) <= JOINED_BYTES;
+    await writeFile(file, isSmall ? Buffer.concat(parts) : parts, { signal });
     await file.sync();
   } finally {
     await file.close();

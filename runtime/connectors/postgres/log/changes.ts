@@ -5,6 +5,7 @@ const ENTRY_HEADER = 12;
 const TABLE_BYTES = 2 << 20;
 const BATCH_BYTES = 4 << 20;
 const BATCH_KEYS = 10_000;
+const BATCH_KEY_BYTES = 1 << 20;
 
 /** The rows of one shape of a table, as pairs of offsets into the scratch buffer. */
 interface Group {
@@ -70,7 +71,7 @@ export class Changes {
     this.fetches.set(table.name, { table, keys: keys.set(id, key) });
     this.keyBytes += id.length;
     this.empty = false;
-    this.full ||= ++this.keyCount >= BATCH_KEYS || this.keyBytes >= TABLE_BYTES;
+    this.full ||= ++this.keyCount >= BATCH_KEYS || this.keyBytes >= BATCH_KEY_BYTES;
   }
 
   addGap(table: SourceTable, reason: string, message: string): void {
