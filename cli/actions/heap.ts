@@ -1,20 +1,27 @@
 import { getHeapStatistics, setFlagsFromString } from 'node:v8';
 import { untilBeat } from '../../runtime/model/beats.js';
 
-const PERCENT = { least: 30, most: 120 };
+const PERCENT = { least: 30, most: 120, streaming: 300 };
 /** V8 counts buffers too. With less room than this, rows that stream through would cause one full collection after another. */
 const LEAST_ROOM = 48 * 2 ** 20;
 const STARTED_MS = 250;
 const ADJUST_MS = 1000;
 
+const setGrowth = (percent: number): void => setFlagsFromString(`--heap-growing-percent=${percent}`);
+
+/** With a changed flag V8 refuses the code that Node has compiled ahead, so the first change waits for the start. */
+const onceStarted = (change: () => void): void => void setTimeout(change, STARTED_MS).unref();
+
 /** On a large node V8 lets garbage grow to four times the live heap. This collects sooner, and caps nothing. */
 export function limitGarbage(): void {
-  const adjust = (): void => {
+  onceStarted(function adjust() {
     const wanted = Math.round((100 * LEAST_ROOM) / getHeapStatistics().used_heap_size);
-    const percent = Math.min(Math.max(wanted, PERCENT.least), PERCENT.most);
-    setFlagsFromString(`--heap-growing-percent=${percent}`);
+    setGrowth(Math.min(Math.max(wanted, PERCENT.least), PERCENT.most));
     setTimeout(adjust, untilBeat(ADJUST_MS)).unref();
-  };
-  // With a changed flag V8 refuses the code that Node has compiled ahead, so the first change waits for the start.
-  setTimeout(adjust, STARTED_MS).unref();
+  });
+}
+
+/** For a command with a small heap that streams whole tables. V8 would take the buffers for a reason to collect all the time. */
+export function allowGarbage(): void {
+  onceStarted(() => setGrowth(PERCENT.streaming));
 }

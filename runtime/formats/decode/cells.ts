@@ -25,6 +25,11 @@ export class Cells {
     this.ends[cell] = end;
   }
 
+  /** Makes every cell null. For so few numbers, a loop is quicker than `fill`. */
+  clear(): void {
+    for (let cell = 0; cell < this.count; cell++) this.starts[cell] = NULL_CELL;
+  }
+
   sameAs(other: Cells, cell: number): boolean {
     const start = this.starts[cell]!;
     const otherStart = other.starts[cell]!;

@@ -94,7 +94,7 @@ export function decodeJson(
   };
 
   for (let at = skipSpace(bytes, 0); at < lines.length; at = skipSpace(bytes, at)) {
-    cells.starts.fill(NULL_CELL);
+    cells.clear();
     at = reader.read(cells, at);
     for (const cell of addedCells) cells.set(cell, constants.starts[cell]!, constants.ends[cell]!);
     if (variation !== undefined) sink.setVariation(variationOf(jsonOf(variation), table, raise));

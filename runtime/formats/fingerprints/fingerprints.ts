@@ -52,7 +52,7 @@ export class Fingerprints {
     let escape = ndjson.indexOf(BACKSLASH);
     for (let at = skipSpace(ndjson, 0); at < ndjson.length; at = skipSpace(ndjson, at)) {
       const opens = ndjson[at] === OPEN_BRACE;
-      cells.starts.fill(NULL_CELL);
+      cells.clear();
       try {
         at = this.reader.read(cells, at);
         if (!opens || ndjson[at - 1] !== CLOSE_BRACE) throw new SyntaxError();

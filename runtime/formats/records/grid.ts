@@ -25,7 +25,7 @@ export class Grid {
     this.ends = new Int32Array(records * this.width);
     const reader = new ObjectReader(columns.map(({ name }) => name));
     const cells = new Cells(this.input, this.width);
-    cells.starts.fill(NULL_CELL);
+    cells.clear();
     for (let at = 0; at < lines.length; at = skipSpace(lines, at), this.rows++) {
       at = reader.read(cells, at);
       moveRow(cells, this);

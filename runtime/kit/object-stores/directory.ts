@@ -176,9 +176,11 @@ export async function checkFolder(path: string): Promise<void> {
 }
 
 async function writeSynced(path: string, parts: Content, signal: AbortSignal): Promise<void> {
-  const create = (): Promise<FileHandle> => open(path, 'wx');
-  const file =
-    (await create().catch(ignore('ENOENT'))) ?? (await mkdir(dirname(path), { recursive: true }).then(create));
+  const file = await open(path, 'wx').catch(async (error: NodeJS.ErrnoException) => {
+    ignore('ENOENT')(error);
+    await mkdir(dirname(path), { recursive: true });
+    return open(path, 'wx');
+  });
   try {
     // Each part costs a turn of the thread pool.
     const isSmall = Array.isArray(parts) && parts.reduce((sum, { length }) => sum + length, 0) <= JOINED_BYTES;

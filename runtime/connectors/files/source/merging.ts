@@ -16,7 +16,7 @@ import { idOf, sizeOf, type Taken } from './ledger.js';
 import type { Surveyed } from './tables.js';
 
 /** About how much text is staged at a time. */
-const STAGED_LENGTH = 400_000;
+const STAGED_LENGTH = 1_200_000;
 
 /** A file that is as it was taken. */
 export type Present = Arrival & Delivery;

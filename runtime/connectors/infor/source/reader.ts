@@ -8,7 +8,7 @@ const FORMAT = 1;
 type Checkpoint = { format: number; reloaded: boolean };
 
 /** Small data objects are staged together, as a synced transaction for each would cost more than reading it. */
-const GATHERED = { batches: 200, bytes: 400_000 };
+const GATHERED = { batches: 200, bytes: 1_900_000 };
 
 /** A refused object is tried again after half the time that it has been refused, and at least this often. */
 const LONGEST_RETRY_MS = 1_800_000;

@@ -17,7 +17,7 @@ import {
 } from '../columns/fields.js';
 import { putRaw } from './plain.js';
 
-const PAGE_BYTES = 2 ** 16;
+const PAGE_BYTES = 2 ** 18;
 /** A smaller chunk gains too little from compression to pay for setting it up. */
 const LEAST_COMPRESSED_BYTES = 1024;
 const GZIP = CompressionCodecs.indexOf('GZIP');

@@ -49,7 +49,7 @@ export function encodeRecords({ ndjson, columns, targets, deleteTargets, compres
     const lines = part instanceof Uint8Array ? bufferOf(part) : inflated([part]);
     const cells = new Cells(inputOf(lines), columns.length);
     for (let start = 0, end; start < lines.length; start = skipSpace(lines, end)) {
-      cells.starts.fill(NULL_CELL);
+      cells.clear();
       end = reader.read(cells, start);
       const isDelete = lines[cells.starts[columns.length - 1]!] === LOWER_T;
       const writer = (isDelete && deletes) || rows;
