@@ -35,6 +35,8 @@ export class Dispatcher {
       const message = await claimMessage(store, next.id, member);
       const courier = this.courierFor(next);
       if (!message || !courier) return this.pod.sealed.wake();
+      // Another delivery may have gathered it meanwhile.
+      if (this.busy().includes(message.id)) continue;
       const joined: string[] = [];
       const done = courier
         .deliver(message, (bytes) => this.gather(message, bytes, joined))

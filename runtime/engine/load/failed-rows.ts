@@ -117,7 +117,7 @@ async function readAgain(capture: Capture, messages: MessageRow[], spent: Spent)
   const distinct = [...new Map(keys.map((key) => [JSON.stringify(key), key])).values()];
   const variation = await capture.reserveForReading(2 * distinct.length);
   const started = performance.now();
-  const failed = await publishAgain(capture, loader, table, distinct, variation).finally(
+  const failed = await publishAgain(capture, loader, { table, messages, keys: distinct }, variation).finally(
     () => (spent.ms += performance.now() - started),
   );
   const isAsBefore =
@@ -147,8 +147,7 @@ function withClearValues(plan: TablePlan, rows: Buffer): Buffer {
 async function publishAgain(
   capture: Capture,
   loader: Required<Loader>,
-  table: SourceTable,
-  keys: string[][],
+  { table, messages, keys }: { table: SourceTable; messages: MessageRow[]; keys: string[][] },
   firstVariation: number,
 ): Promise<Transformed[]> {
   const { flow, lease, signal } = capture;
@@ -159,9 +158,17 @@ async function publishAgain(
     variation += 2 * rows.count;
     failed.push(...all.filter(({ kind }) => kind === 'failed'));
     const outputs = all.filter(({ kind }) => kind !== 'failed');
-    if (outputs.length > 0) await stage(flow, { outputs, lease }, signal);
+    // Only while a failed message is left do newer deletes keep the tombstones that outrank these rows.
+    const before = async (tx: Db): Promise<Transformed[]> => ((await hasAny(tx, messages)) ? outputs : []);
+    if (outputs.length > 0) await stage(flow, { outputs, lease, before }, signal);
   }
   return failed;
+}
+
+async function hasAny(db: Db, messages: MessageRow[]): Promise<boolean> {
+  for (const { id } of messages)
+    if (await db.selectFrom('messages').select('id').where('id', '=', id).executeTakeFirst()) return true;
+  return false;
 }
 
 /** Transforms the rows as they were stored, for a source that cannot read them again. */
