@@ -123,7 +123,11 @@ function compileAhead() {
     (await import('node:fs')).writeFileSync(new URL('program.js.cache', process.argv[1]), script.createCachedData());
     process.exit(0);`;
   const run = [pathToFileURL('dist/cli/main.js').href, ...'run -f flow.yaml --state state --once'.split(' ')];
-  execFileSync(process.execPath, ['--input-type=module', '-e', runAndStore, ...run], { cwd, stdio: 'pipe' });
+  execFileSync(process.execPath, ['--input-type=module', '-e', runAndStore, ...run], {
+    cwd,
+    stdio: 'pipe',
+    timeout: 120_000,
+  });
   rmSync(cwd, { recursive: true });
 }
 

@@ -89,9 +89,10 @@ test('adding state.postgres carries checkpoints, undelivered messages and histor
 
 test("a load's chunks are shared out, and those of a killed pod are read by another", async () => {
   const store = await sharedStore();
+  // Far more than one pod can stage and read ahead, so that chunks are left for the other.
   const database = await server.createDatabase(`
-    CREATE TABLE invoice (id int PRIMARY KEY, note text) WITH (fillfactor = 10);
-    INSERT INTO invoice SELECT n, repeat(md5(n::text), 10) FROM generate_series(1, 40000) n`);
+    CREATE TABLE invoice (id int PRIMARY KEY, note text) WITH (fillfactor = 45);
+    INSERT INTO invoice SELECT n, repeat(md5(n::text), 50) FROM generate_series(1, 40000) n`);
   const project = publishing(database);
   const blocked = join(project.out, 'blocked');
   const shape = { publisher: { state: { ...store.publisher.state, size: '1M' }, periodicReset: '1s' } };
