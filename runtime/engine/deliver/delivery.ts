@@ -49,8 +49,6 @@ const LAST_MESSAGE_WAIT_MS = 200;
 
 type Ready = Pick<Prepared, 'inherited'> & Concealment;
 
-type Settle = (sent: MessageRow[]) => Promise<Settled | undefined>;
-
 interface Parcel {
   message: MessageRow;
   payload: Payload;
@@ -87,7 +85,7 @@ export class Courier {
       const destination = await flow.destination();
       if (destination.commit && gather && message.kind === 'changes')
         parcels.push(...(await this.parcelsOf(await gather(destination.limits.changeMessageBytes - message.bytes))));
-      await this.send(parcels, ready, (sent) => settledAfter(flow, sent));
+      await this.send(parcels, ready, { areWhole: true });
     } catch (error) {
       if (signal.aborted) return;
       // A rejection does not say which message is at fault, so each is tried alone.
@@ -118,8 +116,8 @@ export class Courier {
     return parcels;
   }
 
-  /** Only whole messages get `settle`, since the rest of one that is tried in parts is still to come. */
-  private async send(parcels: Parcel[], { schema, edit }: Ready, settle?: Settle): Promise<void> {
+  /** Only whole messages tell what is settled, since the rest of one that is tried in parts is still to come. */
+  private async send(parcels: Parcel[], { schema, edit }: Ready, { areWhole = false } = {}): Promise<void> {
     const { flow, signal } = this;
     for (const parcel of edit ? parcels : []) parcel.records = (await editPayload(parcel.payload, edit!)).payload;
     const unsent = parcels.filter(({ message }) => message.records > 0 && !this.unmarked.has(message.id));
@@ -127,7 +125,8 @@ export class Courier {
     if (unsent.length === 0 || !destination.send) return;
     const row = destination.endLoad && (await readTable(flow.db, flow.name, unsent[0]!.message.table));
     const duringLoad = row && (await loadingWith(flow, row)).length > 0;
-    const settled = settle && ((): Promise<Settled | undefined> => settle(unsent.map(({ message }) => message)));
+    const rows = unsent.map(({ message }) => message);
+    const settled = areWhole ? (): Promise<Settled | undefined> => settledAfter(flow, rows) : undefined;
     const messages = unsent.map(({ message, records }) => ({
       ...messageOf(message, schema, records),
       duringLoad,

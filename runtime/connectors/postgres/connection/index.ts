@@ -11,7 +11,7 @@ export { postgresError, sqlState, timedOut } from './errors.js';
 export { connect, postgresTarget, type PostgresTarget, type Session };
 export const { escapeIdentifier: identifier, escapeLiteral: literal } = pg;
 
-/** Sessions opened on demand and kept for a few seconds after use. Making one dials nothing. */
+/** Sessions opened on demand and kept for a while after use. Making one dials nothing. */
 export class Sessions {
   private readonly idle: IdleConnections<Session>;
   private readonly ending = new AbortController();
