@@ -103,11 +103,11 @@ export async function buildCommand(outdir, plugins = []) {
   writeFileSync(`${file}.cache`, '');
 }
 
-/** The deflater is AssemblyScript, which also checks its types. It allocates nothing once it has started. */
-async function compileDeflater() {
-  const flags = '-O3 --runtime stub --uncheckedBehavior always --use abort= -o dist/runtime/formats/deflate.wasm';
-  const entry = 'runtime/formats/deflate/assembly/index.ts';
-  const { error } = await asc.main([entry, ...flags.split(' ')], { stderr: process.stderr });
+/** The workspace's routines are AssemblyScript, which also checks their types. */
+async function compileRoutines() {
+  const flags = '-O3 --runtime stub --uncheckedBehavior always --use abort= --initialMemory 160'.split(' ');
+  const files = ['runtime/formats/workspace/assembly/index.ts', '-o', 'dist/runtime/formats/routines.wasm'];
+  const { error } = await asc.main([...files, ...flags], { stderr: process.stderr });
   if (error) throw error;
 }
 
@@ -133,6 +133,6 @@ function compileAhead() {
 
 if (process.argv[1] === import.meta.filename) {
   rmSync('dist', { recursive: true, force: true });
-  await Promise.all([buildCommand('dist'), build(page), compileDeflater()]);
+  await Promise.all([buildCommand('dist'), build(page), compileRoutines()]);
   compileAhead();
 }

@@ -1,6 +1,5 @@
-import { type Fingerprint, Fingerprints } from '../formats/fingerprints/fingerprints.js';
-import { pack, type Packed } from '../formats/fingerprints/packed.js';
-import { bufferOf } from '../model/payload.js';
+import { fingerprintsOf } from '../formats/fingerprints/fingerprints.js';
+import { pack, type Packed, rowsAndDeletesIn, unpack } from '../formats/fingerprints/packed.js';
 import type { ObjectSchema } from '../model/schema.js';
 
 export interface Lines {
@@ -18,16 +17,13 @@ export interface Fingerprinted {
 }
 
 export function fingerprint({ schema, ndjson, asStored, hasSealedKeys }: Lines): Fingerprinted {
-  const sent = new Fingerprints(schema, hasSealedKeys).of(bufferOf(ndjson));
-  const deletes: Fingerprint[] = [];
-  function* rows(): Generator<Fingerprint> {
-    const stored = asStored && new Fingerprints(schema).of(bufferOf(asStored));
-    for (const each of sent) {
-      const { spelledKey: sourceKey, sealedKey } = each;
-      const found = stored ? { ...(stored.next().value as Fingerprint), sourceKey, sealedKey } : each;
-      if (found.hash === null) deletes.push(found);
-      else yield found;
-    }
-  }
-  return { rows: pack(rows()), deletes: pack(deletes) };
+  const sent = fingerprintsOf(ndjson, schema, hasSealedKeys);
+  if (!asStored) return rowsAndDeletesIn(sent);
+  const stored = unpack(fingerprintsOf(asStored, schema));
+  const both = unpack(sent).map(({ spelledKey, sealedKey }, at) => ({
+    ...stored[at]!,
+    sourceKey: spelledKey,
+    sealedKey,
+  }));
+  return rowsAndDeletesIn(pack(both));
 }

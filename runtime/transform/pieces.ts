@@ -20,7 +20,6 @@ export class Pieces {
     readonly out = new Output(4096),
   ) {
     this.mostBytes = Math.min(job.pieceBytes ?? Infinity, PIECE_BYTES);
-    out.length = 0;
   }
 
   /** Counts the record that was written from `start` on. */

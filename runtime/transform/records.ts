@@ -5,6 +5,7 @@ import { encodeJson, quote } from '../formats/encode/json.js';
 import { Literal, Output, roomFor } from '../formats/encode/output.js';
 import { decodeWtf8, encodeWtf8, escapeFlaws, OVERSIZED } from '../formats/flaws.js';
 import { SEALED } from '../formats/records/pseudonyms.js';
+import type { Workspace } from '../formats/workspace/workspace.js';
 import { SluiceError } from '../model/errors.js';
 import { type CellReader, CONSTANT_CELL } from '../model/fields.js';
 import { MAX_RECORD_BYTES, rowTooLarge, valueTooLarge } from '../model/limits.js';
@@ -12,6 +13,7 @@ import type { Job, JobResult } from './job.js';
 import { Pieces } from './pieces.js';
 import { hasHashedKey } from './plan.js';
 import type { Form, Template } from './template.js';
+import { UsualProperties } from './usual-properties.js';
 
 const NULL = new Literal('null');
 const OVERSIZED_BYTES = encodeWtf8(OVERSIZED);
@@ -19,6 +21,7 @@ const LISTED_KEYS = 10;
 
 /** Turns the rows of one job into records. */
 export class Records implements RowSink {
+  private readonly usual: UsualProperties;
   private readonly published: Pieces;
   private failed?: { pieces: Pieces; reason: string; message: string };
   private readonly failedKeys: string[] = [];
@@ -37,9 +40,10 @@ export class Records implements RowSink {
   constructor(
     private readonly job: Job,
     private readonly template: Template,
-    out: Output,
+    space: Workspace,
   ) {
-    this.published = new Pieces(job, out);
+    this.usual = new UsualProperties(space, template.row);
+    this.published = new Pieces(job, this.usual.out);
     this.loadVariation = new Literal(String(job.variation));
     this.readAt = `"${new Date(job.readAt).toISOString().replace('Z', '000Z')}"`;
     this.setTimestamp(undefined);
@@ -193,10 +197,14 @@ export class Records implements RowSink {
   }
 
   /** Returns where the record starts. */
-  private beginRecord({ out }: Pick<Pieces, 'out'>, { head, slots }: Form, { input, starts, ends }: Cells): number {
+  private beginRecord({ out }: Pick<Pieces, 'out'>, form: Form, cells: Cells): number {
+    const { head, slots } = form;
+    const { input, starts, ends } = cells;
     const recordStart = out.length;
     out.literal(head);
     for (let slot = 0; slot < slots.length; slot++) {
+      if (form === this.usual.form && slots[slot]!.encode.kind) slot = this.usual.write(out, cells, slot);
+      if (slot === slots.length) break;
       const { prefix, cell, encode } = slots[slot]!;
       const start = starts[cell]!;
       const end = ends[cell]!;

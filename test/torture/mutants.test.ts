@@ -27,7 +27,7 @@ async function mutant(mutations: Mutation[]) {
       planted.has(path) ? { contents: planted.get(path), loader: 'ts' } : null,
     );
   await buildCommand(join(copy, 'dist'), [{ name: 'bugs', setup }]);
-  for (const file of ['package.json', 'dist/runtime/formats/deflate.wasm']) cpSync(join(ROOT, file), join(copy, file));
+  for (const file of ['package.json', 'dist/runtime/formats/routines.wasm']) cpSync(join(ROOT, file), join(copy, file));
   symlinkSync(join(ROOT, 'node_modules'), join(copy, 'node_modules'));
   return join(copy, 'dist/cli/main.js');
 }

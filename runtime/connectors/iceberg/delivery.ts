@@ -1,6 +1,7 @@
 import type { Field } from '../../formats/parquet/columns/fields.js';
 import type { Target } from '../../formats/parquet/write/records.js';
-import { columnsOf, rowsOf, textOf } from '../../formats/records/cells.js';
+import { columnsOf, textOf } from '../../formats/records/cells.js';
+import { rowsOf } from '../../formats/records/grid.js';
 import { objectOf } from '../../formats/records/properties.js';
 import type { Message, Receipt } from '../../model/destination.js';
 import { Rejected, Transient } from '../../model/errors.js';

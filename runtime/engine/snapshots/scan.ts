@@ -1,13 +1,13 @@
 import { hash } from 'node:crypto';
 import { type Cells, NULL_CELL, type RowSink } from '../../formats/decode/cells.js';
-import { decodeCopy } from '../../formats/decode/copy.js';
-import { decodeJson, isBlank } from '../../formats/decode/json.js';
+import { isBlank } from '../../formats/decode/json.js';
 import { textOf } from '../../formats/decode/json-scan.js';
-import { decodeValues } from '../../formats/decode/values.js';
 import { inputOf, Literal, Output, roomFor } from '../../formats/encode/output.js';
+import { inWorkspace } from '../../formats/workspace/workspace.js';
 import { Stalled } from '../../model/errors.js';
-import { linesOf } from '../../model/payload.js';
+import { bufferOf, linesOf } from '../../model/payload.js';
 import type { SnapshotRows, SourceTable } from '../../model/source.js';
+import { decode, textOfRows } from '../../transform/decoding.js';
 import type { TablePlan } from '../../transform/job.js';
 import { columnsReadBy } from '../../transform/plan.js';
 import { type Template, templateOf } from '../../transform/template.js';
@@ -28,8 +28,6 @@ interface Used {
   /** Set if the cell is published: its column's name. */
   label?: Literal;
 }
-
-const bufferOf = (bytes: Uint8Array): Buffer => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /** Hashes the key and the content of each row of one shape of a table, and picks the rows that a judge wants. */
 export class Scan implements RowSink {
@@ -77,9 +75,8 @@ export class Scan implements RowSink {
   pick(rows: SnapshotRows): SnapshotRows | undefined {
     [this.row, this.picked, this.derivedKeys] = [0, [], []];
     this.entry.isJson = rows.format === 'json';
-    if (rows.format === 'values') decodeValues(rows, this.given, this);
-    else if (rows.format === 'json') decodeJson(bufferOf(rows.bytes), rows, this.given, this);
-    else decodeCopy(this.copyOf(rows.bytes), this.given, this);
+    const needs = { text: textOfRows(rows), columns: this.given.columns.length };
+    inWorkspace(needs, (space) => decode(rows, space, this.given, this));
     if (this.picked.length === this.row && !this.given.derivesKey) return this.row > 0 ? rows : undefined;
     return this.picked.length > 0 ? only(rows, this.picked, this.derivedKeys) : undefined;
   }
@@ -174,19 +171,7 @@ export class Scan implements RowSink {
     if (free > 1) isTaken(free);
     return `${content}-${free}`;
   }
-
-  /** Decoding removes escapes in place, and the transformers need the rows as they came. */
-  private copyOf(bytes: Uint8Array): Buffer {
-    if (spare.length < bytes.length) spare = Buffer.allocUnsafeSlow(bytes.length + SPARE_BYTES);
-    const copy = spare.subarray(0, bytes.length);
-    copy.set(bytes);
-    if (spare.length > 4 * SPARE_BYTES) spare = Buffer.alloc(0);
-    return copy;
-  }
 }
-
-const SPARE_BYTES = 1 << 20;
-let spare = Buffer.alloc(0);
 
 function append(out: Output, { input, starts, ends }: Cells, cell: number): void {
   out.reserve(ends[cell]! - starts[cell]! + 1);

@@ -15,7 +15,7 @@ const SAVE_MS = 2000;
 /** The share of `state.size` for one table's fingerprints. Rows beyond it are read again after a restart. */
 const STORE_PART = 0.15;
 /** A bookmark with blocks of another format is given up. */
-const BLOCK_FORMAT = 2;
+const BLOCK_FORMAT = 3;
 
 export type Place = Omit<Bookmark, 'basis' | 'blocks' | 'bytes'>;
 

@@ -1,6 +1,11 @@
 import { setImmediate as yieldTurn } from 'node:timers/promises';
-import type { Fingerprint } from '../../formats/fingerprints/fingerprints.js';
-import { highestVariationIn, type Packed, unpack, withoutPairs } from '../../formats/fingerprints/packed.js';
+import {
+  type Fingerprint,
+  highestVariationIn,
+  type Packed,
+  unpack,
+  withoutPairs,
+} from '../../formats/fingerprints/packed.js';
 import { type Pile, Piles } from './piles.js';
 
 /** The hash of a row that nothing in the destination can equal. */

@@ -1,7 +1,7 @@
 import { parse, stringify } from 'lossless-json';
 import pLimit from 'p-limit';
-import { type Fingerprint, Fingerprints } from '../../formats/fingerprints/fingerprints.js';
-import { pack, type Packed } from '../../formats/fingerprints/packed.js';
+import { fingerprintsOf } from '../../formats/fingerprints/fingerprints.js';
+import { type Fingerprint, pack, type Packed, unpack } from '../../formats/fingerprints/packed.js';
 import { lineWriter } from '../../formats/records/cells.js';
 import type { ReadBack } from '../../model/destination.js';
 import { keyColumnsOf, type ObjectSchema } from '../../model/schema.js';
@@ -28,10 +28,10 @@ export async function ofFailedRows({ readBack, signal }: Reading, { row, schema 
   const { constant, key } = definitionOf(row);
   const names = constant ? [constant.name, ...key] : key;
   const columns = keyColumnsOf(schema).map((column, at) => ({ ...column, name: names[at]! }));
-  const failures = new Fingerprints({ ...schema, columns, key: names }, hasHashedKey(schema));
+  const failures = { ...schema, columns, key: names };
   const asStored = await keysAsStored(readBack, schema, signal);
   return async (lines) => {
-    const rows = await asStored([...failures.of(lines)]);
+    const rows = await asStored(unpack(fingerprintsOf(lines, failures, hasHashedKey(schema))));
     return pack(rows.map((each) => ({ ...each, hash: UNMATCHABLE })));
   };
 }
@@ -45,10 +45,10 @@ export async function keysAsStored(
   const keyOnly = { ...schema, columns: keyColumnsOf(schema) };
   const asStored = await readBack.conversion?.(keyOnly, signal);
   if (!asStored) return (rows) => Promise.resolve(rows);
-  const [fingerprints, lineOf] = [new Fingerprints(keyOnly), lineWriter(schema.key)];
+  const lineOf = lineWriter(schema.key);
   return async (rows) => {
     const lines = Buffer.from(rows.map(({ spelledKey }) => lineOf(cellsOf(spelledKey))).join(''));
-    return [...fingerprints.of(await asStored(lines))].map(({ key, spelledKey }, at) => ({
+    return unpack(fingerprintsOf(await asStored(lines), keyOnly)).map(({ key, spelledKey }, at) => ({
       ...rows[at]!,
       key,
       spelledKey,

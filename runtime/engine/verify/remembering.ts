@@ -17,7 +17,7 @@ const STORE_PART = 0.1;
 const MOST_BYTES = 32_000_000;
 const ROW_BYTES = 300;
 /** Raise it when a value gets another hash, or blocks are stored otherwise. */
-const FORMAT = 1;
+const FORMAT = 2;
 
 interface Reading {
   flow: Flow;

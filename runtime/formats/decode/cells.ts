@@ -1,8 +1,10 @@
 import { Stalled } from '../../model/errors.js';
 import type { SourceTable } from '../../model/source.js';
 import type { Input } from '../encode/output.js';
+import { NULL_CELL } from '../workspace/assembly/kinds.js';
+import { Workspace } from '../workspace/workspace.js';
 
-export const NULL_CELL = -1;
+export { NULL_CELL };
 
 /** Where the cells of one row lie in a buffer. One instance serves every row of a job. */
 export class Cells {
@@ -16,8 +18,8 @@ export class Cells {
     readonly input: Input,
     readonly count: number,
   ) {
-    this.starts = new Int32Array(count);
-    this.ends = new Int32Array(count);
+    this.starts = input instanceof Workspace ? input.integers(count) : new Int32Array(count);
+    this.ends = input instanceof Workspace ? input.integers(count) : new Int32Array(count);
   }
 
   set(cell: number, start: number, end: number): void {

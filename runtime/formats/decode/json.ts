@@ -1,13 +1,13 @@
 import { isUtf8 } from 'node:buffer';
 import { MAX_RECORD_BYTES, rowTooLarge } from '../../model/limits.js';
 import { linesOf } from '../../model/payload.js';
-import { release } from '../../model/release.js';
 import type { JsonRows, SourceTable } from '../../model/source.js';
 import { SPACE } from '../ascii.js';
 import { microsOf } from '../encode/instants.js';
-import { inputOf } from '../encode/output.js';
+import type { Workspace } from '../workspace/workspace.js';
 import { Cells, NULL_CELL, type RowSink, undecodable } from './cells.js';
-import { ObjectReader, skipSpace, textOf } from './json-scan.js';
+import { skipSpace, textOf } from './json-scan.js';
+import { ObjectReader, propertiesBesides } from './object-reader.js';
 
 type Options = Pick<JsonRows, 'incoming' | 'added' | 'checked' | 'open'>;
 
@@ -44,11 +44,9 @@ export function checkJson(
   }
   if (!open) return [];
   const names = namesOf(table, incoming);
-  const unknown = new Set(Object.keys(added).filter((name) => !names.includes(name)));
-  const reader = new ObjectReader(names, (name) => unknown.add(name));
-  const cells = new Cells(inputOf(bytes), names.length);
-  for (let at = skipSpace(bytes, 0); at < bytes.length;) at = skipSpace(bytes, reader.read(cells, at));
-  return [...unknown];
+  return [
+    ...new Set([...Object.keys(added).filter((name) => !names.includes(name)), ...propertiesBesides(names, bytes)]),
+  ];
 }
 
 /** The columns, then the properties that rank and delete rows. */
@@ -71,21 +69,25 @@ function variationOf(json: string | undefined, table: SourceTable, raise: number
   return String(variation);
 }
 
+/** What `decodeJson` reads: an object of the added values, whose cells are laid over each row, and then the rows. */
+export function jsonTextOf({ bytes, added = {} }: Pick<JsonRows, 'bytes' | 'added'>): Uint8Array[] {
+  const addedPairs = Object.entries(added).map(([name, json]) => `${JSON.stringify(name)}:${json}`);
+  return [Buffer.from(`{${addedPairs.join()}}`), bytes];
+}
+
 export function decodeJson(
-  lines: Buffer,
+  space: Workspace,
   { incoming = {}, added = {} }: Options,
   table: SourceTable,
   sink: RowSink,
 ): void {
+  const { bytes } = space;
   const { variation, timestamp, deleted, raise = 0 } = incoming;
   const names = namesOf(table, incoming);
   const cellOf = new Map(names.map((name, cell) => [name, cell]));
-  const reader = new ObjectReader(names);
-  // The added values are one more object in the same buffer, whose cells are laid over each row.
-  const addedPairs = Object.entries(added).map(([name, json]) => `${JSON.stringify(name)}:${json}`);
-  const bytes = Buffer.concat([lines, Buffer.from(`{${addedPairs.join()}}`)]);
-  const [cells, constants] = [new Cells(inputOf(bytes), names.length), new Cells(inputOf(bytes), names.length)];
-  reader.read(constants, lines.length);
+  const reader = new ObjectReader(space, names);
+  const [cells, constants] = [new Cells(space, names.length), new Cells(space, names.length)];
+  const first = reader.read(constants, 0);
   const addedCells = Object.keys(added).flatMap((name) => cellOf.get(name) ?? []);
 
   const jsonOf = (name: string): string | undefined => {
@@ -93,7 +95,7 @@ export function decodeJson(
     return cells.starts[cell] === NULL_CELL ? undefined : bytes.toString('utf8', cells.starts[cell], cells.ends[cell]);
   };
 
-  for (let at = skipSpace(bytes, 0); at < lines.length; at = skipSpace(bytes, at)) {
+  for (let at = skipSpace(bytes, first); at < bytes.length; at = skipSpace(bytes, at)) {
     cells.clear();
     at = reader.read(cells, at);
     for (const cell of addedCells) cells.set(cell, constants.starts[cell]!, constants.ends[cell]!);
@@ -103,5 +105,4 @@ export function decodeJson(
       sink.delete(cells);
     else sink.upsert(cells);
   }
-  if (bytes.length > Buffer.poolSize) release(bytes);
 }

@@ -1,5 +1,5 @@
 import type { PackedRows, SourceTable, ValueRows } from '../../model/source.js';
-import { inputOf } from '../encode/output.js';
+import type { Input } from '../encode/output.js';
 import { Cells, NULL_CELL, type RowSink, wrongCellCount } from './cells.js';
 import { decodeValues } from './values.js';
 
@@ -51,13 +51,14 @@ function unpacked({ text, lengths, count }: Packed, width: number): ValueRows['r
   );
 }
 
-export function decodePacked(packed: Packed, table: SourceTable, sink: RowSink): void {
+/** `input` is the rows' text in UTF-8. */
+export function decodePacked(packed: Packed, input: Input, table: SourceTable, sink: RowSink): void {
   const { text, lengths, count } = packed;
   const width = table.columns.length;
   if (lengths.length !== count * width) throw wrongCellCount(table, lengths.length / count);
   if (!text.isWellFormed()) return decodeValues({ rows: unpacked(packed, width) }, table, sink);
-  const bytes = Buffer.from(text);
-  const cells = new Cells(inputOf(bytes), width);
+  const { bytes } = input;
+  const cells = new Cells(input, width);
   for (let row = 0, at = 0; row < count; row++) {
     for (let cell = 0; cell < width; cell++) {
       const length = lengths[row * width + cell]!;

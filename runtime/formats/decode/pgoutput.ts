@@ -1,6 +1,6 @@
 import type { SourceTable } from '../../model/source.js';
 import { codeOf } from '../ascii.js';
-import { inputOf } from '../encode/output.js';
+import type { Input } from '../encode/output.js';
 import { Cells, NULL_CELL, type RowSink, undecodable, wrongCellCount } from './cells.js';
 
 const [DELETE, NEW_TUPLE, TEXT, NULL, UNCHANGED] = [codeOf('D'), codeOf('N'), codeOf('t'), codeOf('n'), codeOf('u')];
@@ -46,9 +46,8 @@ function readTuple(view: DataView, from: number, table: SourceTable, cells: Cell
 }
 
 /** Returns the first commit time, in epoch milliseconds. */
-export function decodePgOutput(bytes: Buffer, table: SourceTable, sink: RowSink): number | undefined {
-  const input = inputOf(bytes);
-  const { view } = input;
+export function decodePgOutput(input: Input, table: SourceTable, sink: RowSink): number | undefined {
+  const { bytes, view } = input;
   const oldRow = new Cells(input, table.columns.length);
   const newRow = new Cells(input, table.columns.length);
   const keyCells = table.columns.flatMap(({ name }, cell) => (table.key.includes(name) ? [cell] : []));

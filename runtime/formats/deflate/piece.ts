@@ -1,25 +1,8 @@
-import { readFileSync } from 'node:fs';
-import { createRequire } from 'node:module';
 import zlib from 'node:zlib';
 import type { Piece } from '../../model/payload.js';
 import { release } from '../../model/release.js';
-
-/** What `assembly/index.ts` exports. */
-interface Deflater {
-  memory: { buffer: ArrayBuffer };
-  TEXT: { value: number };
-  OUTPUT: { value: number };
-  MOST_BYTES: { value: number };
-  deflate: (length: number) => number;
-}
-
-/** Node's types leave it out. */
-declare const WebAssembly: {
-  Module: new (code: Buffer) => object;
-  Instance: new (module: object) => { exports: Deflater };
-};
-
-let deflater: Deflater | undefined;
+import { MOST_DEFLATED_BYTES } from '../workspace/assembly/kinds.js';
+import { inWorkspace, type Workspace } from '../workspace/workspace.js';
 
 export function pieceOf(ndjson: Uint8Array, records: number): Piece {
   return { data: deflated(ndjson), records, bytes: ndjson.length, crc32: zlib.crc32(ndjson), adler32: adler32(ndjson) };
@@ -27,20 +10,14 @@ export function pieceOf(ndjson: Uint8Array, records: number): Piece {
 
 /** The result spans its buffer, so it can be moved to another thread. */
 function deflated(text: Uint8Array): Uint8Array {
-  const { memory, TEXT, OUTPUT, MOST_BYTES, deflate } = (deflater ??= instantiate());
-  const heap = new Uint8Array(memory.buffer);
   const blocks: Uint8Array[] = [];
-  for (let at = 0; at < text.length; at += MOST_BYTES.value) {
-    const part = text.subarray(at, at + MOST_BYTES.value);
-    heap.set(part, TEXT.value);
-    blocks.push(heap.slice(OUTPUT.value, OUTPUT.value + deflate(part.length)));
-  }
+  for (let at = 0; at < text.length; at += MOST_DEFLATED_BYTES)
+    blocks.push(inWorkspace({ text: [text.subarray(at, at + MOST_DEFLATED_BYTES)] }, blockOf));
   return blocks.length === 1 ? blocks[0]! : new Uint8Array(Buffer.concat(blocks));
 }
 
-function instantiate(): Deflater {
-  const code = readFileSync(createRequire(import.meta.url).resolve('#deflate'));
-  return new WebAssembly.Instance(new WebAssembly.Module(code)).exports;
+function blockOf(space: Workspace): Uint8Array {
+  return space.copyOf(space.routines.DEFLATED.value, space.routines.deflate(space.bytes.length));
 }
 
 /** Node offers no Adler-32, but an uncompressed zlib stream ends in one. */

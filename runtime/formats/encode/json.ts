@@ -1,5 +1,6 @@
 import { QUOTE, SPACE } from '../ascii.js';
-import { type Encoder, Literal, type Output } from './output.js';
+import { Kind } from '../workspace/assembly/kinds.js';
+import { type Encoder, Literal, ofKind, type Output } from './output.js';
 
 const ESCAPES = Array.from(
   { length: 128 },
@@ -37,7 +38,7 @@ function escapeAt(out: Output, bytes: Buffer, at: number): number {
 }
 
 /** UTF-8 text as a JSON string. */
-export const encodeString: Encoder = (out, { bytes, view }, start, end) => {
+export const encodeString: Encoder = ofKind(Kind.Text, (out, { bytes, view }, start, end) => {
   out.bytes[out.length++] = QUOTE;
   // A word may reach past the cell, though not past the input. What it writes too much is overwritten.
   const lastWord = Math.min(end - 1, bytes.length - 4);
@@ -51,10 +52,10 @@ export const encodeString: Encoder = (out, { bytes, view }, start, end) => {
     if (at < end) at = escapeAt(out, bytes, at);
   }
   out.bytes[out.length++] = QUOTE;
-};
+});
 
 /** Copies valid JSON, replacing whatever could be taken for a line end. */
-export const encodeJson: Encoder = (out, { bytes, view }, start, end) => {
+export const encodeJson: Encoder = ofKind(Kind.Json, (out, { bytes, view }, start, end) => {
   for (let at = start; at < end;) {
     const word = at + 4 <= end ? view.getInt32(at, true) : 0;
     if ((((word - 0x20202020) | word) & 0x80808080) === 0) {
@@ -64,7 +65,7 @@ export const encodeJson: Encoder = (out, { bytes, view }, start, end) => {
     } else if (bytes[at] === SEPARATOR_LEAD) at = escapeAt(out, bytes, at);
     else out.bytes[out.length++] = Math.max(bytes[at++]!, SPACE);
   }
-};
+});
 
 /** `JSON.stringify`, with the escapes of `encodeString`. */
 export function quote(text: string): string {

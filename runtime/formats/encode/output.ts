@@ -1,3 +1,8 @@
+import type { Kind } from '../workspace/assembly/kinds.js';
+
+/** From this length on, a call to copy bytes is quicker than a loop. */
+const LONG_BYTES = 96;
+
 /** Constant text, prepared for being written eight bytes at a time. No valid UTF-8 reads as a NaN, so no bit is lost. */
 export class Literal {
   readonly length: number;
@@ -23,7 +28,13 @@ export function inputOf(bytes: Buffer): Input {
 }
 
 /** Writes the JSON for one cell. The caller has reserved `roomFor` its length. */
-export type Encoder = (out: Output, input: Input, start: number, end: number) => void;
+export interface Encoder {
+  (out: Output, input: Input, start: number, end: number): void;
+  /** Set if a routine writes the same for the usual values. */
+  kind?: Kind;
+}
+
+export const ofKind = (kind: Kind, encode: Encoder): Encoder => Object.assign(encode, { kind });
 
 /** The worst case is a control character, which becomes `\u0000`. */
 export const roomFor = (cellBytes: number): number => cellBytes * 6 + 16;
@@ -34,9 +45,10 @@ export class Output {
   length = 0;
   view: DataView;
 
-  constructor(capacity: number) {
-    this.bytes = Buffer.allocUnsafeSlow(capacity);
-    this.view = new DataView(this.bytes.buffer);
+  /** Takes its first buffer, or the size of that. */
+  constructor(first: Buffer | number) {
+    this.bytes = typeof first === 'number' ? Buffer.allocUnsafeSlow(first) : first;
+    this.view = inputOf(this.bytes).view;
   }
 
   reserve(room: number): void {
@@ -61,6 +73,13 @@ export class Output {
       target.setInt32(end - 4 + shift, view.getInt32(end - 4, true), true);
     }
     this.length = end + shift;
+  }
+
+  /** Appends the first bytes of an input. */
+  append(input: Input, length: number): void {
+    this.reserve(length);
+    if (length < LONG_BYTES) this.copy(input, 0, length);
+    else this.length += input.bytes.copy(this.bytes, this.length, 0, length);
   }
 
   text(text: string): void {

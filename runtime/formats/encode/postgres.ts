@@ -12,8 +12,9 @@ import {
   QUOTE,
   SPACE,
 } from '../ascii.js';
+import { Kind } from '../workspace/assembly/kinds.js';
 import { encodeJson, encodeString } from './json.js';
-import { type Encoder, Literal, Output } from './output.js';
+import { type Encoder, Literal, ofKind, Output } from './output.js';
 import { jsonNumber } from './portable.js';
 
 const TRUE = new Literal('true');
@@ -25,10 +26,10 @@ const DATE_LENGTH = 'YYYY-MM-DD'.length;
 const encodeBoolean: Encoder = (out, { bytes }, start) => out.literal(bytes[start] === LOWER_T ? TRUE : FALSE);
 
 /** NaN and the infinities end in a letter, and become strings. */
-const encodeNumber: Encoder = (out, input, start, end) => {
+const encodeNumber: Encoder = ofKind(Kind.Decimal, (out, input, start, end) => {
   if (input.bytes[end - 1]! <= NINE) out.copy(input, start, end);
   else encodeString(out, input, start, end);
-};
+});
 
 /** The C locale shows two decimals whatever the currency: `-$12.34` is -1234 yen. */
 function moneyEncoder(scale: number): Encoder {
@@ -68,14 +69,14 @@ const encodeBytea: Encoder = (out, { bytes }, start, end) => {
 };
 
 const SCALARS: Record<ColumnType, Encoder> = {
-  boolean: encodeBoolean,
+  boolean: ofKind(Kind.Boolean, encodeBoolean),
   integer: encodeNumber,
   decimal: encodeNumber,
   float: encodeNumber,
   text: encodeString,
   date: encodeString,
-  timestamp: timestampEncoder('', ''),
-  instant: timestampEncoder('+00', 'Z'),
+  timestamp: ofKind(Kind.Timestamp, timestampEncoder('', '')),
+  instant: ofKind(Kind.Instant, timestampEncoder('+00', 'Z')),
   binary: encodeBytea,
   any: encodeJson,
 };

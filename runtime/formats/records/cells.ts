@@ -1,8 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { Rejected, Stalled } from '../../model/errors.js';
 import type { Column, ObjectSchema } from '../../model/schema.js';
-import { Cells, NULL_CELL } from '../decode/cells.js';
-import { ObjectReader, skipSpace } from '../decode/json-scan.js';
 import { quote } from '../encode/json.js';
 import { type Encoder, inputOf, Output, roomFor } from '../encode/output.js';
 import { portableEncoder } from '../encode/portable.js';
@@ -18,29 +16,6 @@ export function columnsOf({ columns, recordFields }: ObjectSchema): Column[] {
     { name: recordFields.timestamp, type: 'instant' },
     { name: recordFields.deleted, type: 'boolean' },
   ];
-}
-
-/** The cells of each of a payload's lines, in the order of `columns`. */
-export function* rowsOf(lines: Buffer, columns: Column[]): Generator<Cell[]> {
-  const reader = new ObjectReader(columns.map(({ name }) => name));
-  const cells = new Cells(inputOf(lines), columns.length);
-  const { starts, ends } = cells;
-  // Slicing one string is much cheaper than decoding each cell, and gives the same for ASCII.
-  const latin1 = lines.toString('latin1');
-  const beyondAscii = /[\x80-\xff]|$/g;
-  for (let at = 0, asciiUntil = -1; at < lines.length; at = skipSpace(lines, at)) {
-    if (asciiUntil < at) {
-      beyondAscii.lastIndex = at;
-      asciiUntil = beyondAscii.exec(latin1)!.index;
-    }
-    starts.fill(NULL_CELL);
-    at = reader.read(cells, at);
-    yield columns.map((_, cell) => {
-      const start = starts[cell]!;
-      if (start === NULL_CELL) return null;
-      return ends[cell]! <= asciiUntil ? latin1.slice(start, ends[cell]) : lines.toString('utf8', start, ends[cell]);
-    });
-  }
 }
 
 export const isString = (json: string): boolean => json.startsWith('"');

@@ -1,5 +1,6 @@
 import type { ObjectSchema } from '../../model/schema.js';
-import { rowsOf, textOf } from './cells.js';
+import { textOf } from './cells.js';
+import { rowsOf } from './grid.js';
 
 /** For a destination that can tell its highest variation only by reading every record. */
 export async function highestAmong(records: AsyncIterable<Buffer>, { recordFields }: ObjectSchema): Promise<number> {

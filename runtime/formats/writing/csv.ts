@@ -16,9 +16,9 @@ import {
   lineWriter,
   looseJsonOf,
   looseTextOf,
-  rowsOf,
   textOf,
 } from '../records/cells.js';
+import { rowsOf } from '../records/grid.js';
 import type { Format } from './format.js';
 
 const FORMULA = /^'*(?:[\t\r\n]| *[=+\-@＝＋－＠])/;

@@ -1,4 +1,5 @@
-import { type Cell, columnsOf, rowsOf } from '../../formats/records/cells.js';
+import { type Cell, columnsOf } from '../../formats/records/cells.js';
+import { rowsOf } from '../../formats/records/grid.js';
 import { inflated } from '../../formats/records/inflate.js';
 import type { Message, Receipt } from '../../model/destination.js';
 import type { Piece } from '../../model/payload.js';
@@ -36,7 +37,7 @@ export function isOvertaken(db: TableDialect, { schema, payload }: Message): Pro
   const registry = new Registry(db, schema);
   return db.locked(registry.id, async () => {
     const target = await targetOf(db, schema, registry);
-    return target.holdsNewer([...rowsOf(inflated(payload.pieces), columnsOf(target.schema))]);
+    return target.holdsNewer(rowsOf(inflated(payload.pieces), columnsOf(target.schema)));
   });
 }
 

@@ -1,10 +1,8 @@
 import { codeOf } from '../../formats/ascii.js';
-import { NULL_CELL } from '../../formats/decode/cells.js';
-import { type Cell, columnsOf, isString, lineWriter, rowsOf, textOf } from '../../formats/records/cells.js';
-import { Grid } from '../../formats/records/grid.js';
+import { type Cell, columnsOf, isString, lineWriter, textOf } from '../../formats/records/cells.js';
+import { Grid, rowsOf } from '../../formats/records/grid.js';
 import { inflated } from '../../formats/records/inflate.js';
 import { canonicalNumber, digitsOf } from '../../formats/records/numbers.js';
-import { EXACT, unscaled } from '../../formats/records/usual.js';
 import { Rejected } from '../../model/errors.js';
 import { release } from '../../model/release.js';
 import type { ObjectSchema } from '../../model/schema.js';
@@ -32,9 +30,9 @@ export function batchOf(recipe: Recipe, db: Pick<TableDialect, 'holds'>, pack: P
   const sent = inflated(recipe.pieces);
   const { lines, rescued } = recipe.rescues ? rescue(sent, recipe, db) : { lines: sent, rescued: 0 };
   const records = recipe.pieces.reduce((sum, piece) => sum + piece.records, 0);
-  const batch = { ...sort(new Grid(lines, columnsOf(recipe.schema), records), recipe, pack), rescued };
+  const batch = Grid.ofAll(lines, columnsOf(recipe.schema), records, (grid) => sort(grid, recipe, pack));
   release(sent);
-  return batch;
+  return { ...batch, rescued };
 }
 
 function rescue(
@@ -43,7 +41,7 @@ function rescue(
   db: Pick<TableDialect, 'holds'>,
 ): { lines: Buffer; rescued: number } {
   const columns = columnsOf(schema);
-  const rows = [...rowsOf(sent, columns)];
+  const rows = rowsOf(sent, columns);
   const rescued = rows.filter(rescuerOf(db, schema, bindings)).length;
   const lineOf = lineWriter(columns.map(({ name }) => name));
   return { lines: rescued > 0 ? Buffer.from(rows.map(lineOf).join('')) : sent, rescued };
@@ -52,7 +50,7 @@ function rescue(
 /** Takes all records as they are where keys need not be compared. */
 function sort(grid: Grid, recipe: Recipe, pack: Packer): Omit<Batch, 'rescued'> {
   const { schema, bindings } = recipe;
-  const all = Array.from({ length: grid.rows }, (_, row) => row);
+  const all = grid.everyRow();
   const hasDelete = all.some((row) => isDelete(grid, row));
   const isKeyed = schema.key.length > 0;
   if (!isKeyed && hasDelete)
@@ -82,10 +80,7 @@ function sortByKey(grid: Grid, recipe: Recipe, pack: Packer): Omit<Batch, 'rescu
   const unsettled = settledBelow ? deletes.filter((row) => variationOf(grid, row) >= settledBelow) : deletes;
   const rows = {
     deletes: packed(deletes, deletedColumnsOf(schema, bindings)),
-    tombstones:
-      unsettled.length > 0
-        ? pack(tombstonesOf(grid, unsettled, recipe), [...unsettled.keys()], TOMBSTONE_BINDINGS)
-        : undefined,
+    tombstones: unsettled.length > 0 ? tombstonesOf(grid, unsettled, recipe, pack) : undefined,
     upserts: packed(upserts, writtenOf(bindings)),
   };
   return { doubts, rows, lastDelete, mayRepeatKeys: false };
@@ -93,13 +88,12 @@ function sortByKey(grid: Grid, recipe: Recipe, pack: Packer): Omit<Batch, 'rescu
 
 // A record ends in its variation, its timestamp and its deleted flag.
 
-const isDelete = ({ input, starts, width }: Grid, row: number): boolean =>
-  input.bytes[starts[(row + 1) * width - 1]!] === LOWER_T;
+const isDelete = ({ space, starts, width }: Grid, row: number): boolean =>
+  space.bytes[starts[(row + 1) * width - 1]!] === LOWER_T;
 
 function variationOf(grid: Grid, row: number): number | bigint {
-  const at = (row + 1) * grid.width - 3;
-  const variation = unscaled(grid.input.bytes, grid.starts[at]!, grid.ends[at]!, 0);
-  return Math.abs(variation) < EXACT ? variation : BigInt(grid.cellAt(row, grid.width - 3)!);
+  const variation = grid.wholeAt(row, grid.width - 3);
+  return Number.isNaN(variation) ? BigInt(grid.cellAt(row, grid.width - 3)!) : variation;
 }
 
 function highestOf(grid: Grid, rows: number[]): bigint | undefined {
@@ -119,18 +113,11 @@ function newestOf(grid: Grid, keyAt: (row: number) => string | number): Iterable
 }
 
 /** The keys as numbers, if each is one plain integer in an integer column. That spares making texts of them. */
-function wholeKeysOf(
-  { input, starts, ends, rows, width }: Grid,
-  recipe: Recipe,
-): ((row: number) => number) | undefined {
+function wholeKeysOf(grid: Grid, recipe: Recipe): ((row: number) => number) | undefined {
   const [key, ...others] = keyOf(recipe.schema, recipe.bindings);
   if (others.length > 0 || key!.stored.type !== 'integer') return undefined;
-  const keys = new Float64Array(rows);
-  for (let row = 0, at = key!.cell; row < rows; row++, at += width) {
-    keys[row] = starts[at] === NULL_CELL ? NaN : unscaled(input.bytes, starts[at]!, ends[at]!, 0);
-    if (!(Math.abs(keys[row]!) < EXACT)) return undefined;
-  }
-  return (row) => keys[row]!;
+  const keys = grid.everyRow().map((row) => grid.wholeAt(row, key!.cell));
+  return keys.includes(NaN) ? undefined : (row) => keys[row]!;
 }
 
 /** Gives texts that are equal for equal keys. */
@@ -162,7 +149,7 @@ function doubtsAbout(grid: Grid, upserts: number[], recipe: Recipe): Doubt[] {
     .map((row) => ({ row, keyId: digestOf(keyAt(row)), variation: BigInt(variationOf(grid, row)) }));
 }
 
-function tombstonesOf(grid: Grid, deletes: number[], recipe: Recipe): Grid {
+function tombstonesOf(grid: Grid, deletes: number[], recipe: Recipe, pack: Packer): Rows {
   const { schema, bindings, objectId } = recipe;
   const keyAt = keyTextsOf(grid, recipe);
   const bound = deletedColumnsOf(schema, bindings);
@@ -178,5 +165,7 @@ function tombstonesOf(grid: Grid, deletes: number[], recipe: Recipe): Grid {
       cells.at(-1)!,
     ]);
   });
-  return new Grid(Buffer.from(lines.join('')), columns, lines.length);
+  return Grid.ofAll(Buffer.from(lines.join('')), columns, lines.length, (tombstones) =>
+    pack(tombstones, tombstones.everyRow(), TOMBSTONE_BINDINGS),
+  );
 }

@@ -1,4 +1,5 @@
-import { type Cell, columnsOf, rowsOf } from '../../formats/records/cells.js';
+import { type Cell, columnsOf } from '../../formats/records/cells.js';
+import { rowsOf } from '../../formats/records/grid.js';
 import { emptying } from '../../formats/records/erasure.js';
 import { objectOf, propertiesOf } from '../../formats/records/properties.js';
 import { rescueColumnOf } from '../../formats/records/rescue.js';

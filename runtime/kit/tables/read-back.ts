@@ -1,4 +1,5 @@
-import { type Cell, columnsOf, lineWriter, rowsOf } from '../../formats/records/cells.js';
+import { type Cell, columnsOf, lineWriter } from '../../formats/records/cells.js';
+import { rowsOf } from '../../formats/records/grid.js';
 import { restoreRescued } from '../../formats/records/rescue.js';
 import type { Conversion } from '../../model/destination.js';
 import { Rejected } from '../../model/errors.js';
@@ -70,7 +71,7 @@ export async function conversionOf(connect: Connect, schema: ObjectSchema): Prom
     }
   };
   return async (lines) => {
-    const rows = [...rowsOf(lines, columns)];
+    const rows = rowsOf(lines, columns);
     if (rows.length > 0) await convert(rows, doubtful);
     return Buffer.from(rows.map(lineOf).join(''));
   };

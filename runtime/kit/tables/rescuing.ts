@@ -1,4 +1,5 @@
-import { type Cell, rowsOf } from '../../formats/records/cells.js';
+import { type Cell } from '../../formats/records/cells.js';
+import { rowsOf } from '../../formats/records/grid.js';
 import { nearestOf, rescueColumnOf, rescuedText } from '../../formats/records/rescue.js';
 import type { Message } from '../../model/destination.js';
 import type { ObjectSchema } from '../../model/schema.js';

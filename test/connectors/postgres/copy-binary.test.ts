@@ -31,7 +31,7 @@ const isoOf = (from: string, to: string) =>
   fc.date({ min: new Date(from), max: new Date(to), noInvalidDate: true }).map((date) => date.toISOString());
 const times = (places: number, zone: string) =>
   fc
-    .tuple(isoOf('1720-01-01', '2250-01-01'), fc.stringMatching(new RegExp(`^(\\.\\d{1,${places}})?$`)))
+    .tuple(isoOf('0001-01-01', '9999-12-31'), fc.stringMatching(new RegExp(`^(\\.\\d{1,${places}})?$`)))
     .map(([iso, fraction]) => `"${iso.slice(0, 19)}${fraction}${zone}"`);
 const texts = (maxLength: number) =>
   fc.string({
@@ -49,7 +49,7 @@ const TYPES: [string, ColumnType, fc.Arbitrary<string>][] = [
   ['numeric', 'decimal', decimals(40, 40)],
   ['numeric(9,3)', 'decimal', decimals(6, 3)],
   ['amount', 'decimal', decimals(4, 3)],
-  ['double precision', 'float', json(fc.double({ noNaN: true, noDefaultInfinity: true }))],
+  ['double precision', 'float', fc.oneof(json(fc.double({ noNaN: true, noDefaultInfinity: true })), decimals(9, 9))],
   ['date', 'date', isoOf('0001-01-01', '9999-12-31').map((iso) => `"${iso.slice(0, 10)}"`)],
   ['timestamp', 'timestamp', times(6, '')],
   ['timestamptz', 'instant', times(6, 'Z')],
@@ -68,7 +68,7 @@ const TYPES: [string, ColumnType, fc.Arbitrary<string>][] = [
 const EDGES = [
   'true -0 -0.000 0.0001 10000 1.0 1.2345 999999.9995 1000000 32768 -32768 2147483648 9007199254740993 1e2 1e-400 1e400',
   '-9223372036854775808 9223372036854775808 [] {} "" "7" "NaN" "abcdef" "a\\u0000" "\\ud800" "\\u2028" "infinity"',
-  '"2100-02-29" "2000-02-29" "0000-01-01" "2026-01-02T24:00:00" "2026-01-02T03:04:05.123Z" "2026-01-02T03:04:05+02:00"',
+  '"2100-02-29" "2026-04-31" "2026-13-01" "2026-01-02T03:04:05.Z" "2026-01-02T03:04:05.1.2" "2000-02-29" "0000-01-01" "2026-01-02T24:00:00" "2026-01-02T03:04:05.123Z" "2026-01-02T03:04:05+02:00"',
   '"1700-01-01T00:00:00.000001" "9999-12-31T23:59:59.999999Z" "A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11"',
 ].flatMap((line) => line.split(' '));
 
@@ -89,10 +89,10 @@ test.each(TYPES)('binary COPY into %s from %s stores or refuses just what text d
     }
   };
   const bothWays = async (values: string[]) => {
-    const grid = new Grid(Buffer.from(values.map((value) => `{"value":${value}}\n`).join('')), [column], values.length);
-    const rows = [...values.keys()];
-    const binary = await outcomeOf(() => binaryCopyOf(grid, rows, bindings));
-    return { binary, text: binary && (await outcomeOf(() => grid.cellsOf(rows))) };
+    const lines = Buffer.from(values.map((value) => `{"value":${value}}\n`).join(''));
+    const packed = (pack: (grid: Grid) => Rows | undefined) => () => Grid.ofAll(lines, [column], values.length, pack);
+    const binary = await outcomeOf(packed((grid) => binaryCopyOf(grid, grid.everyRow(), bindings)));
+    return { binary, text: binary && (await outcomeOf(packed((grid) => grid.cellsOf(grid.everyRow())))) };
   };
 
   await fc.assert(

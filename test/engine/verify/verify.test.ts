@@ -3,7 +3,8 @@ import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gzipSync } from 'node:zlib';
 import { expect, onTestFinished, test } from 'vitest';
-import { Fingerprints } from '../../../runtime/formats/fingerprints/fingerprints.js';
+import { fingerprintsOf } from '../../../runtime/formats/fingerprints/fingerprints.js';
+import { unpack } from '../../../runtime/formats/fingerprints/packed.js';
 import { Pace } from '../../../runtime/engine/verify/pace.js';
 import { publishing, usePostgres } from '../../connectors/postgres/support.js';
 import { readState } from '../../support/records.js';
@@ -180,9 +181,9 @@ test.for([
     { name: 'value', type },
   ] as const;
   const recordFields = { variation: 'v', timestamp: 't', deleted: 'd' };
-  const fingerprints = new Fingerprints({ object: 'o', origin: '', columns: [...columns], key: ['id'], recordFields });
+  const schema = { object: 'o', origin: '', columns: [...columns], key: ['id'], recordFields };
   const lines = values.map((value) => (value ? `{"value":${value},"id":1,"v":1}\n` : '{"id":1}\n'));
-  const [one, same, other] = [...fingerprints.of(Buffer.from(lines.join('')))].map(({ hash }) => hash);
+  const [one, same, other] = unpack(fingerprintsOf(Buffer.from(lines.join('')), schema)).map(({ hash }) => hash);
   expect(same).toBe(one);
   expect(other).not.toBe(one);
 });

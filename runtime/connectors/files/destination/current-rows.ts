@@ -2,10 +2,8 @@ import { randomUUID } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { quotedIdentifier, quotedString } from '@duckdb/node-api';
-import { Cells } from '../../../formats/decode/cells.js';
-import { ObjectReader, skipSpace } from '../../../formats/decode/json-scan.js';
+import { propertiesBesides } from '../../../formats/decode/object-reader.js';
 import { pieceOf } from '../../../formats/deflate/piece.js';
-import { inputOf } from '../../../formats/encode/output.js';
 import { parquet } from '../../../formats/parquet/format.js';
 import { columnsOf } from '../../../formats/records/cells.js';
 import type { CurrentRows } from '../../../model/destination.js';
@@ -26,7 +24,6 @@ export async function asParquet(
   // Records may have properties that their source does not declare.
   const further = new Set<string>();
   const names = columnsOf(declared).map(({ name }) => name);
-  const reader = new ObjectReader(names, (name) => further.add(name));
   async function flush(): Promise<void> {
     const columns = [...declared.columns, ...Array.from(further, (name): Column => ({ name, type: 'any' }))];
     const schema = { ...declared, columns };
@@ -37,8 +34,7 @@ export async function asParquet(
     }
   }
   for await (const lines of records) {
-    const cells = new Cells(inputOf(lines), names.length);
-    for (let at = 0; at < lines.length;) at = skipSpace(lines, reader.read(cells, at));
+    for (const name of propertiesBesides(names, lines)) further.add(name);
     pieces.push(pieceOf(lines, 1));
     if (new Payload(pieces).bytes >= FILE_BYTES) await flush();
   }

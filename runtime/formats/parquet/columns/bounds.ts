@@ -1,67 +1,36 @@
-import { type Input, inputOf } from '../../encode/output.js';
+import { Order } from '../../workspace/assembly/kinds.js';
+import { inWorkspace } from '../../workspace/workspace.js';
 import { type Bounds, bufferOf, type Physical } from './fields.js';
 
 const LONGEST_BOUND = 64;
 const LAST_ASCII = 0x7f;
 
-/** Whether the value at `a` comes before the one at `b`. */
-type Order = (input: Input, a: number, aEnd: number, b: number, bEnd: number) => boolean;
-
-const byBytes: Order = ({ bytes, view }, a, aEnd, b, bEnd) => {
-  let shared = 0;
-  const most = Math.min(aEnd - a, bEnd - b);
-  while (shared + 4 <= most && view.getInt32(a + shared) === view.getInt32(b + shared)) shared += 4;
-  while (shared < most && bytes[a + shared] === bytes[b + shared]) shared++;
-  return shared < most ? bytes[a + shared]! < bytes[b + shared]! : aEnd - a < bEnd - b;
-};
-
-const bySignedBytes: Order = (input, a, aEnd, b, bEnd) => {
-  const difference = input.view.getInt8(a) - input.view.getInt8(b);
-  return difference === 0 ? byBytes(input, a, aEnd, b, bEnd) : difference < 0;
-};
-
 const ORDERS: Partial<Record<Physical['type'], Order>> = {
-  INT32: ({ view }, a, _, b) => view.getInt32(a, true) < view.getInt32(b, true),
-  INT64: ({ view }, a, _, b) =>
-    (view.getInt32(a + 4, true) - view.getInt32(b + 4, true) || view.getUint32(a, true) - view.getUint32(b, true)) < 0,
-  // The sign decides between the two zeros.
-  DOUBLE: ({ view }, a, _, b) =>
-    (view.getFloat64(a, true) - view.getFloat64(b, true) || view.getInt8(a + 7) - view.getInt8(b + 7)) < 0,
+  INT32: Order.Int32,
+  INT64: Order.Int64,
+  DOUBLE: Order.Double,
 };
 
-const orderOf = ({ type, isSigned }: Physical): Order => ORDERS[type] ?? (isSigned ? bySignedBytes : byBytes);
+const orderOf = ({ type, isSigned }: Physical): Order => ORDERS[type] ?? (isSigned ? Order.SignedBytes : Order.Bytes);
 
 /** The least and greatest of some PLAIN values, and how many were left aside as NaN. */
-export function boundsOf(input: Input, length: number, physical: Physical): { bounds?: Bounds; nans: number } {
-  const { view, bytes } = input;
+export function boundsOf(plain: Buffer, physical: Physical): { bounds?: Bounds; nans: number } {
   const { width } = physical;
-  const isBefore = orderOf(physical);
-  const isFloat = physical.type === 'DOUBLE';
-  let [min, minEnd, max, maxEnd, nans] = [-1, -1, -1, -1, 0];
-  for (let end = 0; end < length;) {
-    const start = width > 0 ? end : end + 4;
-    end = start + (width || view.getUint32(end, true));
-    if (isFloat && Number.isNaN(view.getFloat64(start, true))) {
-      nans++;
-      continue;
-    }
-    if (max < 0 || isBefore(input, max, maxEnd, start, end)) {
-      max = start;
-      maxEnd = end;
-    }
-    if (min < 0 || (max !== start && isBefore(input, start, end, min, minEnd))) {
-      min = start;
-      minEnd = end;
-    }
-  }
-  const copy = (start: number, end: number): Uint8Array => new Uint8Array(bytes.subarray(start, end));
-  return { bounds: min < 0 ? undefined : { min: copy(min, minEnd), max: copy(max, maxEnd), isExact: true }, nans };
+  const valueAt = (start: number): Uint8Array =>
+    new Uint8Array(plain.subarray(start, start + (width || plain.readUInt32LE(start - 4))));
+  return inWorkspace({ text: [plain] }, ({ routines, results }) => {
+    const nans = routines.findBounds(orderOf(physical), width, plain.length);
+    const [min, max] = [results[0]!, results[1]!];
+    return { bounds: min < 0 ? undefined : { min: valueAt(min), max: valueAt(max), isExact: true }, nans };
+  });
 }
 
 export function joinBounds(a: Bounds | undefined, b: Bounds | undefined, physical: Physical): Bounds | undefined {
   if (!a || !b) return a ?? b;
-  const isBefore = (x: Uint8Array, y: Uint8Array): boolean =>
-    orderOf(physical)(inputOf(Buffer.concat([x, y])), 0, x.length, x.length, x.length + y.length);
+  const isBefore = (x: Uint8Array, y: Uint8Array): number =>
+    inWorkspace({ text: [x, y] }, ({ routines, bytes }) =>
+      routines.isBefore(orderOf(physical), 0, x.length, x.length, bytes.length),
+    );
   return {
     min: isBefore(b.min, a.min) ? b.min : a.min,
     max: isBefore(a.max, b.max) ? b.max : a.max,

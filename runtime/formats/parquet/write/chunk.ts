@@ -3,7 +3,7 @@ import { CompressionCodecs } from 'hyparquet/src/constants.js';
 import { ByteWriter } from 'hyparquet-writer/src/bytewriter.js';
 import { writePageHeader } from 'hyparquet-writer/src/datapage.js';
 import { release } from '../../../model/release.js';
-import { Output } from '../../encode/output.js';
+import { type Input, Output } from '../../encode/output.js';
 import { boundsOf, joinBounds, shortened } from '../columns/bounds.js';
 import {
   type Bounds,
@@ -73,8 +73,8 @@ export function groupOf(rows: number, finished: Finished[]): RowGroup {
 
 /** Writes one field of a row group. */
 export class ChunkWriter {
-  /** The values of the open page. Call `added` after appending one. */
-  readonly values: Output;
+  /** The values of the open page. */
+  private readonly values: Output;
   private readonly physical: Physical;
   private readonly definitions = new Runs();
   private readonly repetitions?: Runs;
@@ -94,17 +94,17 @@ export class ChunkWriter {
     if (field.type.array) this.repetitions = new Runs();
   }
 
-  added(): void {
-    this.definitions.add(1);
-    this.inPage++;
-    if (this.values.length >= PAGE_BYTES) this.endPage();
+  /** Adds `count` values that are encoded already, in the first `length` bytes of `plain`. */
+  addPlain(plain: Input, length: number, count: number): void {
+    this.values.append(plain, length);
+    this.added(count);
   }
 
   add(value: Value): void {
     if (this.repetitions) return this.addList(value as (Raw | null)[] | null, this.repetitions);
     if (value === null) return this.addNull(0);
     putRaw(this.values, value as Raw, this.physical);
-    this.added();
+    this.added(1);
   }
 
   finish(): Finished {
@@ -112,6 +112,12 @@ export class ChunkWriter {
     const codec = this.compressed ? GZIP : UNCOMPRESSED;
     release(this.values.bytes);
     return { ...this.counts, codec, bounds: this.bounds && shortened(this.bounds), pages: this.pages };
+  }
+
+  private added(count: number): void {
+    this.definitions.add(1, count);
+    this.inPage += count;
+    if (this.values.length >= PAGE_BYTES) this.endPage();
   }
 
   private addNull(level: number): void {
@@ -138,8 +144,8 @@ export class ChunkWriter {
 
   private endPage(): void {
     const { values, physical, counts } = this;
-    const { bounds, nans } = boundsOf(values, values.length, physical);
     const plain = values.bytes.subarray(0, values.length);
+    const { bounds, nans } = boundsOf(plain, physical);
     const definitions = this.definitions.take();
     const levels = [this.repetitions?.take() ?? [], this.field.required ? [] : definitions].flat();
     const page = Buffer.concat([...levels.flatMap(withLength), physical.type === 'BOOLEAN' ? packed(plain) : plain]);

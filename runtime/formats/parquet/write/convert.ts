@@ -6,15 +6,15 @@ import { holdsJson, looseTextOf, textOf } from '../../records/cells.js';
 import { keyPartOf } from '../../records/erasure.js';
 import { canonicalNumber } from '../../records/numbers.js';
 import { nearestOf } from '../../records/rescue.js';
-import type { Parser } from '../../records/usual.js';
+import type { ColumnFacts } from '../../workspace/workspace.js';
 import type { FieldType, Raw, Value } from '../columns/fields.js';
 import { isUndeclared, parquetType } from '../columns/types.js';
-import { parseNothing, parserOf } from './plain.js';
+import { factsOf } from './plain.js';
 
 /** How the cells of a record's column become the values of a field. */
 export interface Converter {
-  /** The quick way, for most cells. */
-  parse: Parser;
+  /** Set if the routine can write most cells. */
+  usual?: ColumnFacts;
   /** For any other cell: its value, and whether that is the very value or only the nearest. */
   convert: (json: string) => { value: Value; isExact: boolean };
 }
@@ -26,7 +26,6 @@ export function converterOf(column: Column, stored: FieldType, isKey = false): C
   if (!stored.array) return scalarConverter(column, stored, isKey);
   const element = scalarConverter({ ...column, array: false }, stored, false);
   return {
-    parse: parseNothing,
     convert(json) {
       const items = column.array && json.startsWith('[') ? (parse(json) as unknown[]) : undefined;
       if (!items || items.some(Array.isArray)) return { value: null, isExact: false };
@@ -57,7 +56,7 @@ function scalarConverter(column: Column, stored: FieldType, isKey: boolean): Con
   const isSame = (a: string, b: string): boolean =>
     areNumbers ? canonicalNumber(a) === canonicalNumber(b) : isKey && !isAlike && keyOf(a) === keyOf(b);
   return {
-    parse: isAlike && !holdsJson(column) ? parserOf({ ...stored, array: false }) : parseNothing,
+    usual: isAlike && !holdsJson(column) ? factsOf(stored) : undefined,
     convert(json) {
       if (isAlike && type.fits(json)) return { value: rawOf(json), isExact: true };
       const nearest = stored.form === 'uuid' ? json.toLowerCase() : nearestOf(json, stored);

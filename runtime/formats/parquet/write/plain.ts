@@ -1,15 +1,6 @@
 import type { Output } from '../../encode/output.js';
-import {
-  dateAt,
-  EXACT,
-  microsAt,
-  parseBoolean,
-  type Parser,
-  parseString,
-  parseUuid,
-  POWERS,
-  unscaled,
-} from '../../records/usual.js';
+import { Kind } from '../../workspace/assembly/kinds.js';
+import type { ColumnFacts } from '../../workspace/workspace.js';
 import { bufferOf, type FieldType, integerOf, type Physical, physicalOf, type Raw } from '../columns/fields.js';
 
 // Values in Parquet's PLAIN encoding, except that a boolean takes a byte until its page is written.
@@ -36,92 +27,20 @@ export function putRaw(out: Output, raw: Raw, { type, width, isSigned }: Physica
     );
 }
 
-function putInt32(out: Output, value: number): true {
-  out.reserve(4);
-  out.view.setInt32(out.length, value, true);
-  out.length += 4;
-  return true;
-}
-
-function putInt64(out: Output, value: number): true {
-  out.reserve(8);
-  out.view.setInt32(out.length, value | 0, true);
-  out.view.setInt32(out.length + 4, Math.floor(value / 2 ** 32), true);
-  out.length += 8;
-  return true;
-}
-
-function putFixed(out: Output, value: number, width: number): true {
-  out.reserve(width);
-  const end = (out.length += width);
-  for (let at = end - width; at < end - 8; at++) out.bytes[at] = value < 0 ? 0xff : 0;
-  out.view.setInt32(end - 8, Math.floor(value / 2 ** 32));
-  out.view.setInt32(end - 4, value | 0);
-  return true;
-}
-
-function numberParser(type: FieldType): Parser {
-  const { width } = physicalOf(type);
-  const scale = type.scale ?? 0;
-  const limit = Math.min(EXACT, type.form ? 2 ** 31 : POWERS[type.precision ?? 19]!);
-  return (out, { bytes }, start, end) => {
-    const value = unscaled(bytes, start, end, scale);
-    if (!(Math.abs(value) < limit)) return false;
-    return width === 8 ? putInt64(out, value) : width === 4 ? putInt32(out, value) : putFixed(out, value, width);
-  };
-}
-
-const parseDate: Parser = (out, { bytes }, start, end) => {
-  const days = dateAt(bytes, start, end);
-  return !Number.isNaN(days) && putInt32(out, days);
+const KINDS: Partial<Record<FieldType['type'], Kind>> = {
+  boolean: Kind.Boolean,
+  integer: Kind.Scaled,
+  decimal: Kind.Scaled,
+  float: Kind.Float,
+  date: Kind.Date,
+  timestamp: Kind.Timestamp,
+  instant: Kind.Instant,
+  text: Kind.Text,
 };
+const INTEGER_DIGITS = 19;
 
-function timeParser(hasZone: boolean): Parser {
-  return (out, { bytes }, start, end) => {
-    const micros = microsAt(bytes, start, end, hasZone);
-    return !Number.isNaN(micros) && putInt64(out, micros);
-  };
-}
-
-const parseDouble: Parser = (out, { bytes }, start, end) => {
-  const value = Number(bytes.toString('latin1', start, end));
-  if (!Number.isFinite(value)) return false;
-  out.reserve(8);
-  out.view.setFloat64(out.length, value, true);
-  out.length += 8;
-  return true;
-};
-
-const parseText: Parser = (out, input, start, end) => {
-  const at = out.length;
-  out.reserve(4);
-  out.length += 4;
-  const isUsual = parseString(out, input, start, end);
-  if (isUsual) out.view.setUint32(at, out.length - at - 4, true);
-  else out.length = at;
-  return isUsual;
-};
-
-export const parseNothing: Parser = () => false;
-
-export function parserOf(type: FieldType): Parser {
-  if (type.array) return parseNothing;
-  switch (type.type) {
-    case 'boolean':
-      return parseBoolean;
-    case 'integer':
-    case 'decimal':
-      return numberParser(type);
-    case 'float':
-      return parseDouble;
-    case 'date':
-      return parseDate;
-    case 'timestamp':
-    case 'instant':
-      return timeParser(type.type === 'instant');
-    case 'text':
-      return type.form ? parseUuid : parseText;
-    default:
-      return parseNothing;
-  }
+/** What the routine must know to write the usual values of a type. */
+export function factsOf(stored: FieldType): ColumnFacts {
+  const { type, form, precision = INTEGER_DIGITS, scale } = stored;
+  return { kind: form === 'uuid' ? Kind.Uuid : KINDS[type], width: physicalOf(stored).width, precision, scale };
 }

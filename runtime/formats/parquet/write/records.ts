@@ -2,12 +2,13 @@ import type { Piece } from '../../../model/payload.js';
 import { release } from '../../../model/release.js';
 import type { Column } from '../../../model/schema.js';
 import { codeOf } from '../../ascii.js';
-import { Cells, NULL_CELL } from '../../decode/cells.js';
-import { ObjectReader, skipSpace } from '../../decode/json-scan.js';
-import { inputOf, Output } from '../../encode/output.js';
+import { NULL_CELL } from '../../decode/cells.js';
+import type { Cell } from '../../records/cells.js';
+import { Grid } from '../../records/grid.js';
 import { inflated } from '../../records/inflate.js';
 import { rescuedText } from '../../records/rescue.js';
-import { bufferOf, type Field, type RowGroup } from '../columns/fields.js';
+import { COLUMN_BYTES } from '../../workspace/assembly/kinds.js';
+import type { Field, RowGroup } from '../columns/fields.js';
 import { ChunkWriter, groupOf } from './chunk.js';
 import { type Converter, converterOf } from './convert.js';
 
@@ -40,29 +41,36 @@ export interface Encoded {
 const LOWER_T = codeOf('t');
 
 export function encodeRecords({ ndjson, columns, targets, deleteTargets, compressed }: Encoding): Encoded {
-  const reader = new ObjectReader(columns.map(({ name }) => name));
   const bytes = ndjson.reduce((sum, part) => sum + (part instanceof Uint8Array ? part.length : part.bytes), 0);
   const rows = new GroupWriter(columns, targets, compressed, Math.ceil(bytes / columns.length));
   const deletes = deleteTargets && new GroupWriter(columns, deleteTargets, compressed);
   const strays: Encoded['strays'] = [];
+  const write = (grid: Grid): void => {
+    const isDelete = (row: number): boolean => grid.space.bytes[grid.starts[(row + 1) * grid.width - 1]!] === LOWER_T;
+    const all = grid.everyRow();
+    const unfit = deletes
+      ? [
+          ...rows.add(
+            grid,
+            all.filter((row) => !isDelete(row)),
+          ),
+          ...deletes.add(grid, all.filter(isDelete)),
+        ]
+      : [...rows.add(grid, all)];
+    for (const [row, column] of unfit.sort(([a], [b]) => a - b))
+      strays.push({ line: grid.lineAt(row), column, isDelete: isDelete(row) });
+  };
   for (const part of ndjson) {
-    const lines = part instanceof Uint8Array ? bufferOf(part) : inflated([part]);
-    const cells = new Cells(inputOf(lines), columns.length);
-    for (let start = 0, end; start < lines.length; start = skipSpace(lines, end)) {
-      cells.clear();
-      end = reader.read(cells, start);
-      const isDelete = lines[cells.starts[columns.length - 1]!] === LOWER_T;
-      const writer = (isDelete && deletes) || rows;
-      const column = writer.unfitKeyIn(cells);
-      if (column === undefined) writer.add(cells);
-      else strays.push({ line: `${lines.toString('utf8', start, end)}\n`, column, isDelete });
-    }
-    if (!(part instanceof Uint8Array)) release(lines);
+    const lines = part instanceof Uint8Array ? part : inflated([part]);
+    Grid.inSteps(lines, columns, write);
+    if (lines !== part) release(lines);
   }
   return { rows: rows.finish(), deletes: deletes?.finish(), rescued: rows.rescued, strays };
 }
 
 interface Filler extends Converter {
+  /** Its place among the fillers. */
+  index: number;
   cell: number;
   chunk: ChunkWriter;
   target: Target;
@@ -73,10 +81,10 @@ class GroupWriter {
   private rows = 0;
   private readonly chunks: ChunkWriter[];
   private readonly fillers: Filler[];
-  private readonly keys: Filler[];
   private readonly unfilled: ChunkWriter[];
   private readonly rescue?: ChunkWriter;
-  private readonly trial = new Output(256);
+  /** What the routine knows of the fillers, in the workspace of the last grid. */
+  private table?: { grid: Grid; address: number };
 
   constructor(
     private readonly columns: Column[],
@@ -85,49 +93,41 @@ class GroupWriter {
     bytesPerColumn?: number,
   ) {
     this.chunks = targets.map(({ field }) => new ChunkWriter(field, compressed, bytesPerColumn));
-    this.fillers = targets.flatMap((target, at) => {
-      const { from: cell, field, isKey } = target;
-      if (typeof cell !== 'number') return [];
-      const { parse, convert } = converterOf(columns[cell]!, field.type, isKey);
-      return { parse, convert, cell, chunk: this.chunks[at]!, target };
-    });
-    this.keys = this.fillers.filter(({ target }) => target.isKey || target.field.required);
+    this.fillers = targets
+      .flatMap((target, at) => (typeof target.from === 'number' ? { cell: target.from, target, at } : []))
+      .map(({ cell, target, at }, index) => {
+        const { usual, convert } = converterOf(columns[cell]!, target.field.type, target.isKey);
+        return { usual, convert, index, cell, chunk: this.chunks[at]!, target };
+      });
     this.unfilled = this.chunks.filter((_, at) => targets[at]!.from === undefined);
     this.rescue = this.chunks.find((_, at) => targets[at]!.from === 'Rescued');
   }
 
-  /** A key is never rescued, so it is tried before anything of its row is written. */
-  unfitKeyIn({ input, starts, ends }: Cells): string | undefined {
-    for (const { parse, convert, cell, target } of this.keys) {
-      const start = starts[cell]!;
-      this.trial.length = 0;
-      const fits =
-        start === NULL_CELL
-          ? !target.field.required
-          : parse(this.trial, input, start, ends[cell]!) ||
-            convert(input.bytes.toString('utf8', start, ends[cell])).isExact;
-      if (!fits) return target.field.name;
-    }
-    return undefined;
-  }
-
-  add({ input, starts, ends }: Cells): void {
-    let misfits: [Column, string][] | undefined;
-    for (const { parse, convert, cell, chunk, target } of this.fillers) {
-      const start = starts[cell]!;
-      if (start === NULL_CELL) chunk.add(null);
-      else if (parse(chunk.values, input, start, ends[cell]!)) chunk.added();
-      else {
-        const json = input.bytes.toString('utf8', start, ends[cell]);
+  /** Returns the rows that it left out, each with the key column that cannot hold its value. */
+  add(grid: Grid, given: number[]): Map<number, string> {
+    const unfit = this.unfitKeysIn(grid, given);
+    const rows = unfit.size > 0 ? given.filter((row) => !unfit.has(row)) : given;
+    const misfits = new Map<number, [Column, string][]>();
+    const listed = grid.list(rows);
+    for (const filler of this.fillers) {
+      const { chunk, cell, convert, target } = filler;
+      const addUsual = (count: number): void => chunk.addPlain(grid.space.window, grid.space.results[0]!, count);
+      this.walk(grid, rows, listed, filler, addUsual, (row, json) => {
+        if (json === null) return chunk.add(null);
         const { value, isExact } = convert(json);
         chunk.add(value);
-        if (!isExact) (misfits ??= []).push([{ ...this.columns[cell]!, name: target.field.name }, json]);
-      }
+        if (isExact) return;
+        if (!misfits.has(row)) misfits.set(row, []);
+        misfits.get(row)!.push([{ ...this.columns[cell]!, name: target.field.name }, json]);
+      });
     }
-    for (const chunk of this.unfilled) chunk.add(null);
-    this.rescue?.add(misfits ? Buffer.from(rescuedText(misfits)) : null);
-    if (misfits) this.rescued++;
-    this.rows++;
+    for (const row of rows) {
+      for (const chunk of this.unfilled) chunk.add(null);
+      this.rescue?.add(misfits.has(row) ? Buffer.from(rescuedText(misfits.get(row)!)) : null);
+    }
+    this.rescued += misfits.size;
+    this.rows += rows.length;
+    return unfit;
   }
 
   finish(): RowGroup {
@@ -135,5 +135,44 @@ class GroupWriter {
       this.rows,
       this.chunks.map((chunk) => chunk.finish()),
     );
+  }
+
+  /** A key is never rescued, so it is tried before anything of its row is written. */
+  private unfitKeysIn(grid: Grid, rows: number[]): Map<number, string> {
+    const unfit = new Map<number, string>();
+    const listed = grid.list(rows);
+    for (const key of this.fillers.filter(({ target }) => target.isKey || target.field.required)) {
+      const { name, required } = key.target.field;
+      const check = (row: number, json: Cell): void => {
+        if (!unfit.has(row) && (json === null ? required : !key.convert(json).isExact)) unfit.set(row, name);
+      };
+      this.walk(grid, rows, listed, key, () => {}, check);
+    }
+    return unfit;
+  }
+
+  /** Goes down a column. The routine leaves each run of usual values in the window, and any other cell comes by itself. */
+  private walk(
+    grid: Grid,
+    rows: number[],
+    listed: number,
+    { usual, index, cell }: Filler,
+    onRun: (count: number) => void,
+    onCell: (row: number, json: Cell) => void,
+  ): void {
+    const { space, starts, ends, width } = grid;
+    if (this.table?.grid !== grid)
+      this.table = { grid, address: space.table(this.fillers.map(({ usual, cell }) => ({ ...usual, cell }))) };
+    const column = this.table.address + index * COLUMN_BYTES;
+    for (let at = 0; at < rows.length;) {
+      const row = rows[at]!;
+      const next =
+        usual && starts[row * width + cell] !== NULL_CELL
+          ? space.routines.writePlain(column, listed, at, rows.length, starts.byteOffset, ends.byteOffset, width)
+          : at;
+      if (next > at) onRun(next - at);
+      else onCell(row, grid.cellAt(row, cell));
+      at = Math.max(next, at + 1);
+    }
   }
 }

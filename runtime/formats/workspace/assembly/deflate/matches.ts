@@ -1,5 +1,6 @@
+import { byteAt, commonLength, NEWLINE, wordAt } from '../text';
 import { addMatch, SHORTEST_MATCH, WINDOW } from './block';
-import { byteAt, commonLength, NEWLINE, newlineBefore, nextField, nextGap, startsField, wordAt } from './text';
+import { newlineBefore, nextField, nextGap, startsField } from './fields';
 
 /** Up to this length a value is searched only where its words start. A UUID, say, is not worth more. */
 const SHORT_VALUE_BYTES: u32 = 48;

@@ -1,10 +1,10 @@
-import { MOST_BYTES } from './text';
+import { MOST_DEFLATED_BYTES } from '../kinds';
 
 /** Up to 56 bits, above the 6 bits that hold their number. */
 export type Bits = u64;
 
 /** No byte takes 16 bits, and a block's codes take less than the rest. */
-export const OUTPUT: usize = memory.data(2 * MOST_BYTES + 1024, 16);
+export const OUTPUT: usize = memory.data(2 * MOST_DEFLATED_BYTES + 1024, 16);
 
 /** In bits. */
 let written: u32 = 0;

@@ -1,6 +1,7 @@
+import { MOST_DEFLATED_BYTES } from '../kinds';
+import { byteAt } from '../text';
 import { alignOutput, Bits, bitsOf, joined, put, startOutput } from './bits';
 import { fitCode } from './huffman';
-import { byteAt, MOST_BYTES } from './text';
 
 // One block with dynamic codes, as in section 3.2.7 of RFC 1951.
 
@@ -21,7 +22,7 @@ const distanceCode = new StaticArray<u32>(30);
 const headerCode = new StaticArray<u32>(19);
 
 /** Each match takes eight bytes: its start, and its length and distance above the least ones. */
-const MATCHES = memory.data(8 * (MOST_BYTES / SHORTEST_MATCH + 1), 16);
+const MATCHES = memory.data(8 * (MOST_DEFLATED_BYTES / SHORTEST_MATCH + 1), 16);
 let matchesEnd: u32 = 0;
 let countedTo: u32 = 0;
 

@@ -1,0 +1,41 @@
+import { byteAt, bytesBefore, COMMA, firstBelow, firstEqual, NEWLINE, SPACE, TEXT, wordAt } from '../text';
+
+/** `,"` and `\n{`, read as numbers. */
+const BEFORE_FIELD: u32 = 0x222c;
+const BEFORE_RECORD: u32 = 0x7b0a;
+
+export function startsField(at: u32): bool {
+  const pair = load<u16>(at, TEXT);
+  return pair === BEFORE_FIELD || pair === BEFORE_RECORD;
+}
+
+/** The next comma, or byte up to `highest`. */
+function nextStop(from: u32, highest: u32): u32 {
+  let at = from - 8;
+  let found: u64;
+  do {
+    const word = wordAt((at += 8));
+    found = firstEqual(word, COMMA) | firstBelow(word, highest + 1);
+  } while (found === 0);
+  return at + bytesBefore(found);
+}
+
+/** The next comma, space or newline. */
+export function nextGap(from: u32): u32 {
+  return nextStop(from, SPACE);
+}
+
+/** The next field of the line, or else its end. */
+export function nextField(from: u32): u32 {
+  let at = from - 1;
+  do at = nextStop(at + 1, NEWLINE);
+  while (byteAt(at) === COMMA && !startsField(at));
+  return at;
+}
+
+/** The last newline before `end`, or the start of the text. */
+export function newlineBefore(end: u32): u32 {
+  let at = end - 1;
+  while (at > 0 && byteAt(at) !== NEWLINE) at--;
+  return at;
+}
