@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { USUAL_TRANSFORMERS } from './defaults.js';
 import { postgresDatabase } from './database.js';
 import { duration, positiveDuration, quantity, resourceName } from './fields.js';
 import { pod } from './pod.js';
@@ -31,7 +32,7 @@ export const publisherSpec = withRules(
       .int()
       .min(1)
       .max(256)
-      .default(2)
+      .default(USUAL_TRANSFORMERS)
       .describe('Worker threads in each pod that turn rows into records.'),
     microBatchPublishers: z.int().min(1).max(1024).default(4).describe('Deliveries in flight from each pod.'),
     microBatching: microBatching.prefault({}).describe('When the changes to a table become a message.'),

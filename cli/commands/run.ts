@@ -23,5 +23,8 @@ export function addRunCommand(program: Command): void {
     .option('--once', 'load, catch up, deliver everything and exit; with 1 if anything is left undone')
     .option('--listen <host:port>', 'serve metrics, status and the REST API', address)
     .addOption(logLevelOption());
-  withPlanOptions(run).action(async (options) => (await import('../actions/run.js')).run(options));
+  withPlanOptions(run).action(async (options) => {
+    (await import('../../runtime/transform/pool.js')).startEarly();
+    await (await import('../actions/run.js')).run(options);
+  });
 }

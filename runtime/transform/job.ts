@@ -16,10 +16,13 @@ export interface TablePlan {
   schema: ObjectSchema;
 }
 
+/** A plan as a worker thread gets it. */
+export type Shaped = Omit<TablePlan, 'schema'>;
+
 type WithoutTable<T> = T extends unknown ? Omit<T, 'table'> : never;
 
 export interface Job {
-  plan: TablePlan;
+  plan: Shaped;
   rows: WithoutTable<Rows>;
   /**
    * A load gives every record this variation, and drops rows that fail the filter. For changes, row i takes

@@ -9,7 +9,7 @@ import { type Column, keyColumnsOf, type ObjectSchema } from '../model/schema.js
 import type { SourceTable } from '../model/source.js';
 import { stepsOf, transformsOf } from '../model/transforms.js';
 import { VOID_MARKER } from '../model/void-marker.js';
-import type { Job, TablePlan } from './job.js';
+import type { Job, Shaped, TablePlan } from './job.js';
 import { layoutOf } from './layout.js';
 
 /** All that decides an object's records, the hash key too. It is for sources that cannot know their columns ahead. */
@@ -28,7 +28,7 @@ export async function columnsReadBy(transforms: Transform[]): Promise<string[]> 
 }
 
 /** The plan for a table that has these further columns. */
-export function widen(plan: TablePlan, names: string[]): TablePlan {
+export function widen<Plan extends Shaped>(plan: Plan, names: string[]): Plan {
   const columns = [...plan.table.columns, ...names.map((name): Column => ({ name, type: 'any' }))];
   return { ...plan, id: `${plan.id} ${JSON.stringify(names)}`, table: { ...plan.table, columns } };
 }
@@ -64,7 +64,7 @@ export async function planTable(table: SourceTable, flow: Shaping): Promise<Tabl
 }
 
 /** Checks JSON rows, and gives the plan that covers the properties which open ones bring beyond their table's columns. */
-export function planFor(rows: Job['rows'], plan: TablePlan): TablePlan {
+export function planFor<Plan extends Shaped>(rows: Job['rows'], plan: Plan): Plan {
   const unknown = rows.format === 'json' ? checkJson(bufferOf(rows.bytes), rows, plan.table) : [];
   return unknown.length > 0 ? widen(plan, unknown) : plan;
 }

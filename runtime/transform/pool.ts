@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
 import { Piscina } from 'piscina';
+import { USUAL_TRANSFORMERS } from '../../crds/defaults.js';
 import { outputOf, POOL, type Reply } from '../formats/threads.js';
 import type { Job, Transformers } from './job.js';
 
@@ -9,8 +10,8 @@ const movable = (bytes: Uint8Array): Uint8Array =>
   bytes.length === bytes.buffer.byteLength ? bytes : new Uint8Array(bytes);
 
 function movableJob({ plan, rows, ...job }: Job): Job {
-  // The memo is only for the source, and is most of what would be copied.
-  const lean = { ...job, plan: { ...plan, table: { ...plan.table, memo: undefined } } };
+  // The schema and the source's memo are not needed there, and are most of what would be copied.
+  const lean = { ...job, plan: { ...plan, schema: undefined, table: { ...plan.table, memo: undefined } } };
   if (!('bytes' in rows)) return { ...lean, rows };
   return {
     ...lean,
@@ -18,7 +19,22 @@ function movableJob({ plan, rows, ...job }: Job): Job {
   };
 }
 
+let early: Transformers | undefined;
+
+/** Starts the usual number of threads while the rest of a command loads, for `startTransformers` to take over. */
+export function startEarly(): void {
+  (early = poolOf(USUAL_TRANSFORMERS)).warmUp();
+}
+
 export function startTransformers(threads: number): Transformers {
+  const started = early;
+  early = undefined;
+  if (started?.threads === threads) return started;
+  void started?.close();
+  return poolOf(threads);
+}
+
+function poolOf(threads: number): Transformers {
   const pool = new Piscina<unknown, Reply>({
     ...POOL,
     filename: createRequire(import.meta.url).resolve('#transformer'),

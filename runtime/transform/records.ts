@@ -11,7 +11,6 @@ import { type CellReader, CONSTANT_CELL } from '../model/fields.js';
 import { MAX_RECORD_BYTES, rowTooLarge, valueTooLarge } from '../model/limits.js';
 import type { Job, JobResult } from './job.js';
 import { Pieces } from './pieces.js';
-import { hasHashedKey } from './plan.js';
 import type { Form, Template } from './template.js';
 import { UsualProperties } from './usual-properties.js';
 
@@ -47,7 +46,7 @@ export class Records implements RowSink {
     this.loadVariation = new Literal(String(job.variation));
     this.readAt = `"${new Date(job.readAt).toISOString().replace('Z', '000Z')}"`;
     this.setTimestamp(undefined);
-    this.sealsKeys = job.forComparison === true && hasHashedKey(job.plan.schema);
+    this.sealsKeys = job.forComparison === true && template.layout.key.some(({ column }) => column.hashed);
     this.hasExtras = template.layout.filters.length + template.calculated.length > 0 || this.sealsKeys;
   }
 

@@ -10,7 +10,7 @@ import type { CalculatedField, CellField, Expression, Layout } from '../model/fi
 import { CONSTANT_CELL, sourceNameOf } from '../model/fields.js';
 import type { Column } from '../model/schema.js';
 import type { Rows } from '../model/source.js';
-import type { TablePlan } from './job.js';
+import type { Shaped } from './job.js';
 import { layoutOf } from './layout.js';
 
 /** One property of a record. Its prefix is all that comes before the value: `,"name":`. */
@@ -70,7 +70,7 @@ const literals = new LRUCache<string, Literal>({ max: 4096, memoMethod: (text) =
 
 const property = (name: string, value = ''): Literal => literals.memo(`,${quote(name)}:${value}`);
 
-export async function templateOf(plan: TablePlan, format: Rows['format']): Promise<Template> {
+export async function templateOf(plan: Shaped, format: Rows['format']): Promise<Template> {
   const { table, recordFields } = plan;
   const layout = await layoutOf(plan);
   const encoders = table.columns.map((column) => encoderOf(column, format));

@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import { inWorkspace } from '../formats/workspace/workspace.js';
 import type { Rows } from '../model/source.js';
 import { decode, textOfRows } from './decoding.js';
-import type { Job, JobResult, TablePlan } from './job.js';
+import type { Job, JobResult, Shaped } from './job.js';
 import { planFor } from './plan.js';
 import { Records } from './records.js';
 import { type Template, templateOf } from './template.js';
@@ -12,7 +12,7 @@ const MAX_TEMPLATES = 2048;
 
 const templates = new LRUCache<string, Template>({ max: MAX_TEMPLATES });
 
-async function cachedTemplate(plan: TablePlan, format: Rows['format']): Promise<Template> {
+async function cachedTemplate(plan: Shaped, format: Rows['format']): Promise<Template> {
   const id = `${format} ${plan.id}`;
   const template = templates.get(id) ?? (await templateOf(plan, format));
   templates.set(id, template);

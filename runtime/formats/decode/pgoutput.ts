@@ -1,9 +1,10 @@
 import type { SourceTable } from '../../model/source.js';
 import { codeOf } from '../ascii.js';
-import type { Input } from '../encode/output.js';
+import { ABSENT_CELL } from '../workspace/assembly/kinds.js';
+import type { Workspace } from '../workspace/workspace.js';
 import { Cells, NULL_CELL, type RowSink, undecodable, wrongCellCount } from './cells.js';
 
-const [DELETE, NEW_TUPLE, TEXT, NULL, UNCHANGED] = [codeOf('D'), codeOf('N'), codeOf('t'), codeOf('n'), codeOf('u')];
+const [DELETE, NEW_TUPLE] = [codeOf('D'), codeOf('N')];
 const ENTRY_HEADER_BYTES = 12;
 /** The kind of message and the relation's OID. */
 const MESSAGE_HEADER_BYTES = 5;
@@ -24,32 +25,25 @@ function timestampOf(commitTime: number): string {
 }
 
 /** Reads the tuple whose tag is at `from` and returns where it ends. An unchanged cell is taken from `old`. */
-function readTuple(view: DataView, from: number, table: SourceTable, cells: Cells, old?: Cells): number {
-  const count = view.getUint16(from + 1);
-  if (count !== cells.count) throw wrongCellCount(table, count);
-  let at = from + 3;
-  for (let cell = 0; cell < count; cell++) {
-    const kind = view.getUint8(at++);
-    if (kind === TEXT) {
-      const start = at + 4;
-      at = start + view.getInt32(at);
-      cells.set(cell, start, at);
-    } else if (kind === NULL || table.columns[cell]!.excluded) {
-      cells.set(cell, NULL_CELL, NULL_CELL);
-    } else if (kind === UNCHANGED && old !== undefined && old.starts[cell] !== NULL_CELL) {
-      cells.set(cell, old.starts[cell]!, old.ends[cell]!);
-    } else {
-      throw undecodable(table, `lacks the value of ${table.columns[cell]!.name}`);
-    }
+function readTuple(space: Workspace, from: number, table: SourceTable, cells: Cells, old?: Cells): number {
+  const { starts, ends, count } = cells;
+  if (space.view.getUint16(from + 1) !== count) throw wrongCellCount(table, space.view.getUint16(from + 1));
+  const end = space.routines.cutTuple(from + 3, space.bytes.length, count, starts.byteOffset, ends.byteOffset);
+  if (end < 0) throw undecodable(table, 'is cut short');
+  for (let cell = 0; space.results[0]! > 0 && cell < count; cell++) {
+    if (starts[cell] !== ABSENT_CELL) continue;
+    if (table.columns[cell]!.excluded) cells.set(cell, NULL_CELL, NULL_CELL);
+    else if (old !== undefined && old.starts[cell] !== NULL_CELL) cells.set(cell, old.starts[cell]!, old.ends[cell]!);
+    else throw undecodable(table, `lacks the value of ${table.columns[cell]!.name}`);
   }
-  return at;
+  return end;
 }
 
 /** Returns the first commit time, in epoch milliseconds. */
-export function decodePgOutput(input: Input, table: SourceTable, sink: RowSink): number | undefined {
-  const { bytes, view } = input;
-  const oldRow = new Cells(input, table.columns.length);
-  const newRow = new Cells(input, table.columns.length);
+export function decodePgOutput(space: Workspace, table: SourceTable, sink: RowSink): number | undefined {
+  const { bytes, view } = space;
+  const oldRow = new Cells(space, table.columns.length);
+  const newRow = new Cells(space, table.columns.length);
   const keyCells = table.columns.flatMap(({ name }, cell) => (table.key.includes(name) ? [cell] : []));
   const isUnchanged = (cell: number): boolean => oldRow.sameAs(newRow, cell);
   let commitTime = Number.NaN;
@@ -62,13 +56,13 @@ export function decodePgOutput(input: Input, table: SourceTable, sink: RowSink):
     if (at > bytes.length) throw undecodable(table, 'is cut short');
 
     if (bytes[message] === DELETE) {
-      readTuple(view, tuple, table, oldRow);
+      readTuple(space, tuple, table, oldRow);
       sink.delete(oldRow);
     } else if (bytes[tuple] === NEW_TUPLE) {
-      readTuple(view, tuple, table, newRow);
+      readTuple(space, tuple, table, newRow);
       sink.upsert(newRow);
     } else {
-      readTuple(view, readTuple(view, tuple, table, oldRow), table, newRow, oldRow);
+      readTuple(space, readTuple(space, tuple, table, oldRow), table, newRow, oldRow);
       if (!keyCells.every(isUnchanged)) sink.deleteOldKey(oldRow);
       sink.upsert(newRow);
     }

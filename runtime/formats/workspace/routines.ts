@@ -16,6 +16,7 @@ export interface Routines {
   DEFLATED: Constant;
   deflate(size: number): number;
   cutLine(from: number, count: number, starts: Address, ends: Address): number;
+  cutTuple(from: number, limit: number, count: number, starts: Address, ends: Address): number;
   writeProperties(
     table: Address,
     first: number,

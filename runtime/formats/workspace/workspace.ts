@@ -32,7 +32,8 @@ class Machine {
   readonly routines = newRoutines();
   readonly text = this.routines.TEXT.value;
   buffer!: ArrayBuffer;
-  all!: DataView;
+  integers!: Int32Array;
+  words!: Float64Array;
   results!: Int32Array;
   window!: { bytes: Buffer; view: DataView };
 
@@ -49,7 +50,8 @@ class Machine {
   private look(): void {
     const { memory, RESULTS, WINDOW, WINDOW_BYTES } = this.routines;
     const buffer = (this.buffer = memory.buffer);
-    this.all = new DataView(buffer);
+    this.integers = new Int32Array(buffer);
+    this.words = new Float64Array(buffer);
     this.results = new Int32Array(buffer, RESULTS.value, 2);
     this.window = {
       bytes: Buffer.from(buffer, WINDOW.value, WINDOW_BYTES.value),
@@ -98,19 +100,20 @@ export class Workspace {
   /** Lays out columns as `assembly/columns.ts` reads them, and returns their address. */
   table(columns: ColumnFacts[]): number {
     const table = this.take(columns.length * COLUMN_BYTES);
-    const { all } = this.machine;
-    for (const [index, { cell = index, kind = 0, width = 0, precision = 0, scale = 0, label }] of columns.entries()) {
-      const column = table + index * COLUMN_BYTES;
-      const { length = 0, words = [] } = label && LABEL_OFFSET + label.length <= COLUMN_BYTES ? label : {};
-      [cell, kind, width, precision, scale, length].forEach((fact, at) => all.setInt32(column + 4 * at, fact, true));
-      words.forEach((word, at) => all.setFloat64(column + LABEL_OFFSET + 8 * at, word, true));
-    }
+    columns.forEach((facts, index) => this.describe(table + index * COLUMN_BYTES, facts));
     return table;
   }
 
   /** A copy of what a routine has written at this address. */
   copyOf(address: number, length: number): Uint8Array {
     return new Uint8Array(this.machine.buffer, address, length).slice();
+  }
+
+  private describe(address: number, { cell, kind, width, precision, scale, label }: ColumnFacts): void {
+    const { integers, words } = this.machine;
+    const fits = label !== undefined && LABEL_OFFSET + label.length <= COLUMN_BYTES;
+    integers.set([cell ?? 0, kind ?? 0, width ?? 0, precision ?? 0, scale ?? 0, fits ? label.length : 0], address / 4);
+    if (fits) words.set(label.words, (address + LABEL_OFFSET) / 8);
   }
 
   private take(length: number): number {

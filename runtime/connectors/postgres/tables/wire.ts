@@ -3,8 +3,9 @@ import { shareThread } from '../../../model/turns.js';
 import type { Session } from '../connection/index.js';
 import { Frames } from './frames.js';
 
-/** Smaller chunks are not worth freeing by hand. */
-const RELEASED_BYTES = 16 << 10;
+/** A smaller chunk shows that the server has sent no more, and is not worth freeing by hand. */
+const FULL_CHUNK_BYTES = 16 << 10;
+const CHUNKS_AT_ONCE = 8;
 
 const COPY_DATA = 0x64;
 const COPY_DONE = 0x63;
@@ -20,6 +21,7 @@ export class Wire {
 
   private unanswered: number;
   private readonly parser: (chunk: Buffer) => void;
+  private readonly arrived: Buffer[] = [];
   private wake?: () => void;
   private readonly onEvent = (): void => this.wake?.();
 
@@ -30,7 +32,7 @@ export class Wire {
     session.closed.throwIfAborted();
     // This relies on how `pg` listens, so package.json pins its version.
     this.parser = session.socket.listeners('data')[0] as (chunk: Buffer) => void;
-    session.socket.off('data', this.parser).on('readable', this.onEvent);
+    session.socket.off('data', this.parser).on('data', this.onChunk);
     session.closed.addEventListener('abort', this.onEvent);
     const texts = session.framed(statement);
     this.unanswered = texts.length;
@@ -61,18 +63,22 @@ export class Wire {
   /** Takes in what has arrived, waiting at most `timeoutMs` for something to. Resolves with the number of bytes. */
   async receive(timeoutMs: number): Promise<number> {
     await shareThread();
-    let chunk = this.read();
-    if (!chunk) {
+    const { session, arrived, frames } = this;
+    session.closed.throwIfAborted();
+    if (arrived.length === 0) {
       const timer = setTimeout(this.onEvent, timeoutMs);
+      session.socket.resume();
       await new Promise<void>((resolve) => (this.wake = resolve));
+      this.wake = undefined;
       clearTimeout(timer);
-      chunk = this.read();
+      session.closed.throwIfAborted();
     }
-    if (!chunk) return 0;
-    const { length } = chunk;
-    this.frames.push(chunk);
-    if (length >= RELEASED_BYTES && length === chunk.buffer.byteLength) release(chunk);
-    return length;
+    const before = frames.received;
+    for (const chunk of arrived.splice(0)) {
+      frames.push(chunk);
+      if (chunk.length >= FULL_CHUNK_BYTES && chunk.length === chunk.buffer.byteLength) release(chunk);
+    }
+    return frames.received - before;
   }
 
   send(data: Buffer): void {
@@ -84,11 +90,17 @@ export class Wire {
   /** Hands the socket back to `pg`. */
   release(): void {
     this.session.closed.removeEventListener('abort', this.onEvent);
-    this.session.socket.off('readable', this.onEvent).on('data', this.parser);
+    this.session.socket.off('data', this.onChunk).on('data', this.parser).resume();
   }
 
-  private read(): Buffer | null {
-    this.session.closed.throwIfAborted();
-    return this.session.socket.read() as Buffer | null;
-  }
+  /** Gathers the chunks of one turn. The pause also keeps the connection's end from overtaking a last error message. */
+  private readonly onChunk = (chunk: Buffer): void => {
+    const count = this.arrived.push(chunk);
+    if (!this.wake || chunk.length < FULL_CHUNK_BYTES || count === CHUNKS_AT_ONCE) {
+      this.session.socket.pause();
+      this.onEvent();
+    } else if (count === 1) {
+      setImmediate(() => this.arrived.length > 0 && this.onEvent());
+    }
+  };
 }

@@ -10,6 +10,7 @@ export { readProperties } from './objects';
 export { writePlain } from './parquet';
 export { writeProperties } from './properties';
 export { TEXT } from './text';
+export { cutTuple } from './tuples';
 export { wholeAt } from './values';
 
 // The routines' own tables must end before the text. They allocate nothing from here on.

@@ -29,6 +29,10 @@ export enum Order {
 /** A column takes so many bytes in a table: some numbers, and then its label. */
 export const COLUMN_BYTES = 128;
 export const LABEL_OFFSET = 24;
+
+/** In place of where a cell starts. */
 export const NULL_CELL = -1;
+export const ABSENT_CELL = -2;
+
 /** The longest text that is deflated at once. */
 export const MOST_DEFLATED_BYTES = 1 << 19;

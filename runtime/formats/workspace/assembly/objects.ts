@@ -8,13 +8,13 @@ import {
   endTextWith,
   firstBelow,
   firstEqual,
+  LOWER_N,
   QUOTE,
   SPACE,
   wordAt,
 } from './text';
 
 const OPEN_BRACKET: u32 = 0x5b;
-const LOWER_N: u32 = 0x6e;
 const OPEN_BRACE: u32 = 0x7b;
 const CLOSE_BRACE: u32 = 0x7d;
 

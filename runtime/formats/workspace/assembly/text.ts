@@ -14,6 +14,7 @@ export const UPPER_T: u32 = 0x54;
 export const UPPER_Z: u32 = 0x5a;
 export const BACKSLASH: u32 = 0x5c;
 export const LOWER_E: u32 = 0x65;
+export const LOWER_N: u32 = 0x6e;
 export const LOWER_T: u32 = 0x74;
 
 const EACH_BYTE: u64 = u64.MAX_VALUE / 0xff;

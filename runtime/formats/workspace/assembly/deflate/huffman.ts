@@ -21,7 +21,7 @@ export function fitCode(code: StaticArray<u32>, longest: u8): void {
   // DEFLATE orders the words by length and then by symbol, and sends their highest bit first.
   for (let length: u32 = 1, word: u32 = 0; length <= longest; length++, word <<= 1)
     for (let symbol = 0; symbol < code.length; symbol++)
-      if (code[symbol] === length) code[symbol] = u32(bitsOf(reversed(word++, length), length));
+      if (code[symbol] === length) code[symbol] = bitsOf(reversed(word++, length), length);
 }
 
 function sortLeaves(counts: StaticArray<u32>): i32 {

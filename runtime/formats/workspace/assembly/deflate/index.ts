@@ -1,5 +1,5 @@
 import { endTextWith, NEWLINE } from '../text';
-import { endBlock, startBlock } from './block';
+import { writeBlock } from './block';
 import { findMatches } from './matches';
 
 export { OUTPUT as DEFLATED } from './bits';
@@ -7,7 +7,5 @@ export { OUTPUT as DEFLATED } from './bits';
 /** Deflates the text to `DEFLATED`, and returns how many bytes that makes. */
 export function deflate(size: u32): u32 {
   endTextWith(NEWLINE, size);
-  startBlock();
-  findMatches(size);
-  return endBlock(size);
+  return writeBlock(findMatches(size));
 }

@@ -1,6 +1,6 @@
-import { byteAt, commonLength, NEWLINE, wordAt } from '../text';
-import { addMatch, SHORTEST_MATCH, WINDOW } from './block';
+import { byteAt, bytesBefore, commonLength, NEWLINE, TEXT, wordAt } from '../text';
 import { newlineBefore, nextField, nextGap, startsField } from './fields';
+import { addLiterals, addMatch, SHORTEST_MATCH, WINDOW } from './tokens';
 
 /** Up to this length a value is searched only where its words start. A UUID, say, is not worth more. */
 const SHORT_VALUE_BYTES: u32 = 48;
@@ -13,8 +13,9 @@ const SEEN = memory.data(4 << HASH_BITS, 16);
  * Finds what repeats in the text. A field mostly begins like the same field of the line above, so that is tried first.
  * Each match is compared byte by byte: text of another shape only compresses less.
  */
-export function findMatches(end: u32): void {
+export function findMatches(end: u32): u32 {
   memory.fill(SEEN, 0, 4 << HASH_BITS);
+  let size: u32 = 0;
   let matchedTo: u32 = 0;
   let valueStart: u32 = 0;
   // The place in the line above that corresponds to `at`.
@@ -28,16 +29,30 @@ export function findMatches(end: u32): void {
       if (isField) above += u32(byteAt(above) !== NEWLINE);
       at++;
     } else {
-      const length = commonLength(at, from, end - at);
+      const length = lengthOf(at, from, end - at);
+      const start = at - min(sameBefore(at, from), min(at - matchedTo, from));
+      size = addMatch(addLiterals(size, matchedTo, start), at + length - start, at - from);
       if (isField) above = from + length;
-      let start = at;
-      for (; start > matchedTo && from > 0 && byteAt(start - 1) === byteAt(from - 1); from--) start--;
       at += length;
-      addMatch(start, at - start, start - from);
       matchedTo = at;
     }
     if (isField) valueStart = at;
   }
+  return addLiterals(size, matchedTo, end);
+}
+
+/** As `commonLength`. Most matches are shorter than three words, and those take no branches. */
+function lengthOf(at: u32, from: u32, most: u32): u32 {
+  const first = bytesBefore(wordAt(at) ^ wordAt(from));
+  const second = bytesBefore(wordAt(at + 8) ^ wordAt(from + 8));
+  const third = bytesBefore(wordAt(at + 16) ^ wordAt(from + 16));
+  const length = first + (first >> 3) * (second + (second >> 3) * third);
+  return length < 24 ? min(length, most) : commonLength(at, from, most);
+}
+
+/** How many of the eight bytes before both places are the same, counted backwards. */
+function sameBefore(at: u32, from: u32): u32 {
+  return u32(clz(load<u64>(at, TEXT - 8) ^ load<u64>(from, TEXT - 8))) >> 3;
 }
 
 function nextPlace(at: u32, valueStart: u32): u32 {

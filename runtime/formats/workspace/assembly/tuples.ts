@@ -1,0 +1,28 @@
+import { RESULTS, setInteger } from './columns';
+import { ABSENT_CELL, NULL_CELL } from './kinds';
+import { byteAt, LOWER_N, LOWER_T, TEXT } from './text';
+
+/**
+ * Finds the `count` cells of a pgoutput tuple that begin at `from`, and returns where they end, or -1 if that is past
+ * `limit`. The result is how many are absent: neither text nor null.
+ */
+export function cutTuple(from: u32, limit: u32, count: u32, starts: usize, ends: usize): i32 {
+  let at = from;
+  let absent = 0;
+  for (let cell: u32 = 0; cell < count; cell++) {
+    if (at >= limit) return -1;
+    const kind = byteAt(at++);
+    if (kind === LOWER_T) {
+      const length = bswap(load<u32>(at, TEXT));
+      if (u64(at) + 4 + length > limit) return -1;
+      setInteger(starts, cell, at + 4);
+      setInteger(ends, cell, (at += 4 + length));
+    } else {
+      setInteger(starts, cell, kind === LOWER_N ? NULL_CELL : ABSENT_CELL);
+      setInteger(ends, cell, NULL_CELL);
+      absent += i32(kind !== LOWER_N);
+    }
+  }
+  setInteger(RESULTS, 0, absent);
+  return at;
+}
