@@ -115,6 +115,7 @@ async function compileRoutines() {
 function compileAhead() {
   const cwd = mkdtempSync(join(tmpdir(), 'sluice-build-'));
   mkdirSync(join(cwd, 'in'));
+  writeFileSync(join(cwd, 'in/rows.ndjson'), '{"id":1}\n');
   copyFileSync('cli/first-run.yaml', join(cwd, 'flow.yaml'));
   const runAndStore = `
     const { script } = await import(process.argv[1]);

@@ -28,6 +28,7 @@ spec:
   source:
     files:
       connectionRef: { name: in }
+      settleTime: 0s
       objects:
         - { name: row, pattern: '*.ndjson', key: [id] }
   destination:

@@ -1,6 +1,19 @@
 import { randomUUID } from 'node:crypto';
 import { constants, createReadStream } from 'node:fs';
-import { access, link, mkdir, open, opendir, readdir, rename, rm, stat, unlink, writeFile } from 'node:fs/promises';
+import {
+  access,
+  type FileHandle,
+  link,
+  mkdir,
+  open,
+  opendir,
+  readdir,
+  rename,
+  rm,
+  stat,
+  unlink,
+  writeFile,
+} from 'node:fs/promises';
 import { dirname, join, posix } from 'node:path';
 import { decodeUtf8, encodeUtf8 } from '../../formats/flaws.js';
 import { fileError } from '../../model/errors.js';
@@ -18,7 +31,6 @@ import {
 const PARTIAL_FOLDER = `${OWN_FOLDER}/partial`;
 /** No write takes this long, so an older partial file was left by a crash. */
 const ABANDONED_AFTER_MS = 10 * 60_000;
-const JOINED_BYTES = 256 << 10;
 const NO_HARD_LINKS = ['EPERM', 'ENOTSUP', 'ENOSYS'];
 
 export class Directory implements ObjectStore {
@@ -169,13 +181,18 @@ async function writeSynced(path: string, parts: Content, signal: AbortSignal): P
     return open(path, 'wx');
   });
   try {
-    // Each part costs a turn of the thread pool.
-    const isSmall = Array.isArray(parts) && parts.reduce((sum, { length }) => sum + length, 0) <= JOINED_BYTES;
-    await writeFile(file, isSmall ? Buffer.concat(parts) : parts, { signal });
+    await writeFile(file, Array.isArray(parts) ? await restAfterWriting(file, parts) : parts, { signal });
     await file.sync();
   } finally {
     await file.close();
   }
+}
+
+/** One call for all parts, since each call waits for a turn of a busy thread. A full disk only makes it write less. */
+async function restAfterWriting(file: FileHandle, parts: Uint8Array[]): Promise<Uint8Array[]> {
+  const { bytesWritten } = await file.writev(parts);
+  const size = parts.reduce((sum, { length }) => sum + length, 0);
+  return bytesWritten < size ? [Buffer.concat(parts).subarray(bytesWritten)] : [];
 }
 
 async function syncFolder(path: string): Promise<void> {
