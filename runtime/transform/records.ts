@@ -26,8 +26,8 @@ export class Records implements RowSink {
   private readonly failedKeys: string[] = [];
   private deletes = 0;
   private rows = 0;
-  private incomingVariation: string | undefined;
-  private readonly loadVariation: Literal;
+  /** The digits of the rows' variation, unless each row counts on from the job's. */
+  private readonly variation = new Output(32);
   private readonly readAt: string;
   private readonly timestamp = new Output(64);
   private readonly scratch = new Output(256);
@@ -43,7 +43,7 @@ export class Records implements RowSink {
   ) {
     this.usual = new UsualProperties(space, template.row);
     this.published = new Pieces(job, this.usual.out);
-    this.loadVariation = new Literal(String(job.variation));
+    if (job.kind === 'load') this.setVariation(String(job.variation));
     this.readAt = `"${new Date(job.readAt).toISOString().replace('Z', '000Z')}"`;
     this.setTimestamp(undefined);
     this.sealsKeys = job.forComparison === true && template.layout.key.some(({ column }) => column.hashed);
@@ -58,8 +58,9 @@ export class Records implements RowSink {
     encodeJson(timestamp, scratch, 0, scratch.length);
   }
 
-  setVariation(digits: string | undefined): void {
-    this.incomingVariation = digits;
+  setVariation(digits: string): void {
+    this.variation.length = 0;
+    this.variation.text(digits);
   }
 
   upsert(cells: Cells): void {
@@ -222,15 +223,13 @@ export class Records implements RowSink {
   }
 
   private endRecord(pieces: Pieces, start: number, deleted: boolean, step: 0 | 1 = 1): void {
-    const { job, template, timestamp } = this;
+    const { job, template, variation, timestamp } = this;
     const { out } = pieces;
     out.literal(template.variationPrefix);
-    if (this.incomingVariation !== undefined) out.text(this.incomingVariation);
-    else if (job.kind === 'load') out.literal(this.loadVariation);
+    if (variation.length > 0) out.append(variation, variation.length);
     else out.integer(job.variation + 2 * this.rows + step);
     out.literal(template.timestampPrefix);
-    out.reserve(timestamp.length);
-    out.copy(timestamp, 0, timestamp.length);
+    out.append(timestamp, timestamp.length);
     out.literal(deleted ? template.deleteEnd : template.upsertEnd);
     // In place of the first property's comma.
     out.bytes[start] = OPEN_BRACE;

@@ -32,11 +32,17 @@ export class Cells {
     for (let cell = 0; cell < this.count; cell++) this.starts[cell] = NULL_CELL;
   }
 
+  /** `other` has the same input. */
   sameAs(other: Cells, cell: number): boolean {
     const start = this.starts[cell]!;
     const otherStart = other.starts[cell]!;
     if (start === NULL_CELL || otherStart === NULL_CELL) return start === otherStart;
-    return this.input.bytes.compare(other.input.bytes, otherStart, other.ends[cell], start, this.ends[cell]) === 0;
+    const { bytes } = this.input;
+    const length = this.ends[cell]! - start;
+    if (length !== other.ends[cell]! - otherStart) return false;
+    let at = length - 1;
+    while (at >= 0 && bytes[start + at] === bytes[otherStart + at]) at--;
+    return at < 0;
   }
 }
 
@@ -49,7 +55,7 @@ export interface RowSink {
   /** For the rows that follow: their timestamp as JSON, or undefined for the time of reading. */
   setTimestamp(json: string | undefined): void;
   /** For the rows that follow: the digits of a variation that came with them. */
-  setVariation(digits: string | undefined): void;
+  setVariation(digits: string): void;
 }
 
 export function undecodable(table: SourceTable, cause: string): Stalled {

@@ -86,23 +86,32 @@ export function decodeJson(
   const names = namesOf(table, incoming);
   const cellOf = new Map(names.map((name, cell) => [name, cell]));
   const reader = new ObjectReader(space, names);
-  const [cells, constants] = [new Cells(space, names.length), new Cells(space, names.length)];
-  const first = reader.read(constants, 0);
+  const constants = new Cells(space, names.length);
+  const first = skipSpace(bytes, reader.read(constants, 0));
   const addedCells = Object.keys(added).flatMap((name) => cellOf.get(name) ?? []);
+  const [variationCell, timestampCell, deletedCell] = [variation, timestamp, deleted?.property].map((name) =>
+    name === undefined ? undefined : cellOf.get(name),
+  );
+  let [cells, before] = [new Cells(space, names.length), new Cells(space, names.length)];
+  let isDelete = false;
 
-  const jsonOf = (name: string): string | undefined => {
-    const cell = cellOf.get(name)!;
-    return cells.starts[cell] === NULL_CELL ? undefined : bytes.toString('utf8', cells.starts[cell], cells.ends[cell]);
-  };
-
-  for (let at = skipSpace(bytes, first); at < bytes.length; at = skipSpace(bytes, at)) {
+  for (let at = first; at < bytes.length; at = skipSpace(bytes, at)) {
+    const isFirst = at === first;
+    [cells, before] = [before, cells];
     cells.clear();
     at = reader.read(cells, at);
     for (const cell of addedCells) cells.set(cell, constants.starts[cell]!, constants.ends[cell]!);
-    if (variation !== undefined) sink.setVariation(variationOf(jsonOf(variation), table, raise));
-    if (timestamp !== undefined) sink.setTimestamp(jsonOf(timestamp));
-    if (deleted !== undefined && textOf(jsonOf(deleted.property) ?? 'null') === String(deleted.value))
-      sink.delete(cells);
+    // These mostly stay as in the row before, and are then not read again.
+    const isNew = (cell: number | undefined): cell is number =>
+      cell !== undefined && (isFirst || !cells.sameAs(before, cell));
+    if (isNew(variationCell)) sink.setVariation(variationOf(jsonOf(cells, variationCell), table, raise));
+    if (isNew(timestampCell)) sink.setTimestamp(jsonOf(cells, timestampCell));
+    if (isNew(deletedCell)) isDelete = textOf(jsonOf(cells, deletedCell) ?? 'null') === String(deleted!.value);
+    if (isDelete) sink.delete(cells);
     else sink.upsert(cells);
   }
+}
+
+function jsonOf({ input, starts, ends }: Cells, cell: number): string | undefined {
+  return starts[cell] === NULL_CELL ? undefined : input.bytes.toString('utf8', starts[cell], ends[cell]);
 }

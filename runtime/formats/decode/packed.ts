@@ -3,6 +3,8 @@ import type { Input } from '../encode/output.js';
 import { Cells, NULL_CELL, type RowSink, wrongCellCount } from './cells.js';
 import { decodeValues } from './values.js';
 
+const BEYOND_ASCII = 0x80808080;
+
 type Packed = Omit<PackedRows, 'table'>;
 
 /** Gathers rows of one width into `PackedRows`. It keeps none of their cells, which makes collecting garbage cheap. */
@@ -57,14 +59,16 @@ export function decodePacked(packed: Packed, input: Input, table: SourceTable, s
   const width = table.columns.length;
   if (lengths.length !== count * width) throw wrongCellCount(table, lengths.length / count);
   if (!text.isWellFormed()) return decodeValues({ rows: unpacked(packed, width) }, table, sink);
-  const { bytes } = input;
+  const { bytes, view } = input;
   const cells = new Cells(input, width);
   for (let row = 0, at = 0; row < count; row++) {
     for (let cell = 0; cell < width; cell++) {
       const length = lengths[row * width + cell]!;
       const start = at;
+      let left = length;
+      for (; left >= 4 && (view.getInt32(at) & BEYOND_ASCII) === 0; left -= 4) at += 4;
       // A character of four bytes counts twice in the length of a string.
-      for (let left = length; left > 0; left--) {
+      for (; left > 0; left--) {
         const lead = bytes[at]!;
         at += lead < 0x80 ? 1 : lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
         if (lead >= 0xf0) left--;

@@ -10,7 +10,7 @@ import { ObjectReader } from '../decode/object-reader.js';
 import { SEALED } from '../records/pseudonyms.js';
 import { Kind } from '../workspace/assembly/kinds.js';
 import { inWorkspace, type Workspace } from '../workspace/workspace.js';
-import { type Packed, Packer } from './packed.js';
+import { type Packed, FingerprintPacker } from './packed.js';
 
 /** Written without an exponent as far as PostgreSQL's numeric reaches. */
 const PlainDecimal = Decimal.clone({ toExpNeg: -16_384, toExpPos: 131_072 });
@@ -33,7 +33,7 @@ export function fingerprintsOf(ndjson: Uint8Array, schema: ObjectSchema, hasSeal
 }
 
 class Fingerprinter {
-  private readonly packer = new Packer();
+  private readonly packer = new FingerprintPacker();
   private readonly columns: Column[];
   private readonly reader: ObjectReader;
   private readonly cells: Cells;

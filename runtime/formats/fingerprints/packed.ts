@@ -27,7 +27,7 @@ export const KEY_HASH_BITS = 30;
 /** Where the parts of one fingerprint begin. A delete's hash is NaN. */
 const [SIZE, KEY_HASH, HASH, VARIATION, KEYS] = [0, 4, 8, 16, 24];
 
-export class Packer {
+export class FingerprintPacker {
   private readonly out = new Output(1024);
 
   add({ key, spelledKey, sourceKey, sealedKey, hash, variation }: Fingerprint): void {
@@ -82,7 +82,7 @@ export class Packer {
 }
 
 export function pack(fingerprints: Iterable<Fingerprint>): Packed {
-  const packer = new Packer();
+  const packer = new FingerprintPacker();
   for (const fingerprint of fingerprints) packer.add(fingerprint);
   return packer.take();
 }

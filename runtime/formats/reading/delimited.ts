@@ -41,6 +41,7 @@ class Seeker {
 
 /** Works a piece at a time, since replacing millions of quotes at once takes gigabytes. */
 function withSingleQuotes(value: string, quote: string): string {
+  if (value.length <= UNQUOTED_AT_ONCE) return value.replaceAll(quote + quote, quote);
   let text = '';
   for (let at = 0, end; at < value.length; at = end) {
     end = at + UNQUOTED_AT_ONCE;

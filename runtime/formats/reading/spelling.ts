@@ -33,6 +33,7 @@ const AS_IT_IS: Notation = { name: '', plain: (text) => text };
 const DAY = String.raw`\d{4}-(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)`;
 const MOMENT = String.raw`${DAY}[ T](?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,9})?`;
 const FINISHED: Partial<Record<Column['type'], RegExp>> = {
+  boolean: /^(?:true|false)$/,
   integer: /^(?:0|-?[1-9]\d{0,17})$/,
   date: new RegExp(`^${DAY}$`),
   timestamp: new RegExp(`^${MOMENT}$`),
@@ -74,6 +75,8 @@ export class Spelling {
   private readonly misfits = new Map<Notation, number>();
   /** The first value that has two meanings, and the notation that custom gives all such values, if there is one. */
   private doubt?: { line: number; customary?: Notation };
+  /** Every value so far is its own cell. Once that is settled, a later pass need not read them. */
+  isVerbatim = true;
 
   constructor(
     private readonly column: Column,
@@ -95,6 +98,7 @@ export class Spelling {
     const known = this.known.get(written);
     if (known !== undefined) return known;
     const cell = this.convert(written.trim(), line);
+    this.isVerbatim &&= cell === written;
     if (this.known.size < MOST_KNOWN && written.length < SHORT) this.known.set(written, cell);
     return cell;
   }
@@ -123,6 +127,7 @@ export class Spelling {
 
   /** For a number that the file stores as a number, and not as text. */
   readNumber(digits: string, line: number): string {
+    this.isVerbatim = false;
     return (isNumeric(this.column) ? this.cellOf(digits, POINT) : this.read(digits, line)) ?? this.refuse(line);
   }
 
@@ -139,6 +144,8 @@ export class Spelling {
       throw new Flaw(doubt!.line, `${this.column.name} has ${meanings}, and no other value tells which. Set ${fix}`);
     }
     if (this.misfits.has(chosen)) this.refuse(this.misfits.get(chosen)!);
+    // Where values had two meanings, their cells were those of the decimal point.
+    this.isVerbatim &&= doubt === undefined || chosen === POINT;
     return chosen.name;
   }
 

@@ -12,6 +12,11 @@ const BATCH_WEIGHT = 50_000;
 const CELL_WEIGHT = 16;
 const MEASURED_AT_ONCE = 2 ** 20;
 
+interface Batching {
+  part?: AsyncGenerator<Buffer>;
+  batchWeight?: number;
+}
+
 function weightOf(row: Cells): number {
   let weight = CELL_WEIGHT;
   for (const cell of row) weight += CELL_WEIGHT + (cell?.length ?? 0);
@@ -69,13 +74,16 @@ export class Content {
     return content;
   }
 
-  /** The rows of the file, or of those of its bytes that `stored` gives. */
-  async *batches({ stored = this.bytes.read(), batchWeight = BATCH_WEIGHT } = {}): AsyncGenerator<Cells[]> {
+  /** The rows of the file, or of those of its bytes that `part` gives. */
+  async *batches({ part, batchWeight = BATCH_WEIGHT }: Batching = {}): AsyncGenerator<Cells[]> {
     const { format } = this.object;
+    const stored = part ?? this.bytes.read();
+    // A part may end in half a value, which the survey has not seen.
+    const notations = part ? this.notations?.map((each) => each && { name: each.name }) : this.notations;
     try {
       if (format === 'Document')
         yield [rowOfDocument(this.bytes.file.key, await wholeOf(stored, this.bytes.file.size))];
-      else yield* this.fitted(stored, format, batchWeight);
+      else yield* this.fitted(stored, format, batchWeight, notations);
     } finally {
       await stored.return(undefined);
     }
@@ -85,8 +93,9 @@ export class Content {
     stored: AsyncGenerator<Buffer>,
     format: Exclude<FileObject['format'], 'Document'>,
     batchWeight: number,
+    notations: Notations | undefined,
   ): AsyncGenerator<Cells[]> {
-    const { object, transformed, notations } = this;
+    const { object, transformed } = this;
     const reading = { ...object, expected: expectedNames(object), transformed };
     const file = await openRows(this.bytes.file.key, stored, reading, format);
     const fitting = new Fitting(object, this.columns, file, notations);

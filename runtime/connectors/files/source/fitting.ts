@@ -8,8 +8,8 @@ import type { Opened } from './formats.js';
 
 export type Cells = (string | null)[];
 
-/** The notation of each declared number and date of a file, by the column's place. */
-export type Notations = (string | undefined)[];
+/** What a first pass has found of each declared number and date of a file, by the column's place. */
+export type Notations = ({ name: string; isVerbatim?: boolean } | undefined)[];
 
 const NO_CELL = -1;
 
@@ -41,7 +41,9 @@ export class Fitting {
     this.keyCells = (object.key ?? []).map((name) => known.findIndex((column) => column.name === name));
     const conventions = { ...file.conventions, decimalMark: object.decimalMark, dateFormat: object.dateFormat };
     this.spellings = known.map((column, cell) =>
-      column.type === 'text' || column.type === 'any' ? undefined : new Spelling(column, conventions, settled[cell]),
+      column.type === 'text' || column.type === 'any' || settled[cell]?.isVerbatim
+        ? undefined
+        : new Spelling(column, conventions, settled[cell]?.name),
     );
     this.emptyRow = known.map(() => null);
     this.nulls = object.nullValues && new Set(object.nullValues);
@@ -63,7 +65,9 @@ export class Fitting {
   /** Call it after the last row. Throws for a column whose values could mean two things. */
   settle(): Notations {
     const shown = this.spellings.flatMap((spelling) => spelling?.shown ?? []);
-    return this.spellings.map((spelling) => spelling?.settle(shown));
+    return this.spellings.map(
+      (spelling) => spelling && { name: spelling.settle(shown), isVerbatim: spelling.isVerbatim },
+    );
   }
 
   private arrange(names: FileRecord['names'], line: number): void {

@@ -23,7 +23,7 @@ export async function resumptionOf(content: Content, taken: Taken): Promise<Resu
   let count = 0;
   let doubtful: Cells | undefined;
   try {
-    for await (const batch of content.batches({ stored: bytes.readHead() }))
+    for await (const batch of content.batches({ part: bytes.readHead() }))
       [count, doubtful] = [count + batch.length, batch.at(-1)];
   } catch (error) {
     if (!(error instanceof Flaw)) throw error;
