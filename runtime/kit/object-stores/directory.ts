@@ -31,7 +31,7 @@ import {
 const PARTIAL_FOLDER = `${OWN_FOLDER}/partial`;
 /** No write takes this long, so an older partial file was left by a crash. */
 const ABANDONED_AFTER_MS = 10 * 60_000;
-const READ_BYTES = 2 ** 19;
+const MOST_READ_BYTES = 2 ** 19;
 const NO_HARD_LINKS = ['EPERM', 'ENOTSUP', 'ENOSYS'];
 
 export class Directory implements ObjectStore {
@@ -63,7 +63,8 @@ export class Directory implements ObjectStore {
 
   async *read(key: string, signal: AbortSignal): AsyncGenerator<Buffer> {
     try {
-      yield* createReadStream(this.#pathOf(key), { signal, highWaterMark: READ_BYTES });
+      const { size } = await stat(this.#pathOf(key));
+      yield* createReadStream(this.#pathOf(key), { signal, highWaterMark: Math.min(size + 1, MOST_READ_BYTES) });
     } catch (error) {
       throw fileError(error, this.location);
     }

@@ -1,6 +1,5 @@
 import { SluiceError } from '../../../model/errors.js';
 import { MAX_RECORD_BYTES, rowTooLarge } from '../../../model/limits.js';
-import { release } from '../../../model/release.js';
 import type { CopyRows, SourceTable } from '../../../model/source.js';
 import { type Session, type Sessions, timedOut } from '../connection/index.js';
 import { charsetOf } from './charset.js';
@@ -108,5 +107,5 @@ export async function* copyLines(session: Session, { query, prelude, watch, sile
   }
   wire.release();
   if (count > 0) yield cut();
-  if (lines.bytes.length > 0) release(lines.bytes);
+  lines.free();
 }

@@ -59,6 +59,10 @@ export class Frames {
     this.received += chunk.length;
   }
 
+  free(): void {
+    this.scratch.free();
+  }
+
   /** Moves to the next message, if all of it is here. */
   next(): boolean {
     const { bytes, length } = this.scratch;

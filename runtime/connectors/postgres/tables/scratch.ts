@@ -35,10 +35,15 @@ export class Scratch {
     return taken;
   }
 
+  /** Nothing may use its bytes afterwards. */
+  free(): void {
+    if (this.bytes.length > 0) release(this.bytes);
+  }
+
   private moveTo(capacity: number, from: number): void {
     const moved = Buffer.allocUnsafeSlow(capacity);
     this.bytes.copy(moved, 0, from, this.length);
-    if (this.bytes.length > KEPT_BYTES) release(this.bytes);
+    this.free();
     this.bytes = moved;
   }
 }

@@ -89,6 +89,7 @@ export class Wire {
 
   /** Hands the socket back to `pg`. */
   release(): void {
+    this.frames.free();
     this.session.closed.removeEventListener('abort', this.onEvent);
     this.session.socket.off('data', this.onChunk).on('data', this.parser).resume();
   }
