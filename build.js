@@ -118,9 +118,9 @@ function compileAhead() {
   writeFileSync(join(cwd, 'in/rows.ndjson'), '{"id":1}\n');
   copyFileSync('cli/first-run.yaml', join(cwd, 'flow.yaml'));
   const runAndStore = `
+    // The code is only taken under the flags that it was stored with, so none may change.
+    process.getBuiltinModule('v8').setFlagsFromString = () => {};
     const { script } = await import(process.argv[1]);
-    // The code is only taken under the flags that it was stored with.
-    (await import('node:v8')).setFlagsFromString('--heap-growing-percent=0');
     (await import('node:fs')).writeFileSync(new URL('program.js.cache', process.argv[1]), script.createCachedData());
     process.exit(0);`;
   const run = [pathToFileURL('dist/cli/main.js').href, ...'run -f flow.yaml --state state --once'.split(' ')];
