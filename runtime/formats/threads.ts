@@ -12,6 +12,8 @@ export const POOL = {
   idleTimeout: 10_000,
   atomics: 'disabled' as const,
   recordTiming: false,
+  // Where cores are short, the main thread goes first: it feeds these, and renews the leases.
+  niceIncrement: 4,
   resourceLimits: { maxYoungGenerationSizeMb: 6, maxOldGenerationSizeMb: 512 },
   // Piscina would `require` a worker's module, and Node 20 aborts the process if a thread is ended during that.
   execArgv: ['--no-experimental-require-module'],

@@ -2,7 +2,6 @@ import type { PgOutputRows, Reload, SourceTable } from '../../../model/source.js
 import { Scratch } from '../tables/scratch.js';
 
 const ENTRY_HEADER = 12;
-const TABLE_BYTES = 2 << 20;
 const BATCH_BYTES = 4 << 20;
 const BATCH_KEYS = 10_000;
 const BATCH_KEY_BYTES = 1 << 20;
@@ -59,7 +58,7 @@ export class Changes {
     group.count++;
     group.bytes += length;
     this.empty = false;
-    this.full ||= group.bytes >= TABLE_BYTES || this.scratch.length >= BATCH_BYTES;
+    this.full ||= this.scratch.length >= BATCH_BYTES;
   }
 
   addKey(table: SourceTable, key: string[]): void {
