@@ -81,3 +81,8 @@ test('a long value is found again, though it has no spaces and is not in the lin
   const text = linesOf(600, (n) => ({ id: n, scan: noise(600, n % 7).toString('base64') }));
   expect(pieceOf(text, 600).data.length).toBeLessThan(text.length / 20);
 });
+
+test('a byte that a long text has only once, wherever it is', () => {
+  const text = linesOf(10_000, (n) => ({ id: n, code: `C${(n * 7919) % 5000}` }));
+  for (let at = 0; at < 40_000; at += 997) expect(survives(Buffer.from(text).fill(0xfe, at, at + 1))).toBe(true);
+});

@@ -112,3 +112,9 @@ test('rows that cross to a thread as one text give the same records', async () =
   );
   await expect(run(table, new Packer().add([['\ud83d', '\ude00']]).take())).rejects.toThrow('not valid text');
 });
+
+test('values that look finished are still converted if another column shows a decimal comma', async () => {
+  const columns = ['price', 'total'].map((name) => ({ name, type: 'decimal' as const }));
+  const lines = await read('a.csv', 'id;price;total\nK1;2,5;1.234\nK2;3;12\n', { columns, totalRow: false });
+  expect(lines.map((line) => JSON.parse(line).total)).toEqual([1234, 12]);
+});

@@ -1,5 +1,5 @@
+import { isDeepStrictEqual } from 'node:util';
 import { millis } from '../../../crds/index.js';
-import { digest } from '../../model/digest.js';
 import { moveOrderOf } from '../../model/move.js';
 import { abortable, sleep, Task, type Wakeup } from '../../model/waiting.js';
 import { resetErrors } from '../../store/deliveries.js';
@@ -21,7 +21,7 @@ const GRACE_MS = 3000;
 /** One flow's tasks in one pod: delivering and loading always, and reading while the pod holds the lease. */
 export class FlowWorker {
   /** Set while this pod holds the lease. */
-  holding?: { lease: number; task: Task; annotations?: string; resetAt: number };
+  holding?: { lease: number; task: Task; annotations?: Record<string, string>; resetAt: number };
   /** With `--once`: the flow's run has ended. */
   finished = false;
   private readonly courier: Courier;
@@ -67,7 +67,7 @@ export class FlowWorker {
       }
     };
     const resetAt = performance.now() + millis(flow.pod.plan.publisher.spec.periodicReset);
-    const annotations = digest(flow.manifest.metadata.annotations);
+    const { annotations } = flow.manifest.metadata;
     this.holding = { lease, annotations, resetAt, task: new Task(work, () => undefined) };
     flow.pod.sealed.wake();
   }
@@ -76,8 +76,8 @@ export class FlowWorker {
   async attend(): Promise<void> {
     const { flow, holding } = this;
     if (!holding) return;
-    const annotations = digest(flow.manifest.metadata.annotations);
-    if (holding.annotations !== annotations) await takeUpAnnotations(flow, holding.lease);
+    const { annotations } = flow.manifest.metadata;
+    if (!isDeepStrictEqual(holding.annotations, annotations)) await takeUpAnnotations(flow, holding.lease);
     holding.annotations = annotations;
     if (this.suspended || flow.pod.once) return;
 

@@ -102,7 +102,8 @@ export class Grid {
     return this.lineStarts[this.rows]! < this.space.bytes.length;
   }
 
-  private readOn(): this {
+  /** Moves on to the next lines. */
+  readOn(): this {
     const { lineStarts, width } = this;
     lineStarts[0] = lineStarts[this.rows]!;
     this.starts.fill(NULL_CELL);

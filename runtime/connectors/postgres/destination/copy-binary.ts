@@ -53,45 +53,6 @@ export function binaryCopyOf(grid: Grid, rows: number[], bindings: Binding[]): B
   return out.bytes.subarray(0, out.bytes.writeInt16BE(END_OF_ROWS, out.length));
 }
 
-function fieldOf(binding: Binding): Field | undefined {
-  const { sql, array, scale = ANY_SCALE } = binding.stored;
-  switch (array || sql.replace(/\(.*\)/, '')) {
-    case 'boolean':
-      return { kind: Kind.Boolean };
-    case 'smallint':
-      return { kind: Kind.Scaled, width: 2 };
-    case 'integer':
-      return { kind: Kind.Scaled, width: 4 };
-    case 'bigint':
-      return { kind: Kind.Scaled, width: 8, put: putBigint };
-    case 'numeric':
-      // A negative scale rounds even whole numbers.
-      return { kind: scale < 0 ? Kind.Other : Kind.Decimal, scale };
-    case 'double precision':
-      return { kind: Kind.Float, put: putDouble };
-    case 'date':
-      return { kind: Kind.Date };
-    case 'timestamp without time zone':
-      return { kind: Kind.Timestamp, scale };
-    case 'timestamp with time zone':
-      return { kind: Kind.Instant, scale };
-    case 'uuid':
-      return { kind: Kind.Uuid };
-    case 'text':
-    case 'character varying':
-    case 'character':
-    case 'bpchar':
-    case 'json':
-      return { kind: holdsJson(binding.column) ? Kind.Other : Kind.Text, put: contentPutter(binding) };
-    case 'bytea':
-      return { put: contentPutter(binding) };
-    case 'jsonb':
-      return { put: versioned(contentPutter(binding)) };
-    default:
-      return undefined;
-  }
-}
-
 const putBigint: Putter = (out, json) => {
   if (!isInt64(json)) return false;
   out.length = out.bytes.writeBigInt64BE(BigInt(json), out.length);
@@ -105,6 +66,32 @@ const putDouble: Putter = (out, json) => {
   out.length = out.bytes.writeDoubleBE(value, out.length);
   return true;
 };
+
+const PLAIN_FIELDS = new Map<string, Field>([
+  ['boolean', { kind: Kind.Boolean }],
+  ['smallint', { kind: Kind.Scaled, width: 2 }],
+  ['integer', { kind: Kind.Scaled, width: 4 }],
+  ['bigint', { kind: Kind.Scaled, width: 8, put: putBigint }],
+  ['numeric', { kind: Kind.Decimal }],
+  ['double precision', { kind: Kind.Float, put: putDouble }],
+  ['date', { kind: Kind.Date }],
+  ['timestamp without time zone', { kind: Kind.Timestamp }],
+  ['timestamp with time zone', { kind: Kind.Instant }],
+  ['uuid', { kind: Kind.Uuid }],
+]);
+const TEXT_TYPES = ['text', 'character varying', 'character', 'bpchar', 'json'];
+
+function fieldOf(binding: Binding): Field | undefined {
+  const { sql, array, scale = ANY_SCALE } = binding.stored;
+  // A negative scale rounds even whole numbers.
+  if (array || scale < 0) return undefined;
+  const type = sql.replace(/\(.*\)/, '');
+  if (PLAIN_FIELDS.has(type)) return { ...PLAIN_FIELDS.get(type), scale };
+  if (type === 'jsonb') return { put: versioned(contentPutter(binding)) };
+  if (type === 'bytea') return { put: contentPutter(binding) };
+  if (!TEXT_TYPES.includes(type)) return undefined;
+  return { kind: holdsJson(binding.column) ? Kind.Other : Kind.Text, put: contentPutter(binding) };
+}
 
 /** For the types whose binary form is just their text or their bytes. */
 function contentPutter(binding: Binding): Putter {
