@@ -144,7 +144,7 @@ export class Spelling {
       throw new Flaw(doubt!.line, `${this.column.name} has ${meanings}, and no other value tells which. Set ${fix}`);
     }
     if (this.misfits.has(chosen)) this.refuse(this.misfits.get(chosen)!);
-    // Where values had two meanings, their cells were those of the decimal point.
+    // Values with two meanings were read with a decimal point, so under another notation they must be read again.
     this.isVerbatim &&= doubt === undefined || chosen === POINT;
     return chosen.name;
   }

@@ -47,7 +47,7 @@ export class Grid {
   /** Gives `work` a grid of each few lines in turn. */
   static inSteps(lines: Uint8Array, columns: Column[], work: (grid: Grid) => void): void {
     Grid.open(lines, columns, Math.ceil(CELLS_AT_ONCE / (columns.length + 1)), (grid) => {
-      while (grid.hasMore) work(grid.readOn());
+      while (grid.hasMore) grid.space.briefly(() => work(grid.readOn()));
     });
   }
 

@@ -104,6 +104,13 @@ export class Workspace {
     return table;
   }
 
+  /** The room that `work` takes is free again afterwards. */
+  briefly(work: () => void): void {
+    const { free } = this;
+    work();
+    this.free = free;
+  }
+
   /** A copy of what a routine has written at this address. */
   copyOf(address: number, length: number): Uint8Array {
     return new Uint8Array(this.machine.buffer, address, length).slice();

@@ -183,18 +183,21 @@ async function writeSynced(path: string, parts: Content, signal: AbortSignal): P
     return open(path, 'wx');
   });
   try {
-    await writeFile(file, Array.isArray(parts) ? await restAfterWriting(file, parts) : parts, { signal });
+    if (Array.isArray(parts)) await writeAtOnce(file, parts, signal);
+    else await writeFile(file, parts, { signal });
     await file.sync();
   } finally {
     await file.close();
   }
 }
 
-/** One call for all parts, since each call waits for a turn of a busy thread. A full disk only makes it write less. */
-async function restAfterWriting(file: FileHandle, parts: Uint8Array[]): Promise<Uint8Array[]> {
+/** One call for all parts, since each call waits for a turn of a busy thread. */
+async function writeAtOnce(file: FileHandle, parts: Uint8Array[], signal: AbortSignal): Promise<void> {
+  signal.throwIfAborted();
   const { bytesWritten } = await file.writev(parts);
-  const size = parts.reduce((sum, { length }) => sum + length, 0);
-  return bytesWritten < size ? [Buffer.concat(parts).subarray(bytesWritten)] : [];
+  // On a full disk it writes less without an error. Writing the rest then gives that error.
+  if (bytesWritten < parts.reduce((sum, { length }) => sum + length, 0))
+    await writeFile(file, Buffer.concat(parts).subarray(bytesWritten), { signal });
 }
 
 async function syncFolder(path: string): Promise<void> {

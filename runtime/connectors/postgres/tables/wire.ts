@@ -32,7 +32,7 @@ export class Wire {
     session.closed.throwIfAborted();
     // This relies on how `pg` listens, so package.json pins its version.
     this.parser = session.socket.listeners('data')[0] as (chunk: Buffer) => void;
-    session.socket.off('data', this.parser).on('data', this.onChunk);
+    session.socket.off('data', this.parser).on('data', this.onChunk).pause();
     session.closed.addEventListener('abort', this.onEvent);
     const texts = session.framed(statement);
     this.unanswered = texts.length;
@@ -65,14 +65,9 @@ export class Wire {
     await shareThread();
     const { session, arrived, frames } = this;
     session.closed.throwIfAborted();
-    if (arrived.length === 0) {
-      const timer = setTimeout(this.onEvent, timeoutMs);
-      session.socket.resume();
-      await new Promise<void>((resolve) => (this.wake = resolve));
-      this.wake = undefined;
-      clearTimeout(timer);
-      session.closed.throwIfAborted();
-    }
+    // Read at once, or the end of the connection could overtake a last error message.
+    if (session.socket.readableLength > 0) session.socket.read();
+    else await this.listen(timeoutMs);
     const before = frames.received;
     for (const chunk of arrived.splice(0)) {
       frames.push(chunk);
@@ -94,14 +89,21 @@ export class Wire {
     this.session.socket.off('data', this.onChunk).on('data', this.parser).resume();
   }
 
-  /** Gathers the chunks of one turn. The pause also keeps the connection's end from overtaking a last error message. */
+  /** The socket flows only during this wait. */
+  private async listen(timeoutMs: number): Promise<void> {
+    const { socket, closed } = this.session;
+    const timer = setTimeout(this.onEvent, timeoutMs);
+    socket.resume();
+    await new Promise<void>((resolve) => (this.wake = resolve));
+    socket.pause();
+    clearTimeout(timer);
+    closed.throwIfAborted();
+  }
+
+  /** Gathers the full chunks of one turn, since each wait costs more than a chunk does. */
   private readonly onChunk = (chunk: Buffer): void => {
     const count = this.arrived.push(chunk);
-    if (!this.wake || chunk.length < FULL_CHUNK_BYTES || count === CHUNKS_AT_ONCE) {
-      this.session.socket.pause();
-      this.onEvent();
-    } else if (count === 1) {
-      setImmediate(() => this.arrived.length > 0 && this.onEvent());
-    }
+    if (chunk.length < FULL_CHUNK_BYTES || count === CHUNKS_AT_ONCE) this.onEvent();
+    else if (count === 1) setImmediate(() => this.arrived.length > 0 && this.onEvent());
   };
 }

@@ -8,6 +8,7 @@ import { Grid } from '../../records/grid.js';
 import { inflated } from '../../records/inflate.js';
 import { rescuedText } from '../../records/rescue.js';
 import { COLUMN_BYTES } from '../../workspace/assembly/kinds.js';
+import type { ColumnFacts } from '../../workspace/workspace.js';
 import type { Field, RowGroup } from '../columns/fields.js';
 import { ChunkWriter, groupOf } from './chunk.js';
 import { type Converter, converterOf } from './convert.js';
@@ -81,10 +82,9 @@ class GroupWriter {
   private rows = 0;
   private readonly chunks: ChunkWriter[];
   private readonly fillers: Filler[];
+  private readonly facts: ColumnFacts[];
   private readonly unfilled: ChunkWriter[];
   private readonly rescue?: ChunkWriter;
-  /** What the routine knows of the fillers, in the workspace of the last grid. */
-  private table?: { grid: Grid; address: number };
 
   constructor(
     private readonly columns: Column[],
@@ -99,20 +99,22 @@ class GroupWriter {
         const { usual, convert } = converterOf(columns[cell]!, target.field.type, target.isKey);
         return { usual, convert, index, cell, chunk: this.chunks[at]!, target };
       });
+    this.facts = this.fillers.map(({ usual, cell }) => ({ ...usual, cell }));
     this.unfilled = this.chunks.filter((_, at) => targets[at]!.from === undefined);
     this.rescue = this.chunks.find((_, at) => targets[at]!.from === 'Rescued');
   }
 
   /** Returns the rows that it left out, each with the key column that cannot hold its value. */
   add(grid: Grid, given: number[]): Map<number, string> {
-    const unfit = this.unfitKeysIn(grid, given);
+    const table = grid.space.table(this.facts);
+    const unfit = this.unfitKeysIn({ grid, table, rows: given, listed: grid.list(given) });
     const rows = unfit.size > 0 ? given.filter((row) => !unfit.has(row)) : given;
     const misfits = new Map<number, [Column, string][]>();
-    const listed = grid.list(rows);
+    const listing = { grid, table, rows, listed: grid.list(rows) };
     for (const filler of this.fillers) {
       const { chunk, cell, convert, target } = filler;
-      const addUsual = (count: number): void => chunk.addPlain(grid.space.window, grid.space.results[0]!, count);
-      this.walk(grid, rows, listed, filler, addUsual, (row, json) => {
+      const addRun = (count: number, bytes: number): void => chunk.addPlain(grid.space.window, bytes, count);
+      walk(listing, filler, addRun, (row, json) => {
         if (json === null) return chunk.add(null);
         const { value, isExact } = convert(json);
         chunk.add(value);
@@ -138,41 +140,44 @@ class GroupWriter {
   }
 
   /** A key is never rescued, so it is tried before anything of its row is written. */
-  private unfitKeysIn(grid: Grid, rows: number[]): Map<number, string> {
+  private unfitKeysIn(listing: Listing): Map<number, string> {
     const unfit = new Map<number, string>();
-    const listed = grid.list(rows);
     for (const key of this.fillers.filter(({ target }) => target.isKey || target.field.required)) {
       const { name, required } = key.target.field;
       const check = (row: number, json: Cell): void => {
         if (!unfit.has(row) && (json === null ? required : !key.convert(json).isExact)) unfit.set(row, name);
       };
-      this.walk(grid, rows, listed, key, () => {}, check);
+      walk(listing, key, () => {}, check);
     }
     return unfit;
   }
+}
 
-  /** Goes down a column. The routine leaves each run of usual values in the window, and any other cell comes by itself. */
-  private walk(
-    grid: Grid,
-    rows: number[],
-    listed: number,
-    { usual, index, cell }: Filler,
-    onRun: (count: number) => void,
-    onCell: (row: number, json: Cell) => void,
-  ): void {
-    const { space, starts, ends, width } = grid;
-    if (this.table?.grid !== grid)
-      this.table = { grid, address: space.table(this.fillers.map(({ usual, cell }) => ({ ...usual, cell }))) };
-    const column = this.table.address + index * COLUMN_BYTES;
-    for (let at = 0; at < rows.length;) {
-      const row = rows[at]!;
-      const next =
-        usual && starts[row * width + cell] !== NULL_CELL
-          ? space.routines.writePlain(column, listed, at, rows.length, starts.byteOffset, ends.byteOffset, width)
-          : at;
-      if (next > at) onRun(next - at);
-      else onCell(row, grid.cellAt(row, cell));
-      at = Math.max(next, at + 1);
-    }
+/** Some rows of a grid, with the addresses at which the routine finds them and the fillers' columns. */
+interface Listing {
+  grid: Grid;
+  rows: number[];
+  listed: number;
+  table: number;
+}
+
+/** Goes down a column. The routine leaves each run of usual values in the window, and any other cell comes by itself. */
+function walk(
+  { grid, rows, listed, table }: Listing,
+  { usual, index, cell }: Filler,
+  onRun: (count: number, bytes: number) => void,
+  onCell: (row: number, json: Cell) => void,
+): void {
+  const { space, starts, ends, width } = grid;
+  const column = table + index * COLUMN_BYTES;
+  for (let at = 0; at < rows.length;) {
+    const row = rows[at]!;
+    const next =
+      usual && starts[row * width + cell] !== NULL_CELL
+        ? space.routines.writePlain(column, listed, at, rows.length, starts.byteOffset, ends.byteOffset, width)
+        : at;
+    if (next > at) onRun(next - at, space.results[0]!);
+    else onCell(row, grid.cellAt(row, cell));
+    at = Math.max(next, at + 1);
   }
 }

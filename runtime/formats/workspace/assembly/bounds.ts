@@ -5,7 +5,7 @@ import { byteAt, commonLength, TEXT, wordAt } from './text';
 const SIGN_BIT: u32 = 0x80;
 
 /**
- * Looks through a text of PLAIN values, and returns how many are NaN. The results are where the least and the greatest
+ * Looks through a text of PLAIN values, and returns how many are NaN. `RESULTS` gets where the least and the greatest
  * of the others begin, or -1 if there is none. Values of no fixed `width` follow their lengths.
  */
 export function findBounds(order: Order, width: u32, size: u32): u32 {

@@ -15,7 +15,7 @@ const NEGATIVE: u32 = 0x4000;
 
 /**
  * Writes the fields of the listed rows into the window, from the `first` of all on. Returns the field at which it
- * stopped, for an unusual value or want of room. The result is how many bytes it wrote.
+ * stopped, for an unusual value or want of room. `RESULTS` gets how many bytes it wrote.
  */
 export function writeFields(
   table: usize,

@@ -23,7 +23,7 @@ const SCRAMBLING: u64 = (u64(0xbf58476d) << 32) | 0x1ce4e5b9;
 
 /**
  * Adds up the hashes of the cells from `first` on, for as long as their canonical forms are evident. A null counts for
- * nothing. The result is the cell at which it stopped.
+ * nothing. `RESULTS` gets the cell at which it stopped.
  */
 export function hashCells(table: usize, first: u32, count: u32, starts: usize, ends: usize): f64 {
   let sum: u64 = 0;

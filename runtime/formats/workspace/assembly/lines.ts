@@ -10,7 +10,7 @@ const CONTROL_LETTERS: u64 = 0x7266766e7462;
 const FIRST_CONTROL: u32 = 8;
 const CONTROLS: u32 = 6;
 
-/** Finds the first `count` cells of a line, and returns where the next begins. The result is how many it has. */
+/** Finds the first `count` cells of a line, and returns where the next begins. `RESULTS` gets how many it has. */
 export function cutLine(from: u32, count: u32, starts: usize, ends: usize): u32 {
   let at = from;
   let cell: u32 = 0;

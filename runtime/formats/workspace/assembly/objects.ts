@@ -20,7 +20,7 @@ const CLOSE_BRACE: u32 = 0x7d;
 
 /**
  * Finds the values of the JSON properties after the brace or comma at `from`, for as long as they are those of the columns
- * from `first` on and hold no others. Returns the brace or comma at which it stopped. The result is the next column.
+ * from `first` on and hold no others. Returns the brace or comma at which it stopped. `RESULTS` gets the next column.
  */
 export function readProperties(
   table: usize,

@@ -18,7 +18,7 @@ const VALUE_ROOM: u32 = 32;
 
 /**
  * Writes a column's values into the window in Parquet's PLAIN encoding, for the listed rows from `first` on. Returns the
- * index at which it stopped, for a null, an unusual value or want of room. The result is how many bytes it wrote.
+ * index at which it stopped, for a null, an unusual value or want of room. `RESULTS` gets how many bytes it wrote.
  */
 export function writePlain(
   column: Column,

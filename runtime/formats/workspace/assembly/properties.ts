@@ -30,7 +30,7 @@ const OFFSET_LENGTH: u32 = 3;
 
 /**
  * Writes the cells of the columns from `first` on as JSON properties, each after its label. Returns the column at which it
- * stopped, for want of room or for an unusual value. The result is where the last property ends.
+ * stopped, for want of room or for an unusual value. `RESULTS` gets where the last property ends.
  */
 export function writeProperties(
   table: usize,

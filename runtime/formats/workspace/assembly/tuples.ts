@@ -4,7 +4,7 @@ import { byteAt, LOWER_N, LOWER_T, TEXT } from './text';
 
 /**
  * Finds the `count` cells of a pgoutput tuple that begin at `from`, and returns where they end, or -1 if that is past
- * `limit`. The result is how many are absent: neither text nor null.
+ * `limit`. `RESULTS` gets how many are absent: neither text nor null.
  */
 export function cutTuple(from: u32, limit: u32, count: u32, starts: usize, ends: usize): i32 {
   let at = from;

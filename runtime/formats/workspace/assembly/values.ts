@@ -59,7 +59,7 @@ export function scaledAt(start: u32, end: u32, scale: u32): i64 {
     else return UNUSUAL;
   }
   const places = point < end ? end - point - 1 : 0;
-  if (places > scale || point - first + scale > MOST_DIGITS) return UNUSUAL;
+  if (places > scale || u64(point - first) + scale > MOST_DIGITS) return UNUSUAL;
   return (first > start ? -value : value) * powerOfTen(scale - places);
 }
 

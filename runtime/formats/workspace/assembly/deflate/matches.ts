@@ -1,6 +1,6 @@
 import { byteAt, bytesBefore, commonLength, NEWLINE, TEXT, wordAt } from '../text';
 import { newlineBefore, nextField, nextGap, startsField } from './fields';
-import { addLiterals, addMatch, SHORTEST_MATCH, WINDOW } from './tokens';
+import { addLiterals, addMatch, SHORTEST_MATCH, FARTHEST_MATCH } from './tokens';
 
 /** Up to this length a value is searched only where its words start. A UUID, say, is not worth more. */
 const SHORT_VALUE_BYTES: u32 = 48;
@@ -62,7 +62,7 @@ function nextPlace(at: u32, valueStart: u32): u32 {
 /** Whether the shortest match is there. `&` spares the branches of `&&`, which would often be guessed wrong. */
 function repeats(at: u32, from: u32, end: u32): bool {
   const isSame = (wordAt(at) ^ wordAt(from)) << (64 - 8 * SHORTEST_MATCH) === 0;
-  return (u32(isSame) & u32(at - from - 1 < WINDOW) & u32(at + SHORTEST_MATCH <= end)) === 1;
+  return (u32(isSame) & u32(at - from - 1 < FARTHEST_MATCH) & u32(at + SHORTEST_MATCH <= end)) === 1;
 }
 
 /** Also notes that these bytes are at `at` now. */

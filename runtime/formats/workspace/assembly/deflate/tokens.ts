@@ -4,7 +4,7 @@ import { TEXT } from '../text';
 // A block is first written as tokens of two bytes, each of which stands for some bits. Counting and encoding them then
 // takes no branches, which would often be guessed wrong. A literal's token is its byte.
 
-export const WINDOW: u32 = 32_768;
+export const FARTHEST_MATCH: u32 = 32_768;
 export const SHORTEST_MATCH: u32 = 5;
 export const LEAST_LENGTH: u32 = 3;
 /** One less than the format allows, whose longest has a symbol out of the pattern. */
@@ -18,7 +18,7 @@ export const FIRST_DISTANCE: u32 = 512;
 /** Plus the further bits of a distance, with a set bit above them. */
 export const FIRST_EXTRA: u32 = 543;
 export const NO_BITS: u32 = FIRST_EXTRA + 1;
-export const TOKEN_KINDS: u32 = FIRST_EXTRA + WINDOW / 2;
+export const TOKEN_KINDS: u32 = FIRST_EXTRA + FARTHEST_MATCH / 2;
 
 export const TOKENS = memory.data(2 * MOST_DEFLATED_BYTES + 64, 16);
 
