@@ -34,8 +34,8 @@ export function schemaIdOf(schema: ObjectSchema): string {
 }
 
 /** Enough to keep every transformer busy while one group is being synced. */
-export function bytesInFlight(flow: Flow): number {
-  return (2 * flow.pod.transformers.threads + 2) * 2 ** 21;
+export function bytesInFlight(flow: Flow, jobBytes = 2 ** 21): number {
+  return (2 * flow.pod.transformers.threads + 2) * jobBytes;
 }
 
 /** Roughly the memory that rows take until they are staged. The minimum limits how many small batches can queue. */

@@ -123,7 +123,7 @@ export interface ReadBack {
   visibilityDelayMs: number;
   /**
    * Whole NDJSON lines in any order, holding at least the highest variation of every key, deletes included, with
-   * values as records show them. Memory stays bounded.
+   * values as records show them. Memory stays bounded. The caller may free lines that have a buffer to themselves.
    */
   records(schema: ObjectSchema, signal: AbortSignal): AsyncIterable<Buffer>;
   /** The same records, as the parts that count now. The engine then reads each part only once. */

@@ -1,6 +1,6 @@
 import { promisify } from 'node:util';
 import zlib from 'node:zlib';
-import { release } from './release.js';
+import { release, releaseIfOwn } from './release.js';
 
 /** Whole NDJSON lines, deflated once and ended by a sync flush, so that pieces can be joined without recompressing. */
 export interface Piece {
@@ -58,10 +58,9 @@ export class Payload {
     return [ZLIB_HEADER, ...this.pieces.map((piece) => piece.data), FINAL_BLOCK, trailer];
   }
 
-  /** Frees the pieces, which nothing may read afterwards. Small ones are not worth it, and may share a buffer. */
+  /** Frees the pieces, which nothing may read afterwards. */
   release(): void {
-    for (const { data } of this.pieces)
-      if (data.length > Buffer.poolSize && data.length === data.buffer.byteLength) release(data);
+    for (const { data } of this.pieces) releaseIfOwn(data);
   }
 
   /** Whole lines, a piece at a time. */

@@ -1,6 +1,7 @@
 import { promisify } from 'node:util';
 import { deflateRaw, inflateRaw } from 'node:zlib';
 import { bufferOf, PIECE_BYTES } from '../../model/payload.js';
+import { releaseIfOwn } from '../../model/release.js';
 import type { ObjectSchema } from '../../model/schema.js';
 import { scoped } from '../../model/waiting.js';
 import type { Fingerprinted } from '../../transform/fingerprinting.js';
@@ -25,7 +26,7 @@ export function fingerprintRecords(
     for (const block of blocks) await take(block);
   };
   return scoped(signal, async (scope) => {
-    const pipeline = new Pipeline(takeEach, bytesInFlight(flow), scope);
+    const pipeline = new Pipeline(takeEach, bytesInFlight(flow, PIECE_BYTES), scope);
     for await (const lines of inBatches(records(scope.signal))) {
       const weight = lines.length * shapes.length;
       // A thread takes over the bytes that it is given.
@@ -50,10 +51,16 @@ async function* inBatches(records: AsyncIterable<Buffer>): AsyncGenerator<Buffer
     gathered.push(lines);
     bytes += lines.length;
     if (bytes < PIECE_BYTES) continue;
-    yield Buffer.concat(gathered.splice(0));
+    yield joined(gathered.splice(0));
     bytes = 0;
   }
-  if (bytes > 0) yield Buffer.concat(gathered);
+  if (bytes > 0) yield joined(gathered);
+}
+
+function joined(parts: Buffer[]): Buffer {
+  const whole = Buffer.concat(parts);
+  parts.forEach(releaseIfOwn);
+  return whole;
 }
 
 /** A block as it is stored. Several can be joined. */

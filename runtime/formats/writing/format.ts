@@ -28,6 +28,8 @@ export interface Format {
   extension: string;
   /** Whether a compressed file is gzipped as a whole, rather than within. */
   gzipped: boolean;
+  /** `decode` keeps nothing of a chunk once it asks for the next. */
+  copiesChunks?: true;
   /** Adds a schema's new columns. Throws `Stalled` for an object that the format cannot hold. */
   extend?: (schema: ObjectSchema, layout: Layout) => Layout;
   encode(message: Pick<Message, 'schema' | 'payload'>, writing: Writing): Promise<Written>;

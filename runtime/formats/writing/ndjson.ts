@@ -4,6 +4,7 @@ import type { Format } from './format.js';
 export const ndjson: Format = {
   extension: '.ndjson',
   gzipped: true,
+  copiesChunks: true,
 
   async encode({ payload }, { compressed }) {
     if (compressed) return { files: [payload.gzip()] };
@@ -13,17 +14,11 @@ export const ndjson: Format = {
   },
 
   async *decode(file) {
-    let unfinished: Buffer[] = [];
+    const unfinished: Buffer[] = [];
     for await (const chunk of file) {
       const end = chunk.lastIndexOf(0x0a) + 1;
-      if (end > 0) {
-        // Only the line that spans chunks is copied.
-        const start = unfinished.length > 0 ? chunk.indexOf(0x0a) + 1 : 0;
-        if (start > 0) yield Buffer.concat([...unfinished, chunk.subarray(0, start)]);
-        if (start < end) yield chunk.subarray(start, end);
-        unfinished = [];
-      }
-      if (end < chunk.length) unfinished.push(chunk.subarray(end));
+      if (end > 0) yield Buffer.concat([...unfinished.splice(0), chunk.subarray(0, end)]);
+      if (end < chunk.length) unfinished.push(Buffer.from(chunk.subarray(end)));
     }
     if (unfinished.length > 0) yield Buffer.concat([...unfinished, Buffer.from('\n')]);
   },

@@ -12,6 +12,7 @@ import type { FlowContext } from '../../../model/context.js';
 import type { Destination } from '../../../model/destination.js';
 import type { Erasure } from '../../../model/erasure.js';
 import { SluiceError, Stalled } from '../../../model/errors.js';
+import { fleeting } from '../../../model/release.js';
 import type { ObjectSchema } from '../../../model/schema.js';
 import { Marker } from './marker.js';
 
@@ -60,7 +61,10 @@ export async function openFiles(context: FlowContext): Promise<Destination> {
   }
 
   async function* records(schema: ObjectSchema, signal: AbortSignal): AsyncGenerator<Buffer> {
-    for await (const key of keysOf(schema, signal)) yield* through(key, signal, (file) => format.decode(file, schema));
+    for await (const key of keysOf(schema, signal)) {
+      const isFleeting = format.copiesChunks && key.endsWith('.gz');
+      yield* through(key, signal, (file) => format.decode(isFleeting ? fleeting(file) : file, schema));
+    }
   }
 
   async function highestVariation(schema: ObjectSchema, signal: AbortSignal, since?: number): Promise<number> {

@@ -1,9 +1,9 @@
-import { release } from '../../../model/release.js';
+import { releaseIfOwn } from '../../../model/release.js';
 import { shareThread } from '../../../model/turns.js';
 import type { Session } from '../connection/index.js';
 import { Frames } from './frames.js';
 
-/** A smaller chunk shows that the server has sent no more, and is not worth freeing by hand. */
+/** A smaller chunk shows that the server has sent no more. */
 const FULL_CHUNK_BYTES = 16 << 10;
 const CHUNKS_AT_ONCE = 8;
 
@@ -71,7 +71,7 @@ export class Wire {
     const before = frames.received;
     for (const chunk of arrived.splice(0)) {
       frames.push(chunk);
-      if (chunk.length >= FULL_CHUNK_BYTES && chunk.length === chunk.buffer.byteLength) release(chunk);
+      releaseIfOwn(chunk);
     }
     return frames.received - before;
   }
