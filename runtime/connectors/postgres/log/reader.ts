@@ -47,15 +47,18 @@ export async function startReader({ context, target, sessions, guard, poll }: Pa
   const session = await connect(target, { signal: feed.signal, ...CONTROL });
   guard.patrol(session.closed).catch(() => {});
   try {
-    const names = await namesOf(session, context);
-    const [problem] = await serverProblems(session, names);
-    if (problem) throw problem;
-    const replication = await connect(target, {
+    const dialling = connect(target, {
       signal: session.closed,
       replication: true,
       // To SQL_ASCII the server converts nothing, so no text can end the stream.
       settings: { lock_timeout: '0', client_encoding: 'SQL_ASCII' },
     });
+    // A problem of the server explains more than the refusal that it causes.
+    dialling.catch(() => {});
+    const names = await namesOf(session, context);
+    const [problem] = await serverProblems(session, names);
+    if (problem) throw problem;
+    const replication = await dialling;
     const { watch, checkpoint, confirmed, server } = await establish(context, feed, names, session, replication);
 
     const visibility = new Visibility(session);

@@ -21,12 +21,12 @@ export function findBounds(order: Order, width: u32, size: u32): u32 {
       nans++;
       continue;
     }
-    if (greatest < 0 || isBefore(order, greatest, greatestEnd, start, end)) {
+    if (greatest < 0 || inline.always(isBefore(order, greatest, greatestEnd, start, end))) {
       greatest = start;
       greatestEnd = end;
       if (least >= 0) continue;
     }
-    if (least < 0 || isBefore(order, start, end, least, leastEnd)) {
+    if (least < 0 || inline.always(isBefore(order, start, end, least, leastEnd))) {
       least = start;
       leastEnd = end;
     }

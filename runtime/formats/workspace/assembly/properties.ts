@@ -48,8 +48,9 @@ export function writeProperties(
     const start = integerAt(starts, column.cell);
     const end = start === NULL_CELL ? start : integerAt(ends, column.cell);
     if (column.labelLength === 0 || to + COLUMN_BYTES + (end - start) > limit) break;
+    const kind = column.kind;
     const value = putLabel(column, to);
-    const next = start === NULL_CELL ? putWord(NULL, 4, value) : putValue(column.kind, start, end, value);
+    const next = start === NULL_CELL ? putWord(NULL, 4, value) : inline.always(putValue(kind, start, end, value));
     if (next === 0) break;
     to = next;
   }

@@ -1,9 +1,10 @@
-import { byteAt, bytesBefore, commonLength, NEWLINE, TEXT, wordAt } from '../text';
+import { byteAt, bytesBefore, COMMA, commonLength, firstEqual, NEWLINE, TEXT, wordAt } from '../text';
 import { newlineBefore, nextField, nextGap, startsField } from './fields';
 import { addLiterals, addMatch, SHORTEST_MATCH, FARTHEST_MATCH } from './tokens';
 
 /** Up to this length a value is searched only where its words start. A UUID, say, is not worth more. */
 const SHORT_VALUE_BYTES: u32 = 48;
+const SHORT_BYTES: u32 = 24;
 const HASH_BITS = 13;
 const HASH_FACTOR: u32 = 0x9e3779b1;
 /** By the hash of five bytes, where they were last looked for. */
@@ -24,12 +25,24 @@ export function findMatches(end: u32): u32 {
   for (let at: u32 = 1; at < end; at = at - valueStart > SHORT_VALUE_BYTES ? at : nextPlace(at, valueStart)) {
     const isField = startsField(at);
     if (isField) above = byteAt(at) === NEWLINE ? newlineBefore(at) : nextField(above);
+    // Most fields repeat a little of the one above and end soon after. This loop does only those, with fewer steps.
+    while (isField && at + 64 < end && at - above - 1 < FARTHEST_MATCH) {
+      const length = inline.always(shortLength(at, above));
+      const stop = inline.always(bytesBefore(firstEqual(wordAt(at + length), COMMA)));
+      const stopAbove = inline.always(bytesBefore(firstEqual(wordAt(above + length), COMMA)));
+      if (length - SHORTEST_MATCH >= SHORT_BYTES - SHORTEST_MATCH || (stop | stopAbove) >= 8) break;
+      const start = at - (u32(byteAt(at - 1) === load<u8>(above, TEXT - 1)) & u32(at > matchedTo) & u32(above > 0));
+      size = inline.always(addMatch(addLiterals(size, matchedTo, start), at + length - start, at - above));
+      matchedTo = at + length;
+      at = matchedTo + stop;
+      above += length + stopAbove;
+    }
     let from = above;
     if (!(isField && repeats(at, from, end)) && !repeats(at, (from = lastSeen(at)), end)) {
       if (isField) above += u32(byteAt(above) !== NEWLINE);
       at++;
     } else {
-      const length = lengthOf(at, from, end - at);
+      const length = commonLength(at, from, end - at);
       const start = at - min(sameBefore(at, from), min(at - matchedTo, from));
       size = addMatch(addLiterals(size, matchedTo, start), at + length - start, at - from);
       if (isField) above = from + length;
@@ -41,13 +54,12 @@ export function findMatches(end: u32): u32 {
   return addLiterals(size, matchedTo, end);
 }
 
-/** As `commonLength`. Most matches are shorter than three words, and those take no branches. */
-function lengthOf(at: u32, from: u32, most: u32): u32 {
+/** As `commonLength`, up to `SHORT_BYTES`. It takes no branches. */
+function shortLength(at: u32, from: u32): u32 {
   const first = bytesBefore(wordAt(at) ^ wordAt(from));
   const second = bytesBefore(wordAt(at + 8) ^ wordAt(from + 8));
   const third = bytesBefore(wordAt(at + 16) ^ wordAt(from + 16));
-  const length = first + (first >> 3) * (second + (second >> 3) * third);
-  return length < 24 ? min(length, most) : commonLength(at, from, most);
+  return first + (first >> 3) * (second + (second >> 3) * third);
 }
 
 /** How many of the eight bytes before both places are the same, counted backwards. */
