@@ -33,10 +33,11 @@ const BUNDLED = [
 
 const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 
-/** Zod's messages in fifty languages are half of its code. */
-const englishOnly = {
-  name: 'english-only',
-  setup: ({ onLoad }) => onLoad({ filter: /zod.v4.locales.index\.js$/ }, () => ({ contents: '' })),
+/** Zod's messages in fifty languages are half of its code, and these parts of prom-client load much of Node's. */
+const withoutUnused = {
+  name: 'without-unused',
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /(zod.v4.locales.index|prom-client.lib.(pushgateway|cluster))\.js$/ }, () => ({ contents: '' })),
 };
 
 const forNode = {
@@ -95,7 +96,7 @@ const page = {
 
 export async function buildCommand(outdir, plugins = []) {
   const bundles = [program, launcher, ...modules];
-  await Promise.all(bundles.map((bundle) => build({ ...bundle, outdir, plugins: [...plugins, englishOnly] })));
+  await Promise.all(bundles.map((bundle) => build({ ...bundle, outdir, plugins: [...plugins, withoutUnused] })));
   const file = `${outdir}/cli/program.js`;
   // esbuild escapes all but patterns and comments. One wide character would double the memory of the whole text.
   const escape = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;

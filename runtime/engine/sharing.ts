@@ -89,8 +89,11 @@ export function flowIdOf({ manifest }: Flow, name: string): string {
 }
 
 /** Describes the flow to the destination as a table's writer. `row` is undefined if the table is gone. */
-export async function writerOf(flow: Flow, row: TableRow | undefined): Promise<Writer> {
-  const table = parsed<SourceTable>(row?.definition);
+export async function writerOf(
+  flow: Flow,
+  row: TableRow | undefined,
+  table = parsed<SourceTable>(row?.definition),
+): Promise<Writer> {
   const predecessors = table ? await predecessorsOf(flow.db, flow, table) : [];
   const remains = table && (await readRemains(flow.db, flow.name, table.object));
   return {

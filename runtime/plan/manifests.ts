@@ -43,7 +43,8 @@ export async function readManifests(paths: string[], namespace?: string): Promis
 export function manifestsOf(documents: Document[], faults: Fault[] = []): Manifest[] {
   const manifests = new Map<string, Manifest>();
   for (const document of documents) {
-    const result = schemaOf(document.value)?.safeParse(document.value, { error: causeOf });
+    // For a few manifests, compiling the schemas would take longer than reading them.
+    const result = schemaOf(document.value)?.safeParse(document.value, { error: causeOf, jitless: true });
     if (!result) continue;
     if (!result.success) {
       faults.push(...faultsOf(document, result.error).sort((a, b) => (a.line ?? 0) - (b.line ?? 0)));

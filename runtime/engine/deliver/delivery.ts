@@ -195,7 +195,7 @@ export class Courier {
     const { flow, signal } = this;
     const row = await readTable(flow.db, flow.name, message.table);
     const table = parsed<SourceTable>(row?.definition);
-    const baseWriter = await writerOf(flow, row);
+    const baseWriter = await writerOf(flow, row, table);
     const prepare = async (isRenewal: boolean): Promise<Ready> => {
       const sealed = await readSchema(flow.db, message.schemaId);
       // The object may have passed to another origin since the message was sealed.
