@@ -36,7 +36,7 @@ export function limitGarbage(): void {
  */
 export function optimizeLess(): void {
   if (!process.versions.v8.startsWith('11.')) return;
-  onceStarted(() => setFlagsFromString('--interrupt-budget=500000 --max-inlined-bytecode-size-cumulative=300'));
+  onceStarted(() => setFlagsFromString('--interrupt-budget=2000000 --max-inlined-bytecode-size-cumulative=300'));
 }
 
 /** For a command with a small heap that streams whole tables. V8 would take the buffers for a reason to collect all the time. */

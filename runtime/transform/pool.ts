@@ -12,7 +12,8 @@ const movable = (bytes: Uint8Array): Uint8Array =>
 function movableJob({ plan, rows, ...job }: Job): Job {
   // The schema and the source's memo are not needed there, and are most of what would be copied.
   const lean = { ...job, plan: { ...plan, schema: undefined, table: { ...plan.table, memo: undefined } } };
-  if (!('bytes' in rows)) return { ...lean, rows };
+  // Those of pgoutput always have a buffer to themselves.
+  if (!('bytes' in rows) || rows.format === 'pgoutput') return { ...lean, rows };
   return {
     ...lean,
     rows: { ...rows, bytes: rows.format === 'json' ? new Uint8Array(rows.bytes) : movable(rows.bytes) },

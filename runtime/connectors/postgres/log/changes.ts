@@ -79,23 +79,28 @@ export class Changes {
   }
 
   take(): Gathered {
-    const rows = this.groups.map(({ table, spans, count, bytes: length }): PgOutputRows => {
-      const bytes = Buffer.allocUnsafeSlow(length);
-      for (let index = 0, at = 0; index < spans.length; index += 2) {
-        at += this.scratch.bytes.copy(bytes, at, spans[index], spans[index + 1]);
-      }
-      return { format: 'pgoutput', table, count, bytes };
+    const isOneLargeGroup = this.groups.length === 1 && this.scratch.length >= BATCH_BYTES;
+    const rows = this.groups.map((group): PgOutputRows => {
+      const bytes = isOneLargeGroup ? this.scratch.handOver() : this.copyOf(group);
+      return { format: 'pgoutput', table: group.table, count: group.count, bytes };
     });
     const fetches = [...this.fetches.values()].map(({ table, keys }) => ({ table, keys: [...keys.values()] }));
     const reloads = [...this.reloads.values()];
 
-    this.scratch.discard(this.scratch.length);
+    if (!isOneLargeGroup) this.scratch.discard(this.scratch.length);
     this.groups = [];
     for (const map of [this.openGroups, this.fetches, this.reloads]) map.clear();
     this.keyCount = this.keyBytes = 0;
     this.empty = true;
     this.full = false;
     return { rows, fetches, reloads };
+  }
+
+  private copyOf({ spans, bytes: length }: Group): Buffer {
+    const bytes = Buffer.allocUnsafeSlow(length);
+    for (let index = 0, at = 0; index < spans.length; index += 2)
+      at += this.scratch.bytes.copy(bytes, at, spans[index], spans[index + 1]);
+    return bytes;
   }
 
   private groupOf(table: SourceTable): Group {

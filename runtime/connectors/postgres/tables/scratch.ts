@@ -35,6 +35,14 @@ export class Scratch {
     return taken;
   }
 
+  /** As `take` without the copy, so the bytes may not span their buffer. */
+  handOver(): Buffer {
+    const taken = this.bytes.subarray(0, this.length);
+    this.bytes = Buffer.allocUnsafeSlow(this.length + KEPT_BYTES);
+    this.length = 0;
+    return taken;
+  }
+
   /** Nothing may use its bytes afterwards. */
   free(): void {
     if (this.bytes.length > 0) release(this.bytes);
