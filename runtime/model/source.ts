@@ -96,6 +96,7 @@ export interface CopyRows extends RowsOf {
  */
 export interface PgOutputRows extends RowsOf {
   format: 'pgoutput';
+  /** Their whole buffer goes to another thread, so nothing else may use it. */
   bytes: Uint8Array;
 }
 

@@ -18,7 +18,7 @@ import { type Habits, type Way, WrongWay } from './target.js';
 
 const LOAD_BYTES = 10_000_000;
 /** Changes that wait together share a transaction, and so its start and its sync. */
-const CHANGE_BYTES = 25_000_000;
+const CHANGE_BYTES = 50_000_000;
 
 export async function openDatabase(
   context: FlowContext,

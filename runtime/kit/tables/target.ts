@@ -11,7 +11,7 @@ import { withRescueColumn } from './rescuing.js';
 import { bindingsOf, omittedFrom, storedColumnsOf } from './table.js';
 
 /** Bounds the memory of a delivery, the size of a statement and, unless a worker makes the batch, a pause of the main thread. */
-const BATCH_BYTES = { inMainThread: 900_000, inWorker: 1_900_000 };
+const BATCH_BYTES = { inMainThread: 900_000, inWorker: 3_900_000 };
 const FIRST_BATCH_BYTES = 450_000;
 
 /** What an object's changes have been like. It only chooses the quickest way to apply the next. */

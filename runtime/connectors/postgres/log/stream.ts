@@ -1,3 +1,4 @@
+import { setTimeout as nap } from 'node:timers/promises';
 import { Transient } from '../../../model/errors.js';
 import { sleep } from '../../../model/waiting.js';
 import { identifier, type Session, timedOut } from '../connection/index.js';
@@ -20,6 +21,8 @@ const IDLE_CHECKPOINT_MS = 5000;
 const STATUS_MS = 10_000;
 const SILENCE_MS = 25_000;
 const WATCH_MS = 250;
+const FEW_BYTES = 16 << 10;
+const NAP_MS = 1;
 
 export interface StreamParts extends StagerParts {
   replication: Session;
@@ -48,6 +51,8 @@ export class ChangeStream {
   private stagedAt = performance.now();
   private gatheringSince: number | undefined;
   private heardAt = performance.now();
+  /** The last read found only a little of a transaction. Waking for each row would slow the server down too. */
+  private isAhead = false;
   private urgent = false;
   private awaited: { lsn: bigint; reached: () => void; failed: (error: unknown) => void } | undefined;
 
@@ -141,7 +146,10 @@ export class ChangeStream {
   }
 
   private async receive(timeoutMs: number): Promise<void> {
-    if ((await this.wire.receive(timeoutMs)) === 0) {
+    if (this.isAhead) await nap(NAP_MS);
+    const bytes = await this.wire.receive(timeoutMs);
+    this.isAhead = bytes > 0 && bytes < FEW_BYTES && this.parts.progress.inTransaction;
+    if (bytes === 0) {
       if (performance.now() - this.heardAt < SILENCE_MS) return;
       if (!(await this.parts.senderIsBusy()) && (await this.wire.receive(STATUS_MS / 2)) === 0) throw timedOut();
     }
