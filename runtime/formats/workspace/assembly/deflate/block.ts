@@ -53,7 +53,7 @@ export function writeBlock(tokenBytes: u32): u32 {
   return alignOutput();
 }
 
-/** Counts all tokens of a short block, and a sample of a long one's. A sample can miss a symbol, so each counts once more. */
+/** A long block's tokens are only sampled. A sample can miss a symbol, so each then counts at least once. */
 function countSymbols(size: u32): void {
   const step = max(size / SAMPLES, SAMPLE_BYTES);
   const least = u32(step > SAMPLE_BYTES);

@@ -1,18 +1,18 @@
 import { byteAt, bytesBefore, COMMA, commonLength, firstEqual, NEWLINE, TEXT, wordAt } from '../text';
 import { newlineBefore, nextField, nextGap, startsField } from './fields';
-import { addLiterals, addMatch, SHORTEST_MATCH, FARTHEST_MATCH } from './tokens';
+import { addLiterals, addMatch, FARTHEST_MATCH, SHORTEST_MATCH } from './tokens';
 
 /** Up to this length a value is searched only where its words start. A UUID, say, is not worth more. */
 const SHORT_VALUE_BYTES: u32 = 48;
-const SHORT_BYTES: u32 = 24;
+const THREE_WORDS: u32 = 24;
 const HASH_BITS = 13;
 const HASH_FACTOR: u32 = 0x9e3779b1;
 /** By the hash of five bytes, where they were last looked for. */
 const SEEN = memory.data(4 << HASH_BITS, 16);
 
 /**
- * Finds what repeats in the text. A field mostly begins like the same field of the line above, so that is tried first.
- * Each match is compared byte by byte: text of another shape only compresses less.
+ * Writes the text as tokens, and returns their size. A field mostly begins like the same field of the line above, so
+ * that is tried first. Each match is compared byte by byte: text of another shape only compresses less.
  */
 export function findMatches(end: u32): u32 {
   memory.fill(SEEN, 0, 4 << HASH_BITS);
@@ -30,7 +30,7 @@ export function findMatches(end: u32): u32 {
       const length = inline.always(shortLength(at, above));
       const stop = inline.always(bytesBefore(firstEqual(wordAt(at + length), COMMA)));
       const stopAbove = inline.always(bytesBefore(firstEqual(wordAt(above + length), COMMA)));
-      if (length - SHORTEST_MATCH >= SHORT_BYTES - SHORTEST_MATCH || (stop | stopAbove) >= 8) break;
+      if (length - SHORTEST_MATCH >= THREE_WORDS - SHORTEST_MATCH || (stop | stopAbove) >= 8) break;
       const start = at - (u32(byteAt(at - 1) === load<u8>(above, TEXT - 1)) & u32(at > matchedTo) & u32(above > 0));
       size = inline.always(addMatch(addLiterals(size, matchedTo, start), at + length - start, at - above));
       matchedTo = at + length;
@@ -54,7 +54,7 @@ export function findMatches(end: u32): u32 {
   return addLiterals(size, matchedTo, end);
 }
 
-/** As `commonLength`, up to `SHORT_BYTES`. It takes no branches. */
+/** As `commonLength`, up to `THREE_WORDS`. It takes no branches. */
 function shortLength(at: u32, from: u32): u32 {
   const first = bytesBefore(wordAt(at) ^ wordAt(from));
   const second = bytesBefore(wordAt(at + 8) ^ wordAt(from + 8));
