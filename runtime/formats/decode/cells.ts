@@ -1,7 +1,7 @@
 import { Stalled } from '../../model/errors.js';
 import type { SourceTable } from '../../model/source.js';
 import type { Input } from '../encode/output.js';
-import { NULL_CELL } from '../workspace/assembly/kinds.js';
+import { NULL_CELL } from '../workspace/assembly/base/kinds.js';
 import { Workspace } from '../workspace/workspace.js';
 
 export { NULL_CELL };
@@ -32,16 +32,16 @@ export class Cells {
     for (let cell = 0; cell < this.count; cell++) this.starts[cell] = NULL_CELL;
   }
 
-  /** `other` has the same input. */
   sameAs(other: Cells, cell: number): boolean {
     const start = this.starts[cell]!;
     const otherStart = other.starts[cell]!;
     if (start === NULL_CELL || otherStart === NULL_CELL) return start === otherStart;
     const { bytes } = this.input;
+    const otherBytes = other.input.bytes;
     const length = this.ends[cell]! - start;
     if (length !== other.ends[cell]! - otherStart) return false;
     let at = length - 1;
-    while (at >= 0 && bytes[start + at] === bytes[otherStart + at]) at--;
+    while (at >= 0 && bytes[start + at] === otherBytes[otherStart + at]) at--;
     return at < 0;
   }
 }

@@ -1,6 +1,6 @@
 import type { SourceTable } from '../../model/source.js';
 import { codeOf } from '../ascii.js';
-import { ABSENT_CELL } from '../workspace/assembly/kinds.js';
+import { ABSENT_CELL } from '../workspace/assembly/base/kinds.js';
 import type { Workspace } from '../workspace/workspace.js';
 import { Cells, NULL_CELL, type RowSink, undecodable, wrongCellCount } from './cells.js';
 

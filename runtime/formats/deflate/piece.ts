@@ -1,7 +1,7 @@
 import zlib from 'node:zlib';
 import type { Piece } from '../../model/payload.js';
 import { release } from '../../model/release.js';
-import { MOST_DEFLATED_BYTES } from '../workspace/assembly/kinds.js';
+import { MOST_DEFLATED_BYTES } from '../workspace/assembly/base/kinds.js';
 import { inWorkspace, type Workspace } from '../workspace/workspace.js';
 
 export function pieceOf(ndjson: Uint8Array, records: number): Piece {

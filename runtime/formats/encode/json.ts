@@ -1,5 +1,5 @@
 import { QUOTE, SPACE } from '../ascii.js';
-import { Kind } from '../workspace/assembly/kinds.js';
+import { Kind } from '../workspace/assembly/base/kinds.js';
 import { type Encoder, Literal, ofKind, type Output } from './output.js';
 
 const ESCAPES = Array.from(

@@ -1,4 +1,4 @@
-import type { Kind } from '../workspace/assembly/kinds.js';
+import type { Kind } from '../workspace/assembly/base/kinds.js';
 
 /** From this length on, a call to copy bytes is quicker than a loop. */
 const LONG_BYTES = 96;

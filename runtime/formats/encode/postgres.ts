@@ -12,7 +12,7 @@ import {
   QUOTE,
   SPACE,
 } from '../ascii.js';
-import { Kind } from '../workspace/assembly/kinds.js';
+import { Kind } from '../workspace/assembly/base/kinds.js';
 import { encodeJson, encodeString } from './json.js';
 import { type Encoder, Literal, ofKind, Output } from './output.js';
 import { jsonNumber } from './portable.js';

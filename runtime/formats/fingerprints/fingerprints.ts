@@ -8,7 +8,7 @@ import { Cells, NULL_CELL } from '../decode/cells.js';
 import { skipSpace } from '../decode/json-scan.js';
 import { ObjectReader } from '../decode/object-reader.js';
 import { SEALED } from '../records/pseudonyms.js';
-import { Kind } from '../workspace/assembly/kinds.js';
+import { Kind } from '../workspace/assembly/base/kinds.js';
 import { inWorkspace, type Workspace } from '../workspace/workspace.js';
 import { type Packed, FingerprintPacker } from './packed.js';
 

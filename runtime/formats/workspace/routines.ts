@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import type { Order } from './assembly/kinds.js';
+import type { Order } from './assembly/base/kinds.js';
 
 /** Where something lies in the routines' memory: the `byteOffset` of its array. */
 type Address = number;

@@ -1,4 +1,4 @@
-import { COLUMN_BYTES, type Kind, LABEL_OFFSET } from './assembly/kinds.js';
+import { COLUMN_BYTES, type Kind, LABEL_OFFSET } from './assembly/base/kinds.js';
 import { newRoutines, type Routines } from './routines.js';
 
 const PAGE_BYTES = 1 << 16;
@@ -97,7 +97,7 @@ export class Workspace {
     return new Int32Array(this.machine.buffer, this.take(4 * count), count);
   }
 
-  /** Lays out columns as `assembly/columns.ts` reads them, and returns their address. */
+  /** Lays out columns as `assembly/base/columns.ts` reads them, and returns their address. */
   table(columns: ColumnFacts[]): number {
     const table = this.take(columns.length * COLUMN_BYTES);
     columns.forEach((facts, index) => this.describe(table + index * COLUMN_BYTES, facts));

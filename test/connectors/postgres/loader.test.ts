@@ -1,4 +1,4 @@
-import { EventEmitter } from 'node:events';
+import { Readable } from 'node:stream';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Sessions } from '../../../runtime/connectors/postgres/connection/index.js';
@@ -79,14 +79,17 @@ test('finds the same COPY lines wherever the bytes are cut', async () => {
       const ending = [message('c', ''), message('C', 'COPY\0'), message('Z', 'I')];
       const stream = Buffer.concat([message('H', '\0\0\0'), ...sent.map((line) => message('d', line)), ...ending]);
       let at = 0;
-      const read = () => Buffer.from(stream.subarray(at, (at += sizes.next().value)));
-      const socket = Object.assign(new EventEmitter(), { read }).on('data', () => {});
+      const socket = new Readable({ read() {} }).on('data', () => {});
+      const send = () => {
+        socket.push(Buffer.from(stream.subarray(at, (at += sizes.next().value))));
+        if (at < stream.length) setImmediate(send);
+      };
       const session = {
         socket,
         closed: signal,
         framed: (text: string) => [text],
         textRows: async () => [['UTF8']],
-        client: { connection: { query: () => {} } },
+        client: { connection: { query: () => setImmediate(send) } },
       };
       const sessions: any = { stream: (_: unknown, work: (session: object) => unknown) => work(session) };
       const { value } = await copySlices(sessions, sliced, signal).next();

@@ -95,7 +95,7 @@ test('resumes a huge transaction after its last staged row, also where rows shar
     };
   };
   failAfterOne(feed);
-  await database.query(`COPY t FROM PROGRAM 'seq -f "%.0f,${'x'.repeat(100)}" 40000' CSV`);
+  await database.query(`COPY t FROM PROGRAM 'seq -f "%.0f,${'x'.repeat(100)}" 120000' CSV`);
   for (const last of [false, true]) {
     await expect.poll(() => feed.signal.aborted).toBe(true);
     expect(feed.checkpoint).toHaveProperty('partial');
@@ -106,7 +106,7 @@ test('resumes a huge transaction after its last staged row, also where rows shar
   }
   expect(feed.checkpoint).not.toHaveProperty('partial');
   const ids = (await Promise.all(feeds.map((each) => each.records()))).flat().map(({ id }) => Number(id));
-  expect(ids).toEqual(Array.from({ length: 40000 }, (_, index) => index + 1));
+  expect(ids).toEqual(Array.from({ length: 120_000 }, (_, index) => index + 1));
 });
 
 test('takes the slot from a reader that hangs, and leaves other flows and databases alone', async () => {

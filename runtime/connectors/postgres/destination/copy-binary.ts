@@ -2,7 +2,7 @@ import { Output } from '../../../formats/encode/output.js';
 import { holdsJson } from '../../../formats/records/cells.js';
 import type { Grid } from '../../../formats/records/grid.js';
 import { isInt64 } from '../../../formats/records/numbers.js';
-import { Kind } from '../../../formats/workspace/assembly/kinds.js';
+import { Kind } from '../../../formats/workspace/assembly/base/kinds.js';
 import type { ColumnFacts } from '../../../formats/workspace/workspace.js';
 import type { Binding } from '../../../kit/tables/dialect.js';
 import { exactValueOf } from '../../../kit/tables/values.js';

@@ -1,4 +1,4 @@
-import { Order } from '../../workspace/assembly/kinds.js';
+import { Order } from '../../workspace/assembly/base/kinds.js';
 import { inWorkspace } from '../../workspace/workspace.js';
 import { type Bounds, bufferOf, type Physical } from './fields.js';
 

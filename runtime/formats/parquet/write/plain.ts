@@ -1,5 +1,5 @@
 import type { Output } from '../../encode/output.js';
-import { Kind } from '../../workspace/assembly/kinds.js';
+import { Kind } from '../../workspace/assembly/base/kinds.js';
 import type { ColumnFacts } from '../../workspace/workspace.js';
 import { bufferOf, type FieldType, integerOf, type Physical, physicalOf, type Raw } from '../columns/fields.js';
 

@@ -7,7 +7,7 @@ import type { Cell } from '../../records/cells.js';
 import { Grid } from '../../records/grid.js';
 import { inflated } from '../../records/inflate.js';
 import { rescuedText } from '../../records/rescue.js';
-import { COLUMN_BYTES } from '../../workspace/assembly/kinds.js';
+import { COLUMN_BYTES } from '../../workspace/assembly/base/kinds.js';
 import type { ColumnFacts } from '../../workspace/workspace.js';
 import type { Field, RowGroup } from '../columns/fields.js';
 import { ChunkWriter, groupOf } from './chunk.js';

@@ -1,6 +1,6 @@
-import { RESULTS, setInteger } from './columns';
-import { Order } from './kinds';
-import { byteAt, commonLength, TEXT, wordAt } from './text';
+import { RESULTS, setInteger } from './base/columns';
+import { Order } from './base/kinds';
+import { byteAt, commonLength, TEXT, wordAt } from './base/text';
 
 const SIGN_BIT: u32 = 0x80;
 

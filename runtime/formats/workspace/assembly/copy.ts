@@ -1,6 +1,6 @@
-import { Column, columnAt, integerAt, RESULTS, setInteger, WINDOW, WINDOW_BYTES } from './columns';
-import { Kind, NULL_CELL } from './kinds';
-import { byteAt, MINUS, ZERO } from './text';
+import { Column, columnAt, integerAt, RESULTS, setInteger, WINDOW, WINDOW_BYTES } from './base/columns';
+import { Kind, NULL_CELL } from './base/kinds';
+import { byteAt, MINUS, ZERO } from './base/text';
 import { dateAt, doubleAt, microsAt, pointIn, putBoolean, putText, putUuid, scaledAt, UNUSUAL } from './values';
 
 // The binary format of PostgreSQL's COPY.

@@ -1,5 +1,5 @@
-import { columnAt, integerAt, RESULTS, setInteger } from './columns';
-import { Kind, NULL_CELL } from './kinds';
+import { columnAt, integerAt, RESULTS, setInteger } from './base/columns';
+import { Kind, NULL_CELL } from './base/kinds';
 import {
   BACKSLASH,
   byteAt,
@@ -13,7 +13,7 @@ import {
   QUOTE,
   wordAt,
   ZERO,
-} from './text';
+} from './base/text';
 
 // These hashes guard against accidents, not against someone who seeks a collision.
 

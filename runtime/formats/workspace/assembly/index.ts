@@ -1,7 +1,7 @@
-import { TEXT } from './text';
+import { TEXT } from './base/text';
 
 export { findBounds, isBefore } from './bounds';
-export { RESULTS, WINDOW, WINDOW_BYTES } from './columns';
+export { RESULTS, WINDOW, WINDOW_BYTES } from './base/columns';
 export { writeFields } from './copy';
 export { deflate, DEFLATED } from './deflate/index';
 export { hashCells, hashText } from './hashes';
@@ -9,7 +9,7 @@ export { cutLine } from './lines';
 export { readProperties } from './objects';
 export { writePlain } from './parquet';
 export { writeProperties } from './properties';
-export { TEXT } from './text';
+export { TEXT } from './base/text';
 export { cutTuple } from './tuples';
 export { wholeAt } from './values';
 

@@ -1,6 +1,6 @@
-import { RESULTS, setInteger } from './columns';
-import { NULL_CELL } from './kinds';
-import { BACKSLASH, byteAt, bytesBefore, firstBelow, firstEqual, NEWLINE, TAB, TEXT, wordAt } from './text';
+import { RESULTS, setInteger } from './base/columns';
+import { NULL_CELL } from './base/kinds';
+import { BACKSLASH, byteAt, bytesBefore, firstBelow, firstEqual, NEWLINE, TAB, TEXT, wordAt } from './base/text';
 
 // The text format of PostgreSQL's COPY. The text ends in a newline.
 

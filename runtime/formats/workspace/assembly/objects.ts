@@ -1,5 +1,5 @@
-import { Column, columnAt, RESULTS, setInteger } from './columns';
-import { NULL_CELL } from './kinds';
+import { Column, columnAt, RESULTS, setInteger } from './base/columns';
+import { NULL_CELL } from './base/kinds';
 import {
   BACKSLASH,
   byteAt,
@@ -12,7 +12,7 @@ import {
   QUOTE,
   SPACE,
   wordAt,
-} from './text';
+} from './base/text';
 
 const OPEN_BRACKET: u32 = 0x5b;
 const OPEN_BRACE: u32 = 0x7b;

@@ -1,5 +1,5 @@
-import { Column, integerAt, RESULTS, setInteger, WINDOW, WINDOW_BYTES } from './columns';
-import { Kind, NULL_CELL } from './kinds';
+import { Column, integerAt, RESULTS, setInteger, WINDOW, WINDOW_BYTES } from './base/columns';
+import { Kind, NULL_CELL } from './base/kinds';
 import {
   dateAt,
   doubleAt,

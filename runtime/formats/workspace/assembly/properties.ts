@@ -1,5 +1,5 @@
-import { Column, columnAt, integerAt, RESULTS, setInteger } from './columns';
-import { COLUMN_BYTES, Kind, NULL_CELL } from './kinds';
+import { Column, columnAt, integerAt, RESULTS, setInteger } from './base/columns';
+import { COLUMN_BYTES, Kind, NULL_CELL } from './base/kinds';
 import {
   BACKSLASH,
   byteAt,
@@ -14,7 +14,7 @@ import {
   UPPER_T,
   UPPER_Z,
   wordAt,
-} from './text';
+} from './base/text';
 
 // Each function that puts a value returns where that ends, or 0 if the value is not a usual one.
 

@@ -1,6 +1,6 @@
-import { RESULTS, setInteger } from './columns';
-import { ABSENT_CELL, NULL_CELL } from './kinds';
-import { byteAt, LOWER_N, LOWER_T, TEXT } from './text';
+import { RESULTS, setInteger } from './base/columns';
+import { ABSENT_CELL, NULL_CELL } from './base/kinds';
+import { byteAt, LOWER_N, LOWER_T, TEXT } from './base/text';
 
 /**
  * Finds the `count` cells of a pgoutput tuple that begin at `from`, and returns where they end, or -1 if that is past

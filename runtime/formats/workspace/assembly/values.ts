@@ -11,7 +11,7 @@ import {
   UPPER_Z,
   wordAt,
   ZERO,
-} from './text';
+} from './base/text';
 
 // Reads JSON values that are spelled in the usual way. For any other, a number is `UNUSUAL` and an address is 0.
 

@@ -1,4 +1,4 @@
-import { MOST_DEFLATED_BYTES } from '../kinds';
+import { MOST_DEFLATED_BYTES } from '../base/kinds';
 
 /** Up to 26 bits, above the 6 bits that hold their number. */
 export type Bits = u32;

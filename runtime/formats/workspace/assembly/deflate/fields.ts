@@ -1,4 +1,4 @@
-import { byteAt, bytesBefore, COMMA, firstBelow, firstEqual, NEWLINE, SPACE, TEXT, wordAt } from '../text';
+import { byteAt, bytesBefore, COMMA, firstBelow, firstEqual, NEWLINE, SPACE, TEXT, wordAt } from '../base/text';
 
 /** `,"` and `\n{`, read as numbers. */
 const BEFORE_FIELD: u32 = 0x222c;

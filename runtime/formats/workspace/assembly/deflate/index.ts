@@ -1,4 +1,4 @@
-import { endTextWith, NEWLINE } from '../text';
+import { endTextWith, NEWLINE } from '../base/text';
 import { writeBlock } from './block';
 import { findMatches } from './matches';
 

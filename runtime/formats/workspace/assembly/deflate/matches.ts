@@ -1,4 +1,4 @@
-import { byteAt, bytesBefore, COMMA, commonLength, firstEqual, NEWLINE, TEXT, wordAt } from '../text';
+import { byteAt, bytesBefore, COMMA, commonLength, firstEqual, NEWLINE, TEXT, wordAt } from '../base/text';
 import { newlineBefore, nextField, nextGap, startsField } from './fields';
 import { addLiterals, addMatch, FARTHEST_MATCH, SHORTEST_MATCH } from './tokens';
 
@@ -26,12 +26,12 @@ export function findMatches(end: u32): u32 {
     const isField = startsField(at);
     if (isField) above = byteAt(at) === NEWLINE ? newlineBefore(at) : nextField(above);
     // Most fields repeat a little of the one above and end soon after. This loop does only those, with fewer steps.
-    while (isField && at + 64 < end && at - above - 1 < FARTHEST_MATCH) {
+    while (isField && above >= 8 && at + 64 < end && at - above - 1 < FARTHEST_MATCH) {
       const length = inline.always(shortLength(at, above));
       const stop = inline.always(bytesBefore(firstEqual(wordAt(at + length), COMMA)));
       const stopAbove = inline.always(bytesBefore(firstEqual(wordAt(above + length), COMMA)));
       if (length - SHORTEST_MATCH >= THREE_WORDS - SHORTEST_MATCH || (stop | stopAbove) >= 8) break;
-      const start = at - (u32(byteAt(at - 1) === load<u8>(above, TEXT - 1)) & u32(at > matchedTo) & u32(above > 0));
+      const start = at - inline.always(sameBefore(at, above, (at - matchedTo) & 7));
       size = inline.always(addMatch(addLiterals(size, matchedTo, start), at + length - start, at - above));
       matchedTo = at + length;
       at = matchedTo + stop;
@@ -43,7 +43,7 @@ export function findMatches(end: u32): u32 {
       at++;
     } else {
       const length = commonLength(at, from, end - at);
-      const start = at - min(sameBefore(at, from), min(at - matchedTo, from));
+      const start = at - sameBefore(at, from, min(min(at - matchedTo, from), 7));
       size = addMatch(addLiterals(size, matchedTo, start), at + length - start, at - from);
       if (isField) above = from + length;
       at += length;
@@ -62,9 +62,10 @@ function shortLength(at: u32, from: u32): u32 {
   return first + (first >> 3) * (second + (second >> 3) * third);
 }
 
-/** How many of the eight bytes before both places are the same, counted backwards. */
-function sameBefore(at: u32, from: u32): u32 {
-  return u32(clz(load<u64>(at, TEXT - 8) ^ load<u64>(from, TEXT - 8))) >> 3;
+/** How many bytes before both places are the same, up to `most`, which is below eight. */
+function sameBefore(at: u32, from: u32, most: u32): u32 {
+  const difference = load<u64>(at, TEXT - 8) ^ load<u64>(from, TEXT - 8);
+  return u32(clz(difference | (u64(1) << (63 - 8 * most)))) >> 3;
 }
 
 function nextPlace(at: u32, valueStart: u32): u32 {

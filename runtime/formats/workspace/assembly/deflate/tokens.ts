@@ -1,5 +1,5 @@
-import { MOST_DEFLATED_BYTES } from '../kinds';
-import { TEXT } from '../text';
+import { MOST_DEFLATED_BYTES } from '../base/kinds';
+import { TEXT } from '../base/text';
 
 // A block is first written as tokens of two bytes, each of which stands for some bits. Counting and encoding them then
 // takes no branches, which would often be guessed wrong. A literal's token is its byte.
