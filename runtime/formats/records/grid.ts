@@ -1,4 +1,5 @@
 import type { Column } from '../../model/schema.js';
+import { codeOf } from '../ascii.js';
 import { NULL_CELL } from '../decode/cells.js';
 import { skipSpace } from '../decode/json-scan.js';
 import { ObjectReader } from '../decode/object-reader.js';
@@ -7,6 +8,7 @@ import type { Cell } from './cells.js';
 
 /** So many stay in the processor's cache. */
 const CELLS_AT_ONCE = 1 << 15;
+const LOWER_T = codeOf('t');
 
 /** Where every cell of some NDJSON lines lies, so that rows can be picked and written without a second scan. */
 export class Grid {
@@ -73,6 +75,11 @@ export class Grid {
   cellAt(row: number, cell: number): Cell {
     const at = row * this.width + cell;
     return this.starts[at] === NULL_CELL ? null : this.space.bytes.toString('utf8', this.starts[at], this.ends[at]);
+  }
+
+  /** For columns that end in the deleted flag, as those of a record do. */
+  isDelete(row: number): boolean {
+    return this.space.bytes[this.starts[(row + 1) * this.width - 1]!] === LOWER_T;
   }
 
   /** NaN unless the cell is a whole number that a double holds. */

@@ -1,4 +1,3 @@
-import { codeOf } from '../../formats/ascii.js';
 import { type Cell, columnsOf, isString, lineWriter, textOf } from '../../formats/records/cells.js';
 import { Grid, rowsOf } from '../../formats/records/grid.js';
 import { inflated } from '../../formats/records/inflate.js';
@@ -9,8 +8,6 @@ import type { ObjectSchema } from '../../model/schema.js';
 import type { Batch, Binding, Doubt, Recipe, Rows, TableDialect } from './dialect.js';
 import { digestOf, TOMBSTONE_BINDINGS } from './registry.js';
 import { rescuerOf } from './rescuing.js';
-
-const LOWER_T = codeOf('t');
 
 /** Gives the bound cells of some rows in the form that a dialect stages. */
 export type Packer = (grid: Grid, rows: number[], bindings: Binding[]) => Rows;
@@ -51,7 +48,7 @@ function rescue(
 function sort(grid: Grid, recipe: Recipe, pack: Packer): Omit<Batch, 'rescued'> {
   const { schema, bindings } = recipe;
   const all = grid.everyRow();
-  const hasDelete = all.some((row) => isDelete(grid, row));
+  const hasDelete = all.some((row) => grid.isDelete(row));
   const isKeyed = schema.key.length > 0;
   if (!isKeyed && hasDelete)
     throw new Rejected('KeyMissing', `${schema.object} has no key, so no row can be deleted. Set its key.`);
@@ -71,7 +68,7 @@ function sortByKey(grid: Grid, recipe: Recipe, pack: Packer): Omit<Batch, 'rescu
   const { schema, bindings, overtaken, settledBelow } = recipe;
   const [deletes, upserts]: [number[], number[]] = [[], []];
   for (const row of newestOf(grid, wholeKeysOf(grid, recipe) ?? keyTextsOf(grid, recipe)))
-    if (!overtaken?.has(row)) (isDelete(grid, row) ? deletes : upserts).push(row);
+    if (!overtaken?.has(row)) (grid.isDelete(row) ? deletes : upserts).push(row);
   const lastDelete = highestOf(grid, deletes);
   const doubts = overtaken ? [] : doubtsAbout(grid, upserts, recipe);
   if (doubts.length > 0) return { doubts, lastDelete, mayRepeatKeys: false };
@@ -87,9 +84,6 @@ function sortByKey(grid: Grid, recipe: Recipe, pack: Packer): Omit<Batch, 'rescu
 }
 
 // A record ends in its variation, its timestamp and its deleted flag.
-
-const isDelete = ({ space, starts, width }: Grid, row: number): boolean =>
-  space.bytes[starts[(row + 1) * width - 1]!] === LOWER_T;
 
 function variationOf(grid: Grid, row: number): number | bigint {
   const variation = grid.wholeAt(row, grid.width - 3);

@@ -1,7 +1,6 @@
 import type { Piece } from '../../../model/payload.js';
 import { release } from '../../../model/release.js';
 import type { Column } from '../../../model/schema.js';
-import { codeOf } from '../../ascii.js';
 import { NULL_CELL } from '../../decode/cells.js';
 import type { Cell } from '../../records/cells.js';
 import { Grid } from '../../records/grid.js';
@@ -39,27 +38,18 @@ export interface Encoded {
   strays: { line: string; column: string; isDelete: boolean }[];
 }
 
-const LOWER_T = codeOf('t');
-
 export function encodeRecords({ ndjson, columns, targets, deleteTargets, compressed }: Encoding): Encoded {
   const bytes = ndjson.reduce((sum, part) => sum + (part instanceof Uint8Array ? part.length : part.bytes), 0);
   const rows = new GroupWriter(columns, targets, compressed, Math.ceil(bytes / columns.length));
   const deletes = deleteTargets && new GroupWriter(columns, deleteTargets, compressed);
   const strays: Encoded['strays'] = [];
   const write = (grid: Grid): void => {
-    const isDelete = (row: number): boolean => grid.space.bytes[grid.starts[(row + 1) * grid.width - 1]!] === LOWER_T;
     const all = grid.everyRow();
-    const unfit = deletes
-      ? [
-          ...rows.add(
-            grid,
-            all.filter((row) => !isDelete(row)),
-          ),
-          ...deletes.add(grid, all.filter(isDelete)),
-        ]
-      : [...rows.add(grid, all)];
+    const deleted = deletes ? all.filter((row) => grid.isDelete(row)) : [];
+    const others = deletes ? all.filter((row) => !grid.isDelete(row)) : all;
+    const unfit = [...rows.add(grid, others), ...(deletes?.add(grid, deleted) ?? [])];
     for (const [row, column] of unfit.sort(([a], [b]) => a - b))
-      strays.push({ line: grid.lineAt(row), column, isDelete: isDelete(row) });
+      strays.push({ line: grid.lineAt(row), column, isDelete: grid.isDelete(row) });
   };
   for (const part of ndjson) {
     const lines = part instanceof Uint8Array ? part : inflated([part]);

@@ -1,6 +1,6 @@
 import { RESULTS, setInteger } from './base/columns';
 import { NULL_CELL } from './base/kinds';
-import { BACKSLASH, byteAt, bytesBefore, firstBelow, firstEqual, NEWLINE, TAB, TEXT, wordAt } from './base/text';
+import { BACKSLASH, byteAt, bytesBefore, firstEqual, NEWLINE, nextStop, TAB, TEXT } from './base/text';
 
 // The text format of PostgreSQL's COPY. The text ends in a newline.
 
@@ -16,10 +16,10 @@ export function cutLine(from: u32, count: u32, starts: usize, ends: usize): u32 
   let cell: u32 = 0;
   do {
     let start = at;
-    let end = (at = nextStop(at));
+    let end = (at = inline.always(nextStop(at, BACKSLASH, NEWLINE)));
     if (!endsCell(at)) {
       const first = at;
-      while (!endsCell(at)) at = nextStop(at + 1);
+      while (!endsCell(at)) at = nextStop(at + 1, BACKSLASH, NEWLINE);
       if (byteAt(start) === BACKSLASH && byteAt(start + 1) === NULL_MARK) start = end = NULL_CELL;
       else end = unescape(first, at);
     }
@@ -35,17 +35,6 @@ export function cutLine(from: u32, count: u32, starts: usize, ends: usize): u32 
 
 function endsCell(at: u32): bool {
   return byteAt(at) - TAB <= NEWLINE - TAB;
-}
-
-/** The next backslash, or byte up to the newline. */
-function nextStop(from: u32): u32 {
-  let at = from - 8;
-  let found: u64;
-  do {
-    const word = wordAt((at += 8));
-    found = firstBelow(word, NEWLINE + 1) | firstEqual(word, BACKSLASH);
-  } while (found === 0);
-  return at + bytesBefore(found);
 }
 
 /** Removes the escapes in place, and returns the new end. */

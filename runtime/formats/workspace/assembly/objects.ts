@@ -6,9 +6,9 @@ import {
   bytesBefore,
   COMMA,
   endTextWith,
-  firstBelow,
   firstEqual,
   LOWER_N,
+  nextStop,
   QUOTE,
   SPACE,
   wordAt,
@@ -82,11 +82,5 @@ function endOfString(start: u32): u32 {
 
 /** Of a number or a literal. It stops short at the plus of an exponent. */
 function endOfWord(start: u32): u32 {
-  let at = start - 8;
-  let found: u64;
-  do {
-    const word = wordAt((at += 8));
-    found = firstBelow(word, COMMA + 1) | firstEqual(word, CLOSE_BRACE);
-  } while (found === 0);
-  return at + bytesBefore(found);
+  return inline.always(nextStop(start, CLOSE_BRACE, COMMA));
 }

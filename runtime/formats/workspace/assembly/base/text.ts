@@ -48,6 +48,17 @@ export function bytesBefore(found: u64): u32 {
   return u32(ctz(found)) >> 3;
 }
 
+/** The next byte that is `code`, or up to `highest`. */
+export function nextStop(from: u32, code: u32, highest: u32): u32 {
+  let at = from - 8;
+  let found: u64;
+  do {
+    const word = wordAt((at += 8));
+    found = firstEqual(word, code) | firstBelow(word, highest + 1);
+  } while (found === 0);
+  return at + bytesBefore(found);
+}
+
 /** The first bytes of a word, fewer than eight. */
 export function firstBytes(word: u64, count: u32): u64 {
   return word & ((u64(1) << (8 * count)) - 1);

@@ -1,4 +1,4 @@
-import { byteAt, bytesBefore, COMMA, firstBelow, firstEqual, NEWLINE, SPACE, TEXT, wordAt } from '../base/text';
+import { byteAt, COMMA, NEWLINE, nextStop, SPACE, TEXT } from '../base/text';
 
 /** `,"` and `\n{`, read as numbers. */
 const BEFORE_FIELD: u32 = 0x222c;
@@ -9,26 +9,15 @@ export function startsField(at: u32): bool {
   return pair === BEFORE_FIELD || pair === BEFORE_RECORD;
 }
 
-/** The next comma, or byte up to `highest`. */
-function nextStop(from: u32, highest: u32): u32 {
-  let at = from - 8;
-  let found: u64;
-  do {
-    const word = wordAt((at += 8));
-    found = firstEqual(word, COMMA) | firstBelow(word, highest + 1);
-  } while (found === 0);
-  return at + bytesBefore(found);
-}
-
 /** The next comma, space or newline. */
 export function nextGap(from: u32): u32 {
-  return nextStop(from, SPACE);
+  return inline.always(nextStop(from, COMMA, SPACE));
 }
 
 /** The next field of the line, or else its end. */
 export function nextField(from: u32): u32 {
   let at = from - 1;
-  do at = nextStop(at + 1, NEWLINE);
+  do at = inline.always(nextStop(at + 1, COMMA, NEWLINE));
   while (byteAt(at) === COMMA && !startsField(at));
   return at;
 }
