@@ -1,4 +1,4 @@
-import { parse } from '@marcbachmann/cel-js';
+import { parse, type ParseResult } from '@marcbachmann/cel-js';
 import { z } from 'zod';
 
 /** An entry of a CRD's `x-kubernetes-validations`. */
@@ -10,14 +10,15 @@ export interface Rule {
   fieldPath?: string;
 }
 
+/** The API server wants a field that is named like a CEL keyword escaped. */
+const unescaped = (rule: string): string =>
+  rule.replaceAll(/has\(self\.__(\w+)__\)/g, "('$1' in self)").replaceAll(/\.__(\w+)__/g, "['$1']");
+
 /** The API server and Sluice evaluate the very same expressions, so they cannot disagree. */
 export function withRules<T extends z.ZodType>(schema: T, ...rules: Rule[]): T {
   const checks = rules.map(({ rule, message, fieldPath }) => {
-    // The API server wants a field that is named like a CEL keyword escaped.
-    const holds = parse(
-      rule.replaceAll(/has\(self\.__(\w+)__\)/g, "('$1' in self)").replaceAll(/\.__(\w+)__/g, "['$1']"),
-    );
-    return z.refine((self) => holds({ self }) === true, {
+    let holds: ParseResult | undefined;
+    return z.refine((self) => (holds ??= parse(unescaped(rule)))({ self }) === true, {
       message,
       path: fieldPath?.split('.').slice(1),
       when: ({ issues }) => issues.length === 0,

@@ -1,6 +1,6 @@
 import { RESULTS, setInteger } from './base/columns';
 import { ABSENT_CELL, NULL_CELL } from './base/kinds';
-import { byteAt, LOWER_N, LOWER_T, TEXT } from './base/text';
+import { LOWER_N, LOWER_T, wordAt } from './base/text';
 
 /**
  * Finds the `count` cells of a pgoutput tuple that begin at `from`, and returns where they end, or -1 if that is past
@@ -11,9 +11,12 @@ export function cutTuple(from: u32, limit: u32, count: u32, starts: usize, ends:
   let absent = 0;
   for (let cell: u32 = 0; cell < count; cell++) {
     if (at >= limit) return -1;
-    const kind = byteAt(at++);
+    const word = wordAt(at++);
+    const kind = u32(word) & 0xff;
     if (kind === LOWER_T) {
-      const length = bswap(load<u32>(at, TEXT));
+      // Most lengths are one byte after three zeros, and each cell waits for the length of the one before.
+      let length = u32(word >> 32) & 0xff;
+      if (u32(word) !== LOWER_T) length = bswap(u32(word >> 8));
       if (u64(at) + 4 + length > limit) return -1;
       setInteger(starts, cell, at + 4);
       setInteger(ends, cell, (at += 4 + length));
