@@ -3,7 +3,7 @@ import { runPublisher } from '../../runtime/publisher.js';
 import { FAILED, stopSignal } from '../terminal/exit.js';
 import { type Address, allowedPathsOf, type TargetOptions } from '../terminal/options.js';
 import { loadsOf, openDisplay } from '../terminal/progress.js';
-import { limitGarbage, optimizeLess } from './tuning.js';
+import { limitGarbage, optimizeLater } from './tuning.js';
 
 interface RunOptions extends TargetOptions {
   filename: string[];
@@ -17,7 +17,7 @@ const LINGER_MS = 1000;
 
 export async function run(options: RunOptions): Promise<void> {
   limitGarbage();
-  optimizeLess();
+  optimizeLater();
   const display = openDisplay(options.logLevel);
   try {
     const undone = await runPublisher({

@@ -31,12 +31,11 @@ export function limitGarbage(): void {
 }
 
 /**
- * The tightest loops are WebAssembly, so optimizing as eagerly as V8 does takes more time than it saves. Later versions
- * have no such budget, and would print an error.
+ * The tightest loops are WebAssembly, so V8 may wait seven times as long before it optimizes the rest. Much longer would
+ * slow down requests. Later versions have no such budget, and would print an error.
  */
-export function optimizeLess(): void {
-  if (!process.versions.v8.startsWith('11.')) return;
-  onceStarted(() => setFlagsFromString('--interrupt-budget=2000000 --max-inlined-bytecode-size-cumulative=300'));
+export function optimizeLater(): void {
+  if (process.versions.v8.startsWith('11.')) onceStarted(() => setFlagsFromString('--interrupt-budget=500000'));
 }
 
 /** For a command with a small heap that streams whole tables. V8 would take the buffers for a reason to collect all the time. */

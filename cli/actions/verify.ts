@@ -3,7 +3,7 @@ import { chooseFlows, type Verified } from '../targets/target.js';
 import { FAILED } from '../terminal/exit.js';
 import { count, print, table } from '../terminal/format.js';
 import type { TargetOptions } from '../terminal/options.js';
-import { allowGarbage, optimizeLess } from './tuning.js';
+import { allowGarbage, optimizeLater } from './tuning.js';
 
 const KINDS = { missing: 'missing', different: 'different', leftOver: 'left over' } as const;
 
@@ -12,7 +12,7 @@ export async function verify(
   options: TargetOptions & { repair?: boolean; table?: string[] },
 ): Promise<void> {
   allowGarbage();
-  optimizeLess();
+  optimizeLater();
   const result = await withTarget(options, (target) => {
     chooseFlows(target, [flow]);
     return target.verify(flow, { repair: options.repair, tables: options.table });
