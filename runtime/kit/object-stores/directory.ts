@@ -18,6 +18,7 @@ import { dirname, join, posix } from 'node:path';
 import { decodeUtf8, encodeUtf8 } from '../../formats/flaws.js';
 import { fileError } from '../../model/errors.js';
 import { slices } from '../../model/lists.js';
+import { Folders, syncFolder } from './folders.js';
 import {
   cannotWin,
   type Content,
@@ -36,8 +37,11 @@ const NO_HARD_LINKS = ['EPERM', 'ENOTSUP', 'ENOSYS'];
 
 export class Directory implements ObjectStore {
   #cleanedAt = 0;
+  readonly #folders: Folders;
 
-  constructor(readonly location: string) {}
+  constructor(readonly location: string) {
+    this.#folders = new Folders(location);
+  }
 
   async *list(folder: string, signal: AbortSignal, enters?: (folder: string) => boolean): AsyncGenerator<StoredFile> {
     try {
@@ -141,12 +145,10 @@ export class Directory implements ObjectStore {
     const partial = join(this.location, PARTIAL_FOLDER, randomUUID());
     try {
       await this.#removeStale(signal);
-      const created = await mkdir(dirname(path), { recursive: true });
+      await this.#folders.make(dirname(path));
       await writeSynced(partial, parts, signal);
       await move(partial, path);
-      // Sync every folder up to the root: a concurrent write may have made one and not synced it yet.
-      const top = created && created.length <= this.location.length ? dirname(created) : this.location;
-      await Promise.all(foldersUpTo(top, path).map(syncFolder));
+      await syncFolder(dirname(path));
     } catch (error) {
       throw fileError(error, this.location);
     } finally {
@@ -198,20 +200,6 @@ async function writeAtOnce(file: FileHandle, parts: Uint8Array[], signal: AbortS
   // On a full disk it writes less without an error. Writing the rest then gives that error.
   if (bytesWritten < parts.reduce((sum, { length }) => sum + length, 0))
     await writeFile(file, Buffer.concat(parts).subarray(bytesWritten), { signal });
-}
-
-async function syncFolder(path: string): Promise<void> {
-  const folder = await open(path, 'r');
-  // Network file systems commit names at once, and may refuse to sync a folder.
-  await folder
-    .sync()
-    .catch(ignore('EINVAL'))
-    .finally(() => folder.close());
-}
-
-function foldersUpTo(top: string, path: string): string[] {
-  const folder = dirname(path);
-  return folder.length > top.length ? [folder, ...foldersUpTo(top, folder)] : [folder];
 }
 
 function ignore(code: string): (error: NodeJS.ErrnoException) => undefined {
