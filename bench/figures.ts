@@ -1,6 +1,7 @@
 import { table } from '../cli/terminal/format.js';
 import { RUNS } from './options.js';
 import type { Sample } from './process.js';
+import { undisturbed } from './stolen.js';
 
 export type Trial<T = Sample> = () => Promise<T>;
 
@@ -30,7 +31,7 @@ export function typical<T extends object>(samples: T[]): T {
 export async function measure<T extends object[]>(...trials: { [N in keyof T]: Trial<T[N]> }): Promise<T> {
   const samples = trials.map((): object[] => []);
   for (let run = 0; run < RUNS; run++) {
-    for (const [index, trial] of trials.entries()) samples[index].push(await trial());
+    for (const [index, trial] of trials.entries()) samples[index].push(await undisturbed(trial));
   }
   return samples.map(typical) as T;
 }

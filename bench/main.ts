@@ -15,6 +15,7 @@ import * as size from './cases/size.js';
 import { otherServer, stopServers } from './data.js';
 import { anyMissed, shown, summary } from './figures.js';
 import { CHOSEN, ROWS, RUNS } from './options.js';
+import { watchHost } from './stolen.js';
 
 const CASES: Record<string, () => Promise<void>> = {
   load: orderLines.loads,
@@ -71,10 +72,12 @@ const hardware = `${availableParallelism()} ${machine()} cores, ${Math.round(tot
 const software = `Node.js ${process.versions.node}, PostgreSQL ${(await otherServer()).version}`;
 for (const name of names) {
   console.error(`${name} (at ${Math.round(process.uptime())} s)`);
+  const stolen = watchHost();
   await CASES[name]().catch((error: unknown) => {
     console.error(error);
     failed = true;
   });
+  console.error(`  The host took ${Math.round(100 * stolen())}% of the cores.`);
 }
 await stopServers();
 console.log(`\n${shown(ROWS)} rows, median of ${RUNS}; ${hardware}; ${software}\n\n${summary()}`);
