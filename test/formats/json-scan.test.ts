@@ -1,7 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Cells, NULL_CELL } from '../../runtime/formats/decode/cells.js';
-import { isObject } from '../../runtime/formats/decode/json.js';
 import { ObjectReader, propertiesBesides } from '../../runtime/formats/decode/object-reader.js';
 import { fingerprintsOf } from '../../runtime/formats/fingerprints/fingerprints.js';
 import { unpack } from '../../runtime/formats/fingerprints/packed.js';
@@ -73,26 +72,5 @@ test('two records have one fingerprint exactly if they hold the same values', ()
       expect(new Set(hashes).size).toBe(new Set(lines).size);
     }),
     { numRuns: 20 },
-  );
-});
-
-test('a line passes for an object exactly when JSON.parse gives one', () => {
-  const value = fc.oneof(text, fc.double(), fc.integer(), fc.constantFrom(true, null, [1], '\u0001'));
-  const splice = fc.tuple(fc.nat(), fc.nat(1), fc.constantFrom('', ...'"\\,:{}0-.eu\t\n'.split('')));
-  fc.assert(
-    fc.property(fc.dictionary(text, value, { maxKeys: 3 }), splice, (object, [at, removed, added]) => {
-      const line = JSON.stringify(object);
-      const bytes = Buffer.from(
-        `${line.slice(0, at % line.length)}${added}${line.slice((at % line.length) + removed)}\n`,
-      );
-      let parsed = true;
-      try {
-        JSON.parse(bytes.toString());
-      } catch {
-        parsed = false;
-      }
-      expect(isObject(bytes.toString('latin1'))).toBe(parsed && bytes.toString().trimStart().startsWith('{'));
-    }),
-    { numRuns: 5000 },
   );
 });

@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import { type Cells, NULL_CELL, type RowSink } from '../../formats/decode/cells.js';
-import { isBlank } from '../../formats/decode/json.js';
+import { isBlank } from '../../formats/decode/json-lines.js';
 import { textOf } from '../../formats/decode/json-scan.js';
 import { inputOf, Literal, Output, roomFor } from '../../formats/encode/output.js';
 import { inWorkspace } from '../../formats/workspace/workspace.js';

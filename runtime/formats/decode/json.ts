@@ -2,33 +2,13 @@ import { isUtf8 } from 'node:buffer';
 import { MAX_RECORD_BYTES, rowTooLarge } from '../../model/limits.js';
 import { linesOf } from '../../model/payload.js';
 import type { JsonRows, SourceTable } from '../../model/source.js';
-import { SPACE } from '../ascii.js';
-import { microsOf } from '../encode/instants.js';
 import type { Workspace } from '../workspace/workspace.js';
 import { Cells, NULL_CELL, type RowSink, undecodable } from './cells.js';
+import { fitsVariation, rankOf, tallyOf } from './json-lines.js';
 import { skipSpace, textOf } from './json-scan.js';
 import { ObjectReader, propertiesBesides } from './object-reader.js';
 
 type Options = Pick<JsonRows, 'incoming' | 'added' | 'checked' | 'open'>;
-
-export const isBlank = (line: Buffer): boolean => line.every((byte) => byte <= SPACE);
-
-const STRING = String.raw`"[^"\\\0-\x1f]*(?:\\(?:["\\/bfnrt]|u[\da-fA-F]{4})[^"\\\0-\x1f]*)*"`;
-const MEMBER = String.raw`${STRING}:(?:${STRING}|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null)`;
-/** Most records are flat and compact, and matching them builds nothing. */
-const FLAT_OBJECT = new RegExp(String.raw`^\{${MEMBER}(?:,${MEMBER})*\}\n?$`);
-const MOST_MATCHED_BYTES = 100_000;
-
-/** `line` has a character for each byte. Outside its strings JSON is ASCII, so that changes no answer. */
-export function isObject(line: string): boolean {
-  if (line.length < MOST_MATCHED_BYTES && FLAT_OBJECT.test(line)) return true;
-  try {
-    const value: unknown = JSON.parse(line);
-    return typeof value === 'object' && value !== null && !Array.isArray(value);
-  } catch {
-    return false;
-  }
-}
 
 /** Checks that each line is a JSON object, which `decodeJson` relies on. For open rows, returns the properties that are no columns. */
 export function checkJson(
@@ -37,11 +17,9 @@ export function checkJson(
   table: SourceTable,
 ): string[] {
   if (!checked && !isUtf8(bytes)) throw undecodable(table, 'is not UTF-8');
-  for (const line of checked && bytes.length <= MAX_RECORD_BYTES ? [] : linesOf(bytes)) {
+  for (const line of bytes.length > MAX_RECORD_BYTES ? linesOf(bytes) : [])
     if (line.length > MAX_RECORD_BYTES) throw rowTooLarge(table.name);
-    if (!checked && !isBlank(line) && !isObject(line.toString('latin1')))
-      throw undecodable(table, 'is not a JSON object');
-  }
+  if (!checked && tallyOf(bytes).flaw) throw undecodable(table, 'is not a JSON object');
   if (!open) return [];
   const names = namesOf(table, incoming);
   return [
@@ -61,9 +39,9 @@ function namesOf(
 function variationOf(json: string | undefined, table: SourceTable, raise: number): string {
   const text = textOf(json ?? '');
   if (raise === 0 && /^[1-9]\d{0,17}$/.test(text)) return text;
-  const found = /^-?\d{1,19}$/.test(text) ? BigInt(text) : microsOf(text);
+  const found = rankOf(text);
   const variation = found === undefined ? found : found + BigInt(raise);
-  if (variation === undefined || variation !== BigInt.asIntN(64, variation)) {
+  if (!fitsVariation(variation)) {
     throw undecodable(table, 'has a variation that is neither a 64-bit integer nor a datetime');
   }
   return String(variation);

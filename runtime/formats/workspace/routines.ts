@@ -35,6 +35,7 @@ export interface Routines {
     from: number,
     size: number,
   ): number;
+  endOfFlatObject(table: Address, from: number, size: number): number;
   wholeAt(start: number, end: number): number;
   writePlain(
     column: Address,

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parse } from 'csv-parse/sync';
 import { z } from 'zod';
-import { isBlank } from '../../../formats/decode/json.js';
+import { isBlank } from '../../../formats/decode/json-lines.js';
 import { Stalled, Transient } from '../../../model/errors.js';
 import { linesOf } from '../../../model/payload.js';
 import { badReply } from '../../../kit/http/faults.js';

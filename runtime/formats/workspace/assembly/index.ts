@@ -11,6 +11,7 @@ export { writePlain } from './parquet';
 export { writeProperties } from './properties';
 export { TEXT } from './base/text';
 export { cutTuple } from './tuples';
+export { endOfFlatObject } from './validity';
 export { wholeAt } from './values';
 
 // The routines' own tables must end before the text. They allocate nothing from here on.

@@ -4,19 +4,19 @@ import {
   BACKSLASH,
   byteAt,
   bytesBefore,
+  CLOSE_BRACE,
   COMMA,
   endTextWith,
   firstEqual,
   LOWER_N,
   nextStop,
+  OPEN_BRACE,
   QUOTE,
   SPACE,
   wordAt,
 } from './base/text';
 
 const OPEN_BRACKET: u32 = 0x5b;
-const OPEN_BRACE: u32 = 0x7b;
-const CLOSE_BRACE: u32 = 0x7d;
 
 /**
  * Finds the values of the JSON properties after the brace or comma at `from`, for as long as they are those of the columns
@@ -58,7 +58,7 @@ function skipSpace(from: u32): u32 {
   return at;
 }
 
-function hasLabel(column: Column, start: u32): bool {
+export function hasLabel(column: Column, start: u32): bool {
   const length = column.labelLength;
   for (let at: u32 = 0; at < length; at += 8)
     if (bytesBefore(wordAt(start + at) ^ column.labelWord(at)) < min(length - at, 8)) return false;

@@ -4,13 +4,16 @@ import {
   BACKSLASH,
   byteAt,
   bytesBefore,
+  FALSE,
   firstBelow,
   firstEqual,
   LOWER_T,
   MINUS,
   NINE,
+  NULL,
   QUOTE,
   SPACE,
+  TRUE,
   UPPER_T,
   UPPER_Z,
   wordAt,
@@ -18,10 +21,6 @@ import {
 
 // Each function that puts a value returns where that ends, or 0 if the value is not a usual one.
 
-/** `null`, `true` and `false`, read as numbers. */
-const NULL: u32 = 0x6c6c756e;
-const TRUE: u64 = 0x65757274;
-const FALSE: u64 = 0x65736c6166;
 /** The first byte of U+2028 and U+2029, which are escaped. */
 const SEPARATOR_LEAD: u32 = 0xe2;
 const DATE_LENGTH: u32 = 10;

@@ -16,6 +16,13 @@ export const BACKSLASH: u32 = 0x5c;
 export const LOWER_E: u32 = 0x65;
 export const LOWER_N: u32 = 0x6e;
 export const LOWER_T: u32 = 0x74;
+export const OPEN_BRACE: u32 = 0x7b;
+export const CLOSE_BRACE: u32 = 0x7d;
+
+/** `null`, `true` and `false`, read as numbers. */
+export const NULL: u32 = 0x6c6c756e;
+export const TRUE: u32 = 0x65757274;
+export const FALSE: u64 = 0x65736c6166;
 
 const EACH_BYTE: u64 = u64.MAX_VALUE / 0xff;
 
