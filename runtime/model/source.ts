@@ -124,6 +124,7 @@ export interface PackedRows extends RowsOf {
 /** One JSON object a line, `count` lines. Values are passed on byte for byte; an absent property is null. */
 export interface JsonRows extends RowsOf {
   format: 'json';
+  /** Handed over as those of `CopyRows` are. */
   bytes: Uint8Array;
   /** Publish properties that `table.columns` lacks as further columns of type `any`. */
   open?: boolean;

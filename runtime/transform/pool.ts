@@ -14,10 +14,7 @@ function movableJob({ plan, rows, ...job }: Job): Job {
   const lean = { ...job, plan: { ...plan, schema: undefined, table: { ...plan.table, memo: undefined } } };
   // Those of pgoutput always have a buffer to themselves.
   if (!('bytes' in rows) || rows.format === 'pgoutput') return { ...lean, rows };
-  return {
-    ...lean,
-    rows: { ...rows, bytes: rows.format === 'json' ? new Uint8Array(rows.bytes) : movable(rows.bytes) },
-  };
+  return { ...lean, rows: { ...rows, bytes: movable(rows.bytes) } };
 }
 
 let early: Transformers | undefined;

@@ -8,6 +8,7 @@ import type { z } from 'zod';
 import type { HttpTransport } from '../../../crds/index.js';
 import type { Resolver } from '../../model/context.js';
 import { Stalled, Transient } from '../../model/errors.js';
+import { fleeting } from '../../model/release.js';
 import { abortable } from '../../model/waiting.js';
 import { badReply, type Headers, transportError, validUrl } from './faults.js';
 import { sharedBy } from './shared.js';
@@ -103,17 +104,25 @@ export class Reply {
     return this.status >= 200 && this.status < 300;
   }
 
+  private get isCompressed(): boolean {
+    return /deflate|gzip/i.test(String(this.headers['content-encoding']));
+  }
+
   async *chunks(): AsyncGenerator<Buffer> {
-    const compressed = /deflate|gzip/i.test(String(this.headers['content-encoding']));
     // Each chunk is a trip to another thread, so a large body gets large ones.
     const chunkSize = Number(this.headers['content-length']) < 1 << 16 ? 1 << 16 : 1 << 19;
-    const bytes: Readable = compressed ? pipeline(this.body, createUnzip({ chunkSize }), () => {}) : this.body;
+    const bytes: Readable = this.isCompressed ? pipeline(this.body, createUnzip({ chunkSize }), () => {}) : this.body;
     try {
       yield* bytes;
     } catch (error) {
       this.signal.throwIfAborted();
       throw transportError(error, this.peer);
     }
+  }
+
+  /** As `chunks`, but each may be freed as soon as the next is asked for. */
+  fleetingChunks(): AsyncGenerator<Buffer> {
+    return this.isCompressed ? fleeting(this.chunks()) : this.chunks();
   }
 
   /** The body, or undefined as soon as it turns out larger than this once decompressed. */

@@ -75,7 +75,7 @@ export class Compass {
         continue;
       }
       const page = { rows: 0, bytes: 0 };
-      for await (const block of blocksOf(reply.chunks(), 'The result of the query')) {
+      for await (const block of blocksOf(reply.fleetingChunks(), 'The result of the query')) {
         const lines = [...linesOf(block)].filter((line) => !isBlank(line));
         page.rows += lines.length;
         page.bytes += block.length;

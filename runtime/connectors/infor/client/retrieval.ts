@@ -2,6 +2,8 @@ import { z } from 'zod';
 import { Stalled } from '../../../model/errors.js';
 import { slices } from '../../../model/lists.js';
 import { badReply } from '../../../kit/http/faults.js';
+import type { Reply } from '../../../kit/http/network.js';
+import { blocksOf } from './lines.js';
 import { RETRIEVAL } from './protocol.js';
 import type { Service } from './service.js';
 
@@ -95,13 +97,12 @@ export class Retrieval {
 
   /** The payload, inflated. */
   async *read(id: string, signal: AbortSignal): AsyncGenerator<Buffer> {
-    const headers = { accept: 'application/octet-stream', 'accept-encoding': 'deflate' };
-    const call = { headers, bringsRows: true, signal };
-    const reply =
-      this.version === 1
-        ? await this.service.insist('/payloads/streambyid', { ...call, query: { datalakeId: id } })
-        : await this.service.insist(`/dataobjects/${encodeURIComponent(id)}`, call);
-    yield* reply.chunks();
+    yield* (await this.payload(id, signal)).chunks();
+  }
+
+  /** The payload in blocks of whole lines. */
+  async *lines(id: string, signal: AbortSignal): AsyncGenerator<Buffer> {
+    yield* blocksOf((await this.payload(id, signal)).fleetingChunks(), `The data object ${id}`);
   }
 
   async purge(ids: string[], signal: AbortSignal): Promise<void> {
@@ -111,6 +112,14 @@ export class Retrieval {
 
   async check(signal: AbortSignal): Promise<void> {
     await this.newest([], signal);
+  }
+
+  private payload(id: string, signal: AbortSignal): Promise<Reply> {
+    const headers = { accept: 'application/octet-stream', 'accept-encoding': 'deflate' };
+    const call = { headers, bringsRows: true, signal };
+    return this.version === 1
+      ? this.service.insist('/payloads/streambyid', { ...call, query: { datalakeId: id } })
+      : this.service.insist(`/dataobjects/${encodeURIComponent(id)}`, call);
   }
 
   /** Pages by id through objects that share one date and fill more than a page. */

@@ -7,7 +7,6 @@ import { Transient } from '../../../model/errors.js';
 import { Payload, type Piece } from '../../../model/payload.js';
 import type { ObjectSchema } from '../../../model/schema.js';
 import type { BatchIngestion } from '../client/batch-ingestion.js';
-import { blocksOf } from '../client/lines.js';
 import { named, type Retrieval } from '../client/retrieval.js';
 
 const LOOK_MS = 500;
@@ -34,7 +33,7 @@ export async function eraseFromLake(
   const edited = async (id: string, keepsRecords = false): Promise<Edited> => {
     const [pieces, digest] = [[] as Piece[], createHash('sha256')];
     let touched = 0;
-    for await (const block of blocksOf(retrieval.read(id, signal), `The data object ${id}`)) {
+    for await (const block of retrieval.lines(id, signal)) {
       const { lines, records, touched: more } = editLines(block, edit);
       if (keepsRecords && records > 0) pieces.push(pieceOf(lines, records));
       digest.update(lines);

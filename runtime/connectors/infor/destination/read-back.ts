@@ -4,7 +4,6 @@ import { highestAmong } from '../../../formats/records/variations.js';
 import type { Part, ReadBack } from '../../../model/destination.js';
 import { digest } from '../../../model/digest.js';
 import type { ObjectSchema } from '../../../model/schema.js';
-import { blocksOf } from '../client/lines.js';
 import { RETRIEVAL } from '../client/protocol.js';
 import { named } from '../client/retrieval.js';
 import type { Tenant } from '../client/tenant.js';
@@ -24,7 +23,7 @@ export function readBackOf(tenant: Tenant, registrar: Registrar, streams: boolea
   ): AsyncGenerator<Part> {
     const back = renaming(moves.map(([column, property]) => [property, column]));
     async function* read(id: string): AsyncGenerator<Buffer> {
-      for await (const lines of blocksOf(retrieval.read(id, signal), `The data object ${id}`))
+      for await (const lines of retrieval.lines(id, signal))
         yield moves.length > 0 ? editLines(lines, back).lines : lines;
     }
     for await (const page of retrieval.list([named(object)], since, signal)) {

@@ -3,7 +3,6 @@ import { isBlank, tallyOf } from '../../../formats/decode/json-lines.js';
 import { Stalled } from '../../../model/errors.js';
 import { linesOf } from '../../../model/payload.js';
 import type { Column } from '../../../model/schema.js';
-import { blocksOf } from '../client/lines.js';
 
 /** Whole lines of NDJSON. */
 export interface Lines {
@@ -25,8 +24,8 @@ export function unreadable(id: string, cause: string): Stalled {
   );
 }
 
-export async function* ndjsonLines(chunks: AsyncIterable<Buffer>, id: string): AsyncGenerator<Lines> {
-  for await (const bytes of blocksOf(chunks, `The data object ${id}`)) yield { bytes };
+export async function* ndjsonLines(blocks: AsyncIterable<Buffer>): AsyncGenerator<Lines> {
+  for await (const bytes of blocks) yield { bytes };
 }
 
 /**

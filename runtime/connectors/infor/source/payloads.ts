@@ -162,8 +162,9 @@ export class Payloads implements Input {
   }
 
   private async fetch(object: Open, signal: AbortSignal): Promise<Fetched> {
-    const chunks = this.retrieval.read(object.id, signal);
-    const lines = this.layout ? csvLines(chunks, object.id, this.layout) : ndjsonLines(chunks, object.id);
+    const lines = this.layout
+      ? csvLines(this.retrieval.read(object.id, signal), object.id, this.layout)
+      : ndjsonLines(this.retrieval.lines(object.id, signal));
     const rest = checked(lines, object.id, this.incoming?.variation);
     return { object, first: await rest.next(), rest };
   }

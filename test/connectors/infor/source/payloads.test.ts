@@ -191,7 +191,7 @@ describe('a payload that arrives a byte at a time', () => {
   }
 
   test('goes on after the records that were staged, whatever blank lines lie between them', async () => {
-    const lines = ndjsonLines(trickle('\n{"a":1}\r\n \n{"a":2}\n\n{"a":3}'), 'x');
+    const lines = ndjsonLines(blocksOf(trickle('\n{"a":1}\r\n \n{"a":2}\n\n{"a":3}'), 'x'));
     const [block] = await Readable.from(checked(lines, 'x')).toArray();
     expect(block.count).toBe(3);
     expect(withoutFirst(2, block)).toEqual({ bytes: Buffer.from('{"a":3}\n'), count: 1 });
