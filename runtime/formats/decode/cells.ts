@@ -32,6 +32,12 @@ export class Cells {
     for (let cell = 0; cell < this.count; cell++) this.starts[cell] = NULL_CELL;
   }
 
+  /** Undefined for a null. */
+  textAt(cell: number): string | undefined {
+    const start = this.starts[cell];
+    return start === NULL_CELL ? undefined : this.input.bytes.toString('utf8', start, this.ends[cell]);
+  }
+
   sameAs(other: Cells, cell: number): boolean {
     const start = this.starts[cell]!;
     const otherStart = other.starts[cell]!;

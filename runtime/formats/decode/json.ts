@@ -3,7 +3,7 @@ import { MAX_RECORD_BYTES, rowTooLarge } from '../../model/limits.js';
 import { linesOf } from '../../model/payload.js';
 import type { JsonRows, SourceTable } from '../../model/source.js';
 import type { Workspace } from '../workspace/workspace.js';
-import { Cells, NULL_CELL, type RowSink, undecodable } from './cells.js';
+import { Cells, type RowSink, undecodable } from './cells.js';
 import { fitsVariation, rankOf, tallyOf } from './json-lines.js';
 import { skipSpace, textOf } from './json-scan.js';
 import { ObjectReader, propertiesBesides } from './object-reader.js';
@@ -82,14 +82,10 @@ export function decodeJson(
     // These mostly stay as in the row before, and are then not read again.
     const isNew = (cell: number | undefined): cell is number =>
       cell !== undefined && (isFirst || !cells.sameAs(before, cell));
-    if (isNew(variationCell)) sink.setVariation(variationOf(jsonOf(cells, variationCell), table, raise));
-    if (isNew(timestampCell)) sink.setTimestamp(jsonOf(cells, timestampCell));
-    if (isNew(deletedCell)) isDelete = textOf(jsonOf(cells, deletedCell) ?? 'null') === String(deleted!.value);
+    if (isNew(variationCell)) sink.setVariation(variationOf(cells.textAt(variationCell), table, raise));
+    if (isNew(timestampCell)) sink.setTimestamp(cells.textAt(timestampCell));
+    if (isNew(deletedCell)) isDelete = textOf(cells.textAt(deletedCell) ?? 'null') === String(deleted!.value);
     if (isDelete) sink.delete(cells);
     else sink.upsert(cells);
   }
-}
-
-function jsonOf({ input, starts, ends }: Cells, cell: number): string | undefined {
-  return starts[cell] === NULL_CELL ? undefined : input.bytes.toString('utf8', starts[cell], ends[cell]);
 }

@@ -129,9 +129,7 @@ function hashOf(json: string, cell: number): number {
   return inWorkspace({ text: [Buffer.from(json)] }, ({ routines, bytes }) => routines.hashText(cell, bytes.length));
 }
 
-function textOf({ input, starts, ends }: Cells, cell: number): string {
-  return starts[cell] === NULL_CELL ? 'null' : input.bytes.toString('utf8', starts[cell], ends[cell]);
-}
+const textOf = (cells: Cells, cell: number): string => cells.textAt(cell) ?? 'null';
 
 function canonical(json: string, { type }: Column): string {
   if (/^(-?[1-9]\d*|"[^\\]*")$/.test(json) && type !== 'float') return json;
