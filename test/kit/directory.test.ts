@@ -1,4 +1,4 @@
-import { mkdirSync, rmSync, statSync } from 'node:fs';
+import { mkdirSync, renameSync, rmSync, statSync } from 'node:fs';
 import { type FileHandle, open } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -24,8 +24,10 @@ async function watchedDirectory(base: string) {
   };
 }
 
-test('the name of each folder above a file is synced, once', async () => {
-  const write = await watchedDirectory(scratchDirectory());
+test('the name of each folder above a file is synced, once', async ({ skip }) => {
+  const base = scratchDirectory();
+  skip(statSync(base).birthtimeMs === 0, 'This file system cannot tell a folder from its replacement.');
+  const write = await watchedDirectory(base);
   expect(await write('invoice/monday/1')).toEqual(['.', 'out', 'out/invoice', 'out/invoice/monday']);
   expect(await write('invoice/monday/2')).toEqual(['out/invoice/monday']);
   expect(await write('invoice/tuesday/3')).toEqual(['out/invoice', 'out/invoice/tuesday']);
@@ -43,5 +45,14 @@ test('folders that were removed are synced again', async () => {
   const write = await watchedDirectory(base);
   await write('invoice/monday/1');
   rmSync(join(base, 'out/invoice'), { recursive: true });
+  expect(await write('invoice/monday/2')).toEqual(['out', 'out/invoice', 'out/invoice/monday']);
+});
+
+test('so are folders that someone else has replaced', async () => {
+  const base = scratchDirectory();
+  const write = await watchedDirectory(base);
+  await write('invoice/monday/1');
+  renameSync(join(base, 'out/invoice'), join(base, 'done'));
+  mkdirSync(join(base, 'out/invoice/monday'), { recursive: true });
   expect(await write('invoice/monday/2')).toEqual(['out', 'out/invoice', 'out/invoice/monday']);
 });

@@ -1,4 +1,4 @@
-import { mkdir, open } from 'node:fs/promises';
+import { mkdir, open, stat } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { LRUCache } from 'lru-cache';
 
@@ -6,21 +6,26 @@ const FOLDERS_KEPT = 4096;
 
 /** Makes folders below a root so that they survive a loss of power. */
 export class Folders {
-  /** Those whose name this process has synced in their parent. Any other may be one that a write has only just made. */
-  readonly #named = new LRUCache<string, true>({ max: FOLDERS_KEPT });
+  /** By path, the identity of the folder whose name this process has synced. Anyone may have replaced it since. */
+  readonly #named = new LRUCache<string, string>({ max: FOLDERS_KEPT });
 
   constructor(private readonly root: string) {}
 
   async make(folder: string): Promise<void> {
     const created = await mkdir(folder, { recursive: true });
     const isNew = ({ length }: string): boolean => length >= (created?.length ?? Infinity);
-    const unnamed: string[] = [];
-    for (let each = folder; isNew(each) || each.length > this.root.length; each = dirname(each)) {
-      if (isNew(each)) this.#named.delete(each);
-      if (!this.#named.get(each)) unnamed.push(each);
-    }
-    await Promise.all(unnamed.map((each) => syncFolder(dirname(each))));
-    for (const each of unnamed) this.#named.set(each, true);
+    const chain: string[] = [];
+    for (let each = folder; isNew(each) || each.length > this.root.length; each = dirname(each)) chain.push(each);
+    await Promise.all(chain.map((each) => this.#syncName(each, isNew(each))));
+  }
+
+  async #syncName(folder: string, isNew: boolean): Promise<void> {
+    const { ino, birthtimeMs } = await stat(folder);
+    const identity = `${ino} ${birthtimeMs}`;
+    if (!isNew && this.#named.get(folder) === identity) return;
+    await syncFolder(dirname(folder));
+    // Inode numbers are used again, so a folder without a time of birth cannot be recognized.
+    if (birthtimeMs > 0) this.#named.set(folder, identity);
   }
 }
 
