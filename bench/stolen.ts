@@ -18,11 +18,15 @@ export function watchHost(): () => number {
   };
 }
 
-/** Repeats a trial that the host has disturbed. Its result has no say in that, and the last try counts as it is. */
-export async function undisturbed<T>(trial: () => Promise<T>): Promise<T> {
-  for (let tries = 1; ; tries++) {
+/**
+ * Repeats a trial that the host has disturbed. Its result has no say in that, and the last try counts as it is. The peak
+ * of memory is the highest of all tries.
+ */
+export async function undisturbed<T extends { peakMiB?: number }>(trial: () => Promise<T>): Promise<T> {
+  for (let tries = 1, peakMiB = 0; ; tries++) {
     const stolen = watchHost();
     const sample = await trial();
-    if (stolen() <= MOST_STOLEN || tries === TRIES) return sample;
+    peakMiB = Math.max(peakMiB, sample.peakMiB ?? 0);
+    if (stolen() <= MOST_STOLEN || tries === TRIES) return { ...sample, peakMiB };
   }
 }
