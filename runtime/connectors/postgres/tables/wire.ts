@@ -36,7 +36,10 @@ export class Wire {
     session.closed.addEventListener('abort', this.onEvent);
     const texts = session.framed(statement);
     this.unanswered = texts.length;
+    // In one write. A server that ends with a statement unread resets the connection, and its last error is lost.
+    session.socket.cork();
     for (const text of texts) session.client.connection.query(text);
+    session.socket.uncork();
   }
 
   /** The server awaits another statement. */
