@@ -1,4 +1,4 @@
-import { Readable } from 'node:stream';
+import { Duplex } from 'node:stream';
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { Sessions } from '../../../runtime/connectors/postgres/connection/index.js';
@@ -79,7 +79,7 @@ test('finds the same COPY lines wherever the bytes are cut', async () => {
       const ending = [message('c', ''), message('C', 'COPY\0'), message('Z', 'I')];
       const stream = Buffer.concat([message('H', '\0\0\0'), ...sent.map((line) => message('d', line)), ...ending]);
       let at = 0;
-      const socket = new Readable({ read() {} }).on('data', () => {});
+      const socket = new Duplex({ read() {} }).on('data', () => {});
       const send = () => {
         socket.push(Buffer.from(stream.subarray(at, (at += sizes.next().value))));
         if (at < stream.length) setImmediate(send);
