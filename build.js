@@ -40,6 +40,18 @@ const withoutUnused = {
     onLoad({ filter: /(zod.v4.locales.index|prom-client.lib.(pushgateway|cluster))\.js$/ }, () => ({ contents: '' })),
 };
 
+/** Piscina looks for its threads' script beside its own code, which has moved into the bundle. */
+const piscinaInPlace = {
+  name: 'piscina-in-place',
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /piscina.dist.index\.js$/ }, ({ path }) => ({
+      contents: readFileSync(path, 'utf8').replace(
+        '__dirname',
+        "require('node:module').createRequire(importMetaUrl).resolve('piscina'), '..'",
+      ),
+    })),
+};
+
 const forNode = {
   platform: 'node',
   target: 'node20.19',
@@ -58,6 +70,8 @@ const program = {
   ...forNode,
   entryPoints: ['cli/program.ts'],
   format: 'cjs',
+  // Only here. A thread must share Piscina's private symbols with the script that runs it.
+  external: forNode.external.filter((name) => name !== 'piscina'),
   supported: { 'dynamic-import': false },
   define: { ...forNode.define, 'import.meta.url': 'importMetaUrl' },
   banner: { js: '(function (module, require, importMetaUrl) { "use strict";' },
@@ -96,7 +110,8 @@ const page = {
 
 export async function buildCommand(outdir, plugins = []) {
   const bundles = [program, launcher, ...modules];
-  await Promise.all(bundles.map((bundle) => build({ ...bundle, outdir, plugins: [...plugins, withoutUnused] })));
+  const all = [...plugins, withoutUnused, piscinaInPlace];
+  await Promise.all(bundles.map((bundle) => build({ ...bundle, outdir, plugins: all })));
   const file = `${outdir}/cli/program.js`;
   // esbuild escapes all but patterns and comments. One wide character would double the memory of the whole text.
   const escape = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
