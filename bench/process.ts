@@ -8,6 +8,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 const TICKS_PER_SECOND = 100;
 const SAMPLE_MS = 50;
 
+/** Node's settings in the caller's shell would be measured too. Extra certificates alone add 40 ms to each start. */
+const PLAIN_ENV = Object.fromEntries(Object.entries(process.env).filter(([name]) => !name.startsWith('NODE_')));
+
 export interface Sample {
   seconds: number;
   cpuSeconds: number;
@@ -23,7 +26,7 @@ export const remove = (path: string): void => rmSync(path, { recursive: true, fo
 process.setMaxListeners(0).on('exit', () => remove(scratch));
 
 /** A child process, watched from outside through /proc. It does not outlive the benchmark. */
-export function start(command: string, args: string[], env = process.env) {
+export function start(command: string, args: string[], env = PLAIN_ENV) {
   const startedAt = performance.now();
   const child = spawn(command, args, { env, stdio: ['ignore', 'pipe', 'pipe'] });
   const output = { stdout: '', stderr: '' };
