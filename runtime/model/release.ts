@@ -1,4 +1,6 @@
+import { pipeline } from 'node:stream';
 import { MessageChannel } from 'node:worker_threads';
+import type { Gunzip } from 'node:zlib';
 
 const { port1: nowhere } = new MessageChannel();
 nowhere.close();
@@ -28,4 +30,17 @@ export async function* fleeting(chunks: AsyncIterable<Buffer>): AsyncGenerator<B
     if (isLarge && isFull) release(chunk);
   }
   if (unfilled) release(unfilled);
+}
+
+/** Pipes the chunks into `gunzip`, and frees each that it is done with. */
+export function feeding(gunzip: Gunzip, chunks: AsyncIterable<Buffer>): Gunzip {
+  async function* freed(): AsyncGenerator<Buffer> {
+    let given = 0;
+    for await (const chunk of chunks) {
+      given += chunk.length;
+      yield chunk;
+      if (gunzip.bytesWritten === given && gunzip.writableLength === 0) releaseIfOwn(chunk);
+    }
+  }
+  return pipeline(freed(), gunzip, () => {});
 }

@@ -3,7 +3,6 @@ import { tmpdir } from 'node:os';
 import Sqlite from 'better-sqlite3';
 import { dealt, KEY_HASH_BITS, type Packed } from '../../formats/fingerprints/packed.js';
 import { Stalled } from '../../model/errors.js';
-import { groupBy } from '../../model/lists.js';
 
 export type Side = 'source' | 'destination' | 'spared';
 
@@ -13,7 +12,7 @@ export type Pile = Record<Side, Packed>;
 /** The high bits of a key's hash choose its part of the file. */
 const PART_BITS = 8;
 const WAITING_BYTES = 2 << 20;
-const PILE_BYTES = 1 << 20;
+const PILE_BYTES = 1 << 19;
 
 /**
  * Brings together the fingerprints of each key, without sorting them. They are dealt into parts of a temporary file by
@@ -22,7 +21,7 @@ const PILE_BYTES = 1 << 20;
 export class Piles {
   private readonly db = new Sqlite('');
   private readonly insert: Sqlite.Statement;
-  private readonly waiting: { slot: number; side: Side; packed: Packed }[] = [];
+  private readonly waiting = new Map<number, Record<Side, Packed[]>>();
   private waitingBytes = 0;
 
   constructor() {
@@ -35,28 +34,26 @@ export class Piles {
   }
 
   add(slot: number, side: Side, packed: Packed): void {
-    this.waiting.push({ slot, side, packed });
+    if (!this.waiting.has(slot)) this.waiting.set(slot, { source: [], destination: [], spared: [] });
+    this.waiting.get(slot)![side].push(packed);
     this.waitingBytes += packed.length;
-    if (this.waitingBytes > WAITING_BYTES) this.store();
+    if (this.waitingBytes <= WAITING_BYTES) return;
+    this.checkRoom();
+    this.store();
   }
 
   forget(slot: number, side: Side): void {
-    this.store();
+    this.waitingBytes -= bytesOf(this.waiting.get(slot)?.[side].splice(0) ?? []);
     this.db.prepare('delete from blocks where slot = ? and side = ?').run(slot, side);
   }
 
   *of(slot: number): Generator<Pile> {
+    const parts = this.db.prepare('select distinct part from blocks where slot = ?').pluck();
+    // A small table never reaches the file.
+    if (parts.get(slot) === undefined) return yield* pilesOf((side) => this.waiting.get(slot)?.[side] ?? []);
     this.store();
-    const parts = this.db.prepare('select distinct part from blocks where slot = ?').pluck().all(slot);
     const blocks = this.db.prepare('select packed from blocks where slot = ? and part = ? and side = ? order by rowid');
-    for (const part of parts) {
-      const read = (side: Side): Packed[] => blocks.pluck().all(slot, part, side) as Packed[];
-      const sides = [read('source'), read('destination'), read('spared')];
-      const count = Math.ceil(sides.flat().reduce((sum, { length }) => sum + length, 0) / PILE_BYTES);
-      const [source, destination, spared] = sides.map((packs) => dealt(packs, count, (hash) => hash % count));
-      for (let at = 0; at < count; at++)
-        yield { source: source![at]!, destination: destination![at]!, spared: spared![at]! };
-    }
+    for (const part of parts.all(slot)) yield* pilesOf((side) => blocks.pluck().all(slot, part, side) as Packed[]);
   }
 
   close(): void {
@@ -64,17 +61,13 @@ export class Piles {
   }
 
   private store(): void {
-    if (this.waitingBytes > WAITING_BYTES) this.checkRoom();
-    for (const alike of groupBy(this.waiting.splice(0), ({ slot, side }) => `${slot} ${side}`).values()) {
-      const { slot, side } = alike[0]!;
-      const packs = alike.map(({ packed }) => packed);
-      for (const [part, packed] of dealt(
-        packs,
-        2 ** PART_BITS,
-        (hash) => hash >>> (KEY_HASH_BITS - PART_BITS),
-      ).entries())
-        if (packed.length > 0) this.insert.run(slot, part, side, packed);
+    for (const [slot, sides] of this.waiting) {
+      for (const [side, packs] of Object.entries(sides).filter(([, packs]) => packs.length > 0)) {
+        const parts = dealt(packs, 2 ** PART_BITS, (hash) => hash >>> (KEY_HASH_BITS - PART_BITS));
+        for (const [part, packed] of parts.entries()) if (packed.length > 0) this.insert.run(slot, part, side, packed);
+      }
     }
+    this.waiting.clear();
     this.waitingBytes = 0;
   }
 
@@ -88,4 +81,14 @@ export class Piles {
       `A comparison needs more than half of the free space in ${tmpdir()}. Give it more.`,
     );
   }
+}
+
+const bytesOf = (packs: Packed[]): number => packs.reduce((sum, { length }) => sum + length, 0);
+
+function* pilesOf(read: (side: Side) => Packed[]): Generator<Pile> {
+  const sides = [read('source'), read('destination'), read('spared')];
+  const count = Math.ceil(bytesOf(sides.flat()) / PILE_BYTES);
+  const [source, destination, spared] = sides.map((packs) => dealt(packs, count, (hash) => hash % count));
+  for (let at = 0; at < count; at++)
+    yield { source: source![at]!, destination: destination![at]!, spared: spared![at]! };
 }

@@ -68,7 +68,11 @@ export class Directory implements ObjectStore {
   async *read(key: string, signal: AbortSignal): AsyncGenerator<Buffer> {
     try {
       const { size } = await stat(this.#pathOf(key));
-      yield* createReadStream(this.#pathOf(key), { signal, highWaterMark: Math.min(size + 1, MOST_READ_BYTES) });
+      // Node copies a chunk that leaves its buffer partly empty.
+      yield* createReadStream(this.#pathOf(key), {
+        signal,
+        highWaterMark: Math.min(size || Infinity, MOST_READ_BYTES),
+      });
     } catch (error) {
       throw fileError(error, this.location);
     }

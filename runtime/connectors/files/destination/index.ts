@@ -12,7 +12,7 @@ import type { FlowContext } from '../../../model/context.js';
 import type { Destination } from '../../../model/destination.js';
 import type { Erasure } from '../../../model/erasure.js';
 import { SluiceError, Stalled } from '../../../model/errors.js';
-import { fleeting } from '../../../model/release.js';
+import { feeding, fleeting } from '../../../model/release.js';
 import type { ObjectSchema } from '../../../model/schema.js';
 import { Marker } from './marker.js';
 
@@ -48,7 +48,7 @@ export async function openFiles(context: FlowContext): Promise<Destination> {
   ): AsyncGenerator<T> {
     try {
       const file = store.read(key, signal);
-      yield* use(key.endsWith('.gz') ? pipeline(file, createGunzip({ chunkSize: 2 ** 18 }), () => {}) : file);
+      yield* use(key.endsWith('.gz') ? feeding(createGunzip({ chunkSize: 2 ** 18 }), file) : file);
     } catch (error) {
       if (error instanceof SluiceError || signal.aborted) throw error;
       throw new Stalled('FileDamaged', `${store.location}/${key} is damaged. Remove it, then verify with --repair.`);
