@@ -18,7 +18,7 @@ import { dirname, join, posix } from 'node:path';
 import { decodeUtf8, encodeUtf8 } from '../../formats/flaws.js';
 import { fileError } from '../../model/errors.js';
 import { slices } from '../../model/lists.js';
-import { Folders, syncFolder } from './folders.js';
+import { Folders, ignore, syncFolder } from './folders.js';
 import {
   cannotWin,
   type Content,
@@ -204,10 +204,4 @@ async function writeAtOnce(file: FileHandle, parts: Uint8Array[], signal: AbortS
   // On a full disk it writes less without an error. Writing the rest then gives that error.
   if (bytesWritten < parts.reduce((sum, { length }) => sum + length, 0))
     await writeFile(file, Buffer.concat(parts).subarray(bytesWritten), { signal });
-}
-
-function ignore(code: string): (error: NodeJS.ErrnoException) => undefined {
-  return (error) => {
-    if (error.code !== code) throw error;
-  };
 }

@@ -32,11 +32,15 @@ export class Folders {
 export async function syncFolder(path: string): Promise<void> {
   const folder = await open(path, 'r');
   try {
-    await folder.sync();
-  } catch (error) {
     // Network file systems commit names at once, and may refuse to sync a folder.
-    if ((error as NodeJS.ErrnoException).code !== 'EINVAL') throw error;
+    await folder.sync().catch(ignore('EINVAL'));
   } finally {
     await folder.close();
   }
+}
+
+export function ignore(code: string): (error: NodeJS.ErrnoException) => undefined {
+  return (error) => {
+    if (error.code !== code) throw error;
+  };
 }

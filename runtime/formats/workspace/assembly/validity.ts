@@ -4,12 +4,14 @@ import {
   byteAt,
   bytesBefore,
   CLOSE_BRACE,
+  COLON,
   COMMA,
   endTextWith,
   FALSE,
   firstBelow,
   firstBytes,
   firstEqual,
+  LOWER_A,
   LOWER_E,
   MINUS,
   NEWLINE,
@@ -28,8 +30,6 @@ import { hasLabel } from './objects';
 
 const PLUS: u32 = 0x2b;
 const SLASH: u32 = 0x2f;
-const COLON: u32 = 0x3a;
-const LOWER_A: u32 = 0x61;
 const LOWER_U: u32 = 0x75;
 const LOWER_CASE: u32 = 0x20;
 /** A bit for each of the letters b, f, n, r and t. */

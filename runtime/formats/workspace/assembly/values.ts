@@ -2,7 +2,9 @@ import {
   BACKSLASH,
   byteAt,
   bytesBefore,
+  COLON,
   firstEqual,
+  LOWER_A,
   LOWER_T,
   MINUS,
   POINT,
@@ -20,8 +22,6 @@ export const UNUSUAL = i64.MIN_VALUE;
 export const MOST_DIGITS: u32 = 18;
 /** As many as a double always holds. */
 const EXACT_DIGITS: u32 = 15;
-const COLON: u32 = 0x3a;
-const LOWER_A: u32 = 0x61;
 const LOWER_F: u32 = 0x66;
 /** With their quotes. */
 const DATE_LENGTH: u32 = 12;
