@@ -26,6 +26,23 @@ test('with any one character changed, added or removed, a line passes exactly wh
   expect(variants.filter(passes).length).toBeGreaterThan(1000);
 });
 
+test('a nested object that is spliced anywhere passes exactly when JSON.parse gives an object', () => {
+  const splice = fc.tuple(
+    fc.nat(),
+    fc.nat(3),
+    fc.string({ unit: fc.constantFrom(...'{}[]",:\\ 0-.eu'.split('')), maxLength: 2 }),
+  );
+  fc.assert(
+    fc.property(fc.jsonValue(), splice, (value, [place, removed, added]) => {
+      const whole = JSON.stringify({ a: [value, { b: value }], c: 1 });
+      const at = place % whole.length;
+      const line = whole.slice(0, at) + added + whole.slice(at + removed);
+      expect(passes(line)).toBe(parsesAsObject(line));
+    }),
+    { numRuns: 3000 },
+  );
+});
+
 test('any object passes, whatever it holds', () => {
   fc.assert(
     fc.property(fc.array(fc.dictionary(fc.string({ unit: 'binary' }), fc.jsonValue())), (objects) => {

@@ -67,6 +67,24 @@ test('a comparison finds exactly the keys whose highest variation differs from t
   );
 });
 
+test.each([10, 100_000])(
+  'a destination of %i rows that is forgotten and read again counts only as it is now',
+  async (rows) => {
+    const ids = Array.from({ length: rows }, (_, id) => id);
+    const comparison = new Comparison({});
+    comparison.addSource(0, pack(ids.map((id) => print(id, 1))));
+    comparison.addDestination(0, pack(ids.map((id) => print(id, 2, 9))));
+    comparison.addDestination(0, pack([print(rows, 2, 9)]));
+    comparison.addSource(1, pack([print(0, 1)]));
+    comparison.forgetDestination(0);
+    comparison.addDestination(0, pack(ids.slice(2).map((id) => print(id, 1, 5))));
+    comparison.addDestination(0, pack([print(1, 1, 5)]));
+    expect(await found(comparison.differences(0, NOTHING_NEWER))).toEqual(['missing [0]']);
+    expect(await found(comparison.differences(1, NOTHING_NEWER))).toEqual(['missing [0]']);
+    comparison.close();
+  },
+);
+
 test('single differences are found among many equal rows, and beside a key with a long history', async () => {
   const ids = Array.from({ length: 100_000 }, (_, id) => id);
   const comparison = new Comparison({});
