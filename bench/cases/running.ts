@@ -72,7 +72,10 @@ export async function idle(): Promise<void> {
   const samples = publishers.map(async (running) => {
     const before = running.usage();
     await sleep(IDLE_MS);
-    const { cpuSeconds, seconds, residentMiB } = running.usage();
+    const { residentMiB } = running.usage();
+    // Some work comes once a minute, so half a minute would count it twice or not at all.
+    await sleep(IDLE_MS);
+    const { cpuSeconds, seconds } = running.usage();
     await running.stop();
     return { residentMiB, percent: (100 * (cpuSeconds - before.cpuSeconds)) / (seconds - before.seconds) };
   });
