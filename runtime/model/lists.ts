@@ -28,3 +28,5 @@ export function runsUpTo<T extends { bytes: number }>(items: T[], most: number):
   }
   return runs;
 }
+
+export const totalLength = (parts: readonly Uint8Array[]): number => parts.reduce((sum, { length }) => sum + length, 0);

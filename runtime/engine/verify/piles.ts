@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import Sqlite from 'better-sqlite3';
 import { dealt, KEY_HASH_BITS, type Packed } from '../../formats/fingerprints/packed.js';
 import { Stalled } from '../../model/errors.js';
+import { totalLength } from '../../model/lists.js';
 
 export type Side = 'source' | 'destination' | 'spared';
 
@@ -43,13 +44,13 @@ export class Piles {
   }
 
   forget(slot: number, side: Side): void {
-    this.waitingBytes -= bytesOf(this.waiting.get(slot)?.[side].splice(0) ?? []);
+    this.waitingBytes -= totalLength(this.waiting.get(slot)?.[side].splice(0) ?? []);
     this.db.prepare('delete from blocks where slot = ? and side = ?').run(slot, side);
   }
 
   *of(slot: number): Generator<Pile> {
     const parts = this.db.prepare('select distinct part from blocks where slot = ?').pluck();
-    // A small table never reaches the file.
+    // A table that has not reached the file need not go there.
     if (parts.get(slot) === undefined) return yield* pilesOf((side) => this.waiting.get(slot)?.[side] ?? []);
     this.store();
     const blocks = this.db.prepare('select packed from blocks where slot = ? and part = ? and side = ? order by rowid');
@@ -83,11 +84,9 @@ export class Piles {
   }
 }
 
-const bytesOf = (packs: Packed[]): number => packs.reduce((sum, { length }) => sum + length, 0);
-
 function* pilesOf(read: (side: Side) => Packed[]): Generator<Pile> {
   const sides = [read('source'), read('destination'), read('spared')];
-  const count = Math.ceil(bytesOf(sides.flat()) / PILE_BYTES);
+  const count = Math.ceil(totalLength(sides.flat()) / PILE_BYTES);
   const [source, destination, spared] = sides.map((packs) => dealt(packs, count, (hash) => hash % count));
   for (let at = 0; at < count; at++)
     yield { source: source![at]!, destination: destination![at]!, spared: spared![at]! };

@@ -1,3 +1,4 @@
+import { totalLength } from '../../model/lists.js';
 import { COLUMN_BYTES, type Kind, LABEL_OFFSET } from './assembly/base/kinds.js';
 import { newRoutines, type Routines } from './routines.js';
 
@@ -75,7 +76,7 @@ export class Workspace {
     private readonly machine: Machine,
     { text, columns = 0, room = 0 }: Needs,
   ) {
-    const size = text.reduce((sum, { length }) => sum + length, 0);
+    const size = totalLength(text);
     machine.growTo(machine.text + size + columns * ROOM_PER_COLUMN + room + PAGE_BYTES);
     ({ routines: this.routines, results: this.results, window: this.window } = machine);
     this.free = machine.text;

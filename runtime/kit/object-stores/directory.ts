@@ -17,7 +17,7 @@ import {
 import { dirname, join, posix } from 'node:path';
 import { decodeUtf8, encodeUtf8 } from '../../formats/flaws.js';
 import { fileError } from '../../model/errors.js';
-import { slices } from '../../model/lists.js';
+import { slices, totalLength } from '../../model/lists.js';
 import { Folders, ignore, syncFolder } from './folders.js';
 import {
   cannotWin,
@@ -202,6 +202,5 @@ async function writeAtOnce(file: FileHandle, parts: Uint8Array[], signal: AbortS
   signal.throwIfAborted();
   const { bytesWritten } = await file.writev(parts);
   // On a full disk it writes less without an error. Writing the rest then gives that error.
-  if (bytesWritten < parts.reduce((sum, { length }) => sum + length, 0))
-    await writeFile(file, Buffer.concat(parts).subarray(bytesWritten), { signal });
+  if (bytesWritten < totalLength(parts)) await writeFile(file, Buffer.concat(parts).subarray(bytesWritten), { signal });
 }

@@ -2,6 +2,7 @@ import { bufferOf, type Field, type RowGroup } from '../../../formats/parquet/co
 import type { RowSet } from '../../../formats/parquet/columns/row-set.js';
 import type { Encoded, Target } from '../../../formats/parquet/write/records.js';
 import { columnsOf } from '../../../formats/records/cells.js';
+import { totalLength } from '../../../model/lists.js';
 import type { Column, ObjectSchema } from '../../../model/schema.js';
 import type { TableFile } from './folder.js';
 import { PART, ParquetFile } from './parquet-file.js';
@@ -104,7 +105,7 @@ export async function* groupsOfRecords(lines: AsyncIterable<Buffer>, writing: Wr
   const waiting: Buffer[] = [];
   for await (const some of lines) {
     waiting.push(some);
-    if (waiting.reduce((sum, { length }) => sum + length, 0) >= PART.bytes) yield await encode(waiting.splice(0));
+    if (totalLength(waiting) >= PART.bytes) yield await encode(waiting.splice(0));
   }
   yield await encode(waiting);
 }

@@ -2,6 +2,7 @@ import { gzipSync } from 'node:zlib';
 import { CompressionCodecs } from 'hyparquet/src/constants.js';
 import { ByteWriter } from 'hyparquet-writer/src/bytewriter.js';
 import { writePageHeader } from 'hyparquet-writer/src/datapage.js';
+import { totalLength } from '../../../model/lists.js';
 import { release } from '../../../model/release.js';
 import { type Input, Output } from '../../encode/output.js';
 import { boundsOf, joinBounds, shortened } from '../columns/bounds.js';
@@ -64,7 +65,7 @@ export function groupOf(rows: number, finished: Finished[]): RowGroup {
   const all = finished.flatMap(({ pages }) => pages);
   const chunks = finished.map(({ pages, ...facts }) => ({
     ...facts,
-    size: pages.reduce((sum, { length }) => sum + length, 0),
+    size: totalLength(pages),
   }));
   const bytes = Buffer.concat(all);
   for (const page of all) if (page.length > Buffer.poolSize) release(page);
