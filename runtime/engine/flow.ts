@@ -7,6 +7,7 @@ import { type Plan, traitsOf } from '../model/plan.js';
 import type { Source, SourceTable } from '../model/source.js';
 import type { FlowTraits } from '../model/traits.js';
 import { Wakeup } from '../model/waiting.js';
+import { JointWrites } from '../store/joint-writes.js';
 import type { Pass } from '../store/progress.js';
 import type { Db, FlowRow } from '../store/rows.js';
 import type { Store } from '../store/store.js';
@@ -53,6 +54,8 @@ export class Flow {
   /** Woken when a delivery attempt or the reading of a chunk has ended. */
   readonly progress = new Wakeup();
   readonly rationing: Rationing = new Rationing(this);
+  /** For the small writes that each delivery makes. */
+  readonly joint: JointWrites = new JointWrites((work) => this.write(work));
   readonly source = lazily(() => openSource(this.pod.plan, this.context));
   readonly destination = lazily(async (): Promise<Destination> => {
     const destination = await openDestination(this.pod.plan, this.context);

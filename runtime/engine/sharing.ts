@@ -131,7 +131,7 @@ export async function claimObject(
   // A destination without `send` lies in the store, where no other publisher can write.
   if (!answer && destination.send)
     flow.log.info({ object }, 'This destination holds no claim. Make sure that no other publisher fills the object');
-  await flow.write(async (tx) => {
+  await flow.joint.write(async (tx) => {
     await remember(tx, flow.name, new Map([[claimKey(object), true]]));
     if (prepared.predecessor) await showSuccession(tx, flow, object, prepared.predecessor);
   });

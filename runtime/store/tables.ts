@@ -181,6 +181,7 @@ async function accept(
       .execute();
     return;
   }
+  if (stored.phase !== 'Refused' && stored.definition === facts.definition && isSameRecipe(stored, recipe)) return;
   if (!table.compared && parsed<SourceTable>(stored.definition)?.compared) await dropSnapshot(tx, stored);
   if (stored.phase === 'Refused') {
     await changeTable(tx, flow.name, name, { ...facts, ...start, ...TABLE_AFTER.Added(flow) });
@@ -190,7 +191,6 @@ async function accept(
     }
     return;
   }
-  if (stored.definition === facts.definition && isSameRecipe(stored, recipe)) return;
   await changeTable(tx, flow.name, name, facts);
   const [was, is] = [await readSchema(tx, stored.schemaId!), await readSchema(tx, schemaId)];
   if (!loadable) return showUnmendable(tx, stored, recipe, [was, is]);

@@ -5,6 +5,7 @@ import { Wakeup } from '../../runtime/model/waiting.js';
 import { emptyMessage } from '../../runtime/store/batcher.js';
 import { openEmbedded } from '../../runtime/store/embedded.js';
 import { registerFlows } from '../../runtime/store/flows.js';
+import { JointWrites } from '../../runtime/store/joint-writes.js';
 import { join } from '../../runtime/store/members.js';
 import { insertMessage } from '../../runtime/store/outbox.js';
 import type { MessageRow } from '../../runtime/store/rows.js';
@@ -33,7 +34,12 @@ test('a message is in one delivery only, whenever an earlier one gathers the mes
       return new Promise(() => {});
     };
     const dispatcher = new Dispatcher(pod as never);
-    const flow = { name: 'erp', edition: null, progress: new Wakeup() };
+    const flow = {
+      name: 'erp',
+      edition: null,
+      progress: new Wakeup(),
+      joint: new JointWrites((work) => store.transaction(work)),
+    };
     dispatcher.couriers.set('erp', { flow, pausedUntil: 0, deliver } as never);
     await dispatcher.dispatch();
     expect((await Promise.all(deliveries)).flat(), `after ${delay} steps`).toHaveLength(3);

@@ -142,7 +142,7 @@ export class Courier {
   /** Marks the messages as delivered. False, with nothing marked, for one that ends its load, unless it may. */
   private mark(parcels: Parcel[], { schema, inherited }: Ready, mayEndLoad: boolean): Promise<boolean> {
     const { flow } = this;
-    return flow.write(async (tx) => {
+    return flow.joint.write(async (tx) => {
       for (const { message, records } of parcels) {
         if (!mayEndLoad && message.kind === 'load' && (await endsLoad(tx, message))) return false;
         if (inherited && message.kind === 'load' && schema.key.length > 0)

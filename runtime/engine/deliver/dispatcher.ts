@@ -38,8 +38,8 @@ export class Dispatcher {
       // Another delivery may have gathered it meanwhile.
       if (this.busy().includes(message.id)) continue;
       const joined: string[] = [];
-      const done = courier
-        .deliver(message, (bytes) => this.gather(message, bytes, joined))
+      const done = courier.flow.joint
+        .during(() => courier.deliver(message, (bytes) => this.gather(message, bytes, joined)))
         .then(
           () => this.end(message.id, courier),
           (error: unknown) => {

@@ -14,6 +14,7 @@ import type { Flow } from '../flow.js';
 import { Pipeline } from '../pipeline.js';
 import { bytesInFlight, stage, transform, type Transformed, weightOf } from '../staging.js';
 import { loaderOf } from './loader.js';
+import { GROUP_MS } from './loads.js';
 
 interface Step extends ChunkProgress {
   chunk: ChunkRow;
@@ -35,7 +36,7 @@ export class ChunkReader {
     private readonly flow: Flow,
     private readonly scope: AbortController,
   ) {
-    this.pipeline = new Pipeline((group) => this.commit(group), bytesInFlight(flow), scope);
+    this.pipeline = new Pipeline((group) => this.commit(group), bytesInFlight(flow), scope, GROUP_MS);
   }
 
   static readAll(flow: Flow, signal: AbortSignal): Promise<void> {

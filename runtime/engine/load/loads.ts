@@ -10,8 +10,8 @@ import type { Capture } from '../capture/capture.js';
 import { highestHeld } from '../ranking.js';
 import { loaderOf } from './loader.js';
 
-/** The tables that are split within this time share one synced transaction. */
-const GROUP_MS = 50;
+/** Small tables that are split or read within this time share one synced transaction. */
+export const GROUP_MS = 50;
 
 /** Delays the next try for a table whose work failed, so that it holds up no other table. */
 export class TableRetries {
