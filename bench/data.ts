@@ -12,19 +12,26 @@ export interface Data {
   rows: number;
 }
 
-const servers: TestPostgres[] = [];
+type Server = { stop(): Promise<unknown> };
 
-/** Made on first use. */
+const ofCase: Server[] = [];
+const shared: Server[] = [];
+
+/** Made on first use. The servers that it starts stay for later cases. */
 export function lazy<T>(make: () => Promise<T>): () => Promise<T> {
   let made: Promise<T> | undefined;
-  return () => (made ??= make());
+  const makeShared = (before = ofCase.length) => make().finally(() => shared.push(...ofCase.splice(before)));
+  return () => (made ??= makeShared());
+}
+
+export function untilCaseEnds<T extends Server>(server: T): T {
+  ofCase.push(server);
+  return server;
 }
 
 /** A slot reads all of its server's log, so each data set gets a server to itself. */
 export async function newServer(): Promise<TestPostgres> {
-  const server = await startPostgres({ settings: { fsync: 'on', max_wal_size: '4GB', max_wal_senders: '100' } });
-  servers.push(server);
-  return server;
+  return untilCaseEnds(await startPostgres({ settings: { fsync: 'on', max_wal_size: '4GB', max_wal_senders: '100' } }));
 }
 
 export const newDatabase = async (schema: string): Promise<TestDatabase> => (await newServer()).createDatabase(schema);
@@ -55,6 +62,14 @@ export function copiesOfOrderLines(table: string, rows: number, copies: number):
     FROM generate_series(0, ${copies - 1}) AS copy, LATERAL (SELECT * FROM order_line WHERE id <= ${rows} + 0 * copy OFFSET 0) lines`;
 }
 
+const stop = (servers: Server[]) => Promise.all(servers.splice(0).map((server) => server.stop()));
+
+/** Even idle servers take some of the cores from the cases that follow. */
+export async function endCase(): Promise<void> {
+  await stop(ofCase);
+  await run('sync');
+}
+
 export async function stopServers(): Promise<void> {
-  await Promise.all(servers.splice(0).map((server) => server.stop()));
+  await Promise.all([stop(ofCase), stop(shared)]);
 }

@@ -12,7 +12,7 @@ import * as running from './cases/running.js';
 import * as scaling from './cases/scaling.js';
 import * as shapes from './cases/shapes.js';
 import * as size from './cases/size.js';
-import { otherServer, stopServers } from './data.js';
+import { endCase, otherServer, stopServers } from './data.js';
 import { anyMissed, shown, summary } from './figures.js';
 import { CHOSEN, ROWS, RUNS } from './options.js';
 import { watchHost } from './stolen.js';
@@ -78,6 +78,7 @@ for (const name of names) {
     failed = true;
   });
   console.error(`  The host took ${Math.round(100 * stolen())}% of the cores.`);
+  await endCase();
 }
 await stopServers();
 console.log(`\n${shown(ROWS)} rows, median of ${RUNS}; ${hardware}; ${software}\n\n${summary()}`);

@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { BINLOG, startMariaDb } from '../../test/support/mariadb.js';
 import { run } from '../../test/support/programs.js';
 import { databaseConnection, flow, publisher } from '../../test/support/sluice.js';
-import { lazy } from '../data.js';
+import { lazy, untilCaseEnds } from '../data.js';
 import { costOf, figure, measure, MEMORY, shown, timeRatio } from '../figures.js';
 import { ROWS } from '../options.js';
 import { newFolder, remove, scratch, start } from '../process.js';
@@ -30,9 +30,8 @@ const fill = (rows: number) => `BEGIN NOT ATOMIC FOR batch IN 0..${rows / 100 - 
   FROM (SELECT batch * 100 + seq AS n FROM seq_1_to_100) AS numbers;
 END FOR; END`;
 
-/** The server ends with the benchmark. */
 async function dataSet(rows: number, statements: string) {
-  const server = await startMariaDb([...BINLOG, '--innodb-buffer-pool-size=512M']);
+  const server = untilCaseEnds(await startMariaDb([...BINLOG, '--innodb-buffer-pool-size=512M']));
   const database = await server.createDatabase(ORDER_LINES);
   const publish = async () => {
     const [project, sink] = [new Project(), new Files()];
