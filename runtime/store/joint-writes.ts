@@ -34,6 +34,13 @@ export class JointWrites {
     return (await results)[at] as T;
   }
 
+  /** Commits the writes that wait for others. Only their own tasks learn of a failure. */
+  async flush(): Promise<void> {
+    const { gathering } = this;
+    gathering?.close();
+    await gathering?.results.catch(() => {});
+  }
+
   private gather(): Gathering {
     const works: Work<unknown>[] = [];
     let commit!: () => void;

@@ -48,6 +48,17 @@ describe('tasks that write side by side', () => {
     expect(await stored()).toEqual(['later']);
   });
 
+  test('are stored at once for one that needs to read them', async () => {
+    const { joint, add, task, stored } = await setUp();
+    const reading = joint.during(async () => {
+      await vi.advanceTimersByTimeAsync(1);
+      await joint.flush();
+      return stored();
+    });
+    void task(add('a'));
+    expect(await reading).toEqual(['a']);
+  });
+
   test('are not held up by one that hangs', async () => {
     const { joint, add, task } = await setUp();
     void joint.during(() => new Promise(() => {}));

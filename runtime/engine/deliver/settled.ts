@@ -16,6 +16,8 @@ export const graceMsOf = ({ traits, pod }: Flow): number =>
 /** What can no longer arrive after these messages of one table, which are sent together and then marked together. */
 export async function settledAfter(flow: Flow, messages: MessageRow[]): Promise<Settled | undefined> {
   if (graceMsOf(flow) > 0) return undefined;
+  // Earlier messages that wait to be marked would count as still to come, and every delete would need a tombstone.
+  await flow.joint.flush();
   const { table, schemaId } = messages[0]!;
   const row = await readTable(flow.db, flow.name, table);
   if (row?.phase !== 'Live' || row.schemaId !== schemaId) return undefined;
