@@ -21,6 +21,8 @@ import { CatalogWatch } from './watch.js';
 /** The catalog is looked at this often while the server writes anything, and seldom otherwise. */
 const LOOK_MS = 1000;
 const IDLE_LOOK_MS = 15_000;
+/** Settings can change without a write, but the catalog cannot. So most idle looks leave it out. */
+const IDLE_LOOKS_PER_CATALOG = 4;
 /** Looking takes at most this share of the time, however many tables there are. */
 const LOOKING_SHARE = 0.1;
 const REPORT_MS = 5000;
@@ -204,6 +206,7 @@ class LogReader implements Reader {
 
   private async patrol(): Promise<void> {
     let [lookedAt, lookedTo, restsUntil] = [performance.now(), this.progress.lsn, performance.now() + LOOK_MS / 2];
+    let idleLooks = 0;
     for await (const _ of beats(LOOK_MS, this.session.closed)) {
       if (performance.now() < restsUntil) continue;
       const { lsn, inTransaction } = this.progress;
@@ -211,7 +214,8 @@ class LogReader implements Reader {
       if (!active && performance.now() - lookedAt < IDLE_LOOK_MS) continue;
       [lookedAt, lookedTo] = [performance.now(), lsn];
       await this.checkHealth();
-      await this.watch.look();
+      idleLooks = active ? 0 : idleLooks + 1;
+      if (idleLooks % IDLE_LOOKS_PER_CATALOG === 0) await this.watch.look();
       await this.visibility.settle(0);
       restsUntil = performance.now() + Math.min((performance.now() - lookedAt) / LOOKING_SHARE, IDLE_LOOK_MS / 3);
     }

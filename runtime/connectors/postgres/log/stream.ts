@@ -1,4 +1,5 @@
 import { setTimeout as nap } from 'node:timers/promises';
+import { beats } from '../../../model/beats.js';
 import { Transient } from '../../../model/errors.js';
 import { sleep } from '../../../model/waiting.js';
 import { identifier, type Session, timedOut } from '../connection/index.js';
@@ -69,13 +70,10 @@ export class ChangeStream {
 
   /** Ends only by throwing, after which the replication session must be closed. */
   async run(): Promise<never> {
-    const statusMs = Math.min(STATUS_MS, this.parts.senderTimeoutMs / 3 || Infinity);
-    const timer = setInterval(() => this.sendStatus(!this.paused), statusMs);
     const { closed } = this.parts.replication;
-    closed.addEventListener('abort', () => {
-      clearInterval(timer);
-      this.awaited?.failed(closed.reason);
-    });
+    closed.addEventListener('abort', () => this.awaited?.failed(closed.reason));
+    // It ends with the session, whose failure the reading below reports.
+    this.keepAlive().catch(() => {});
     this.sendStatus(true);
     for (;;) {
       await this.drain();
@@ -105,6 +103,12 @@ export class ChangeStream {
       this.staged >= lsn || (progress.lsn >= lsn && decoder.changes.empty && !this.paused);
     while (!hasPassed()) await sleep(WATCH_MS, replication.closed);
     await this.stored;
+  }
+
+  private async keepAlive(): Promise<void> {
+    const { senderTimeoutMs, replication } = this.parts;
+    const statusMs = Math.min(STATUS_MS, senderTimeoutMs / 3 || Infinity);
+    for await (const _ of beats(statusMs, replication.closed)) this.sendStatus(!this.paused);
   }
 
   private async drain(): Promise<void> {
